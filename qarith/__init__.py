@@ -1,0 +1,32 @@
+"""Bit-exact quantized arithmetic. Subpackages load on first use, so importing this loads no Numba."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from qarith._threads import get_num_threads, set_num_threads
+from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
+from qarith.tensor import QParams, QTensor
+
+if TYPE_CHECKING:
+    from qarith import dumps, explore, fixedpoint, ops, reference, runtimes, tflite, verify  # noqa: F401
+
+__version__ = "0.1.0"
+__all__ = [
+    "DomainError",
+    "FormatError",
+    "QParams",
+    "QTensor",
+    "QarithError",
+    "UnsupportedError",
+    "get_num_threads",
+    "set_num_threads",
+]
+
+_SUBPACKAGES = ("dumps", "explore", "fixedpoint", "ops", "reference", "runtimes", "tflite", "verify")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _SUBPACKAGES:
+        return import_module(f"qarith.{name}")
+    raise AttributeError(f"module 'qarith' has no attribute {name!r}")

@@ -1,0 +1,112 @@
+"""Turns what users pass into plain arrays and numbers, or says what is wrong with it."""
+
+import operator
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from qarith.errors import DomainError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Option = TypeVar("Option")
+Kind = TypeVar("Kind")
+
+
+def as_array(value: object, name: str) -> Array:
+    """`value` as an array in this machine's byte order, copied only if need be."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DomainError(f"{name} is not a rectangular array of numbers: {error}") from error
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def integers_within(value: object, name: str, low: int, high: int) -> Array:
+    """`value` as an array of its own integer type, every element in [low, high]."""
+    array = as_array(value, name)
+    if array.size == 0 and not isinstance(value, np.ndarray):
+        return array.astype(np.int64)  # NumPy takes an empty list for floats
+    if array.dtype.kind == "O" and all(isinstance(item, int) for item in array.flat):
+        raise DomainError(f"{name} must lie in [{low}, {high}], but holds an integer beyond 64 bits")
+    if array.dtype.kind not in "iu":
+        raise DomainError(f"{name} must hold integers, not {array.dtype.name} values")
+    lowest, highest = type_range(array.dtype)
+    if array.size and (lowest < low or highest > high):
+        for extreme in (int(array.min()), int(array.max())):
+            if not low <= extreme <= high:
+                raise DomainError(f"{name} must lie in [{low}, {high}], but holds {extreme}")
+    return array
+
+
+def integers(value: object, name: str, dtype: DTypeLike) -> Array:
+    """`value` as an array of `dtype`, which must hold every element."""
+    if type(value) is np.ndarray and value.dtype == dtype:
+        return value
+    return integers_within(value, name, *type_range(np.dtype(dtype))).astype(dtype, copy=False)
+
+
+def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool = True) -> Array:
+    array = as_array(value, name)
+    if array.dtype.kind not in "iuf":
+        raise DomainError(f"{name} must hold real numbers, not {array.dtype.name} values")
+    with np.errstate(over="ignore", invalid="ignore"):
+        array = array.astype(dtype, copy=False)
+    if finite and not np.isfinite(array).all():
+        raise DomainError(f"{name} must be finite in {array.dtype.name}, but holds NaN or infinity")
+    return array
+
+
+def real(value: object, name: str) -> float:
+    array = reals(value, name)
+    if array.ndim:
+        raise DomainError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def integer(value: Any, name: str, low: int = -(2**63), high: int = 2**63 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise DomainError(f"{name} must be an integer, not {value!r:.40}") from None
+    if not low <= number <= high:
+        raise DomainError(f"{name} must lie in [{low}, {high}], but is {number}")
+    return number
+
+
+def choice(value: Option, name: str, options: Collection[Option]) -> Option:
+    if not isinstance(value, str | int | np.integer) or value not in options:
+        raise DomainError(f"{name} must be one of {', '.join(map(str, options))}, not {value!r:.40}")
+    return value
+
+
+def instance(value: object, name: str, kind: type[Kind]) -> Kind:
+    if not isinstance(value, kind):
+        raise DomainError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def element_type(dtype: Any, name: str, options: Collection[str]) -> np.dtype[Any]:
+    try:
+        type_name = np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):
+        type_name = str(dtype)
+    return np.dtype(choice(type_name, name, options))
+
+
+def type_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    bits = 8 * dtype.itemsize
+    return (0, 2**bits - 1) if dtype.kind == "u" else signed_range(bits)
+
+
+def signed_range(bits: int) -> tuple[int, int]:
+    return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
+
+
+def frozen_copy(array: Array) -> Array:
+    """A read-only copy, which later edits to `array` cannot reach."""
+    copy = np.array(array, order="C")
+    copy.setflags(write=False)
+    return copy

@@ -1,0 +1,42 @@
+"""Whole-file reads, and writes that leave the new file or the old one but never a part."""
+
+import os
+import secrets
+from pathlib import Path
+
+from qarith.errors import DomainError, FormatError
+from qarith.limits import MAX_FILE_BYTES
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise DomainError(f"expected a file path, not {type(path).__name__}")
+    return Path(path)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    source = as_path(path)
+    try:
+        if source.stat().st_size > MAX_FILE_BYTES:
+            raise FormatError(f"{source} is over the limit of {MAX_FILE_BYTES:,} bytes")
+        data = source.read_bytes()
+    except OSError as error:
+        raise FormatError(f"cannot read {source}: {error.strerror}") from error
+    if data.startswith(b"version https://git-lfs"):
+        raise FormatError(f"{source} is a Git LFS pointer, not the file itself: run 'git lfs pull'")
+    return data
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    target = as_path(path)
+    draft = target.parent / f".qarith-{secrets.token_hex(8)}.part"
+    try:
+        try:
+            draft.write_bytes(data)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise FormatError(f"cannot write {target}: {error.strerror}") from error

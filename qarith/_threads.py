@@ -1,0 +1,61 @@
+"""Spreads independent pieces of work over threads. Kernels release the GIL, so plain threads scale."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from numbers import Integral
+from typing import TypeVar
+
+from qarith.errors import DomainError
+
+Result = TypeVar("Result")
+
+# Waking a thread costs tens of microseconds, so a share of work should take several times that.
+_NANOSECONDS_WORTH_A_THREAD = 200_000
+_chosen_count: int | None = None
+_this_thread = threading.local()
+
+
+def set_num_threads(count: int | None) -> None:
+    """Use `count` threads for large work. None restores the default: QARITH_NUM_THREADS, else every core."""
+    global _chosen_count
+    if count is not None and (not isinstance(count, Integral) or count < 1):
+        raise DomainError(f"the thread count must be a positive integer, not {count!r}")
+    _chosen_count = None if count is None else int(count)
+
+
+def get_num_threads() -> int:
+    """The number of threads that large work uses. Results do not depend on it."""
+    if _chosen_count is not None:
+        return _chosen_count
+    if setting := os.environ.get("QARITH_NUM_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise DomainError(f"QARITH_NUM_THREADS must be a positive integer, not {setting!r}")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process_id: int, workers: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child inherits its parent's pool, but none of the threads."""
+    return ThreadPoolExecutor(workers, "qarith", initializer=lambda: setattr(_this_thread, "is_worker", True))
+
+
+def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float) -> list[Result]:
+    """Call `work(start, stop)` on consecutive shares of range(items), given a rough time for the whole."""
+    # A worker that waited on its own pool could wait for ever.
+    if nanoseconds < 2 * _NANOSECONDS_WORTH_A_THREAD or hasattr(_this_thread, "is_worker"):
+        return [work(0, items)]
+    threads = get_num_threads()
+    shares = min(threads, items, int(nanoseconds // _NANOSECONDS_WORTH_A_THREAD))
+    if shares <= 1:
+        return [work(0, items)]
+    own, *others = pairwise(items * share // shares for share in range(shares + 1))
+    futures = [_pool(os.getpid(), threads - 1).submit(work, *bounds) for bounds in others]
+    try:
+        return [work(*own), *(future.result() for future in futures)]
+    finally:
+        wait(futures)

@@ -1,0 +1,24 @@
+"""Sizes beyond which input is refused, so that a small file cannot ask for unbounded memory or time."""
+
+from collections.abc import Sequence
+from math import prod
+
+from qarith.errors import DomainError
+
+MAX_RANK = 8
+MAX_TENSOR_ELEMENTS = 2**28
+MAX_MODEL_ELEMENTS = 2**30
+MAX_OPERATORS = 10_000
+MAX_TENSORS = 100_000
+MAX_FILE_BYTES = 2**31 - 1
+
+
+def check_shape(shape: Sequence[int], name: str) -> None:
+    """Refuse a shape before anything is allocated for it."""
+    if len(shape) > MAX_RANK:
+        raise DomainError(f"{name} has rank {len(shape)}; the limit is {MAX_RANK}")
+    if any(size < 0 for size in shape):
+        raise DomainError(f"{name} has a negative size in its shape {list(shape)}")
+    # An empty axis must not hide a huge one: loops still run over the others.
+    if prod(max(size, 1) for size in shape) > MAX_TENSOR_ELEMENTS:
+        raise DomainError(f"{name} has shape {list(shape)}, over the limit of {MAX_TENSOR_ELEMENTS:,} elements")

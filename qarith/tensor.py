@@ -1,0 +1,177 @@
+"""Quantization parameters, and integer tensors that carry them. Both are immutable."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qarith._arguments import (
+    Array,
+    element_type,
+    frozen_copy,
+    instance,
+    integer,
+    integers,
+    integers_within,
+    real,
+    reals,
+    type_range,
+)
+from qarith.errors import DomainError
+
+CODE_TYPES = ("int8", "uint8", "int16", "int32", "int64")
+
+
+def nearest_ties_away(value: ArrayLike) -> Array:
+    """Round to whole numbers. Adding one half first would carry 0.49999999999999994 up to 1."""
+    fraction, whole = np.modf(value)
+    return whole + np.trunc(2 * fraction)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class QParams:
+    """How integer codes stand for real numbers: real = scale * (code - zero_point).
+
+    The scale is kept as float32, as a .tflite file keeps it. With `axis`, there is one scale and one zero point
+    for each index along that axis.
+
+    >>> QParams(0.5, zero_point=10).quantize([-0.25, 0.25, 100.0]).data
+    array([  9,  11, 127], dtype=int8)
+    """
+
+    scale: Any
+    zero_point: Any
+    dtype: np.dtype[Any]
+    axis: int | None
+
+    def __init__(
+        self, scale: ArrayLike, zero_point: ArrayLike = 0, dtype: DTypeLike = "int8", axis: int | None = None
+    ) -> None:
+        code_type = element_type(dtype, "dtype", CODE_TYPES)
+        scales = reals(scale, "scale", np.float32)
+        if (scales <= 0).any():
+            raise DomainError(f"scale must be positive in float32, but is {scales.min()}")
+        zero_points = integers_within(zero_point, f"the zero point of {code_type}", *type_range(code_type))
+        if axis is None:
+            if scales.size != 1 or zero_points.size != 1:
+                raise DomainError("without an axis there must be exactly one scale and one zero point")
+            fields = {"scale": scales.flat[0], "zero_point": int(zero_points.flat[0])}
+        else:
+            axis = integer(axis, "axis")
+            if scales.ndim != 1 or scales.size == 0 or zero_points.shape not in ((), (1,), scales.shape):
+                raise DomainError("with an axis, scale must be a list, and zero_point one value or a list as long")
+            zero_points = np.broadcast_to(zero_points.astype(np.int64), scales.shape)
+            fields = {"scale": frozen_copy(scales), "zero_point": frozen_copy(zero_points)}
+        identity = (scales.tobytes(), zero_points.astype(np.int64).tobytes(), code_type.name, axis)
+        vars(self).update(fields, dtype=code_type, axis=axis, _identity=identity)
+
+    @classmethod
+    def from_range(cls, low: float, high: float, dtype: DTypeLike = "int8", symmetric: bool = False) -> QParams:
+        """Parameters that cover [low, high], widened to hold zero, which is always exact.
+
+        A zero point halfway between two codes takes the upper one. A range of zero alone gets scale 1.
+
+        >>> QParams.from_range(-1, 509, "uint8")
+        QParams(scale=2.0, zero_point=1, dtype='uint8')
+        """
+        low, high = real(low, "low"), real(high, "high")
+        if low > high:
+            raise DomainError(f"the range is upside down: low is {low} and high is {high}")
+        lowest, highest = type_range(element_type(dtype, "dtype", CODE_TYPES))
+        low, high = min(low, 0.0), max(high, 0.0)
+        middle = (lowest + highest + 1) // 2
+        if low == high:
+            return cls(1.0, middle, dtype)
+        smallest_scale = float(np.finfo(np.float32).tiny)
+        if symmetric:
+            return cls(max(max(-low, high) / (highest - middle), smallest_scale), middle, dtype)
+        scale = max((high - low) / (highest - lowest), smallest_scale)
+        return cls(scale, min(lowest + int(nearest_ties_away(-low / scale)), highest), dtype)
+
+    def quantize(self, real: ArrayLike) -> QTensor:
+        """The nearest codes: ties go away from zero, and values beyond the range saturate."""
+        values = reals(real, "real", finite=False)
+        if np.isnan(values).any():
+            raise DomainError("cannot quantize NaN")
+        scale, zero_point = self._spread_over(values.shape)
+        lowest, highest = type_range(self.dtype)
+        with np.errstate(over="ignore"):
+            codes = nearest_ties_away(values / scale) + zero_point
+        # The highest int64 is no float64, so the top rail is put in after the cast.
+        at_top = codes >= highest
+        inside = np.where(at_top, 0, np.maximum(codes, lowest)).astype(self.dtype)
+        return adopt(np.where(at_top, self.dtype.type(highest), inside), self)
+
+    def _spread_over(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """Scale and zero point in float64, ready to broadcast against a tensor of `shape`."""
+        scale, zero_point = np.asarray(self.scale, np.float64), np.asarray(self.zero_point, np.float64)
+        if self.axis is None:
+            return scale, zero_point
+        if not -len(shape) <= self.axis < len(shape) or shape[self.axis] != scale.size:
+            raise DomainError(f"{scale.size} scales along axis {self.axis} do not fit the shape {shape}")
+        trailing = (1,) * (len(shape) - 1 - self.axis % len(shape))
+        return scale.reshape(-1, *trailing), zero_point.reshape(-1, *trailing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, QParams) and vars(self)["_identity"] == vars(other)["_identity"]
+
+    def __hash__(self) -> int:
+        return hash(vars(self)["_identity"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QParams, (self.scale, self.zero_point, self.dtype.name, self.axis)
+
+    def __repr__(self) -> str:
+        axis = "" if self.axis is None else f", axis={self.axis}"
+        return f"QParams(scale={self.scale!s}, zero_point={self.zero_point}, dtype='{self.dtype}'{axis})"
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class QTensor:
+    """Integer codes with their QParams. It keeps a read-only copy of `data`; `np.asarray` gives the codes.
+
+    >>> QTensor([-128, 0], QParams(0.5, -128)).dequantize()
+    array([ 0., 64.])
+    """
+
+    data: Array
+    qparams: QParams
+
+    # Arithmetic on codes needs a named rounding, so NumPy's operators must not take over.
+    __array_ufunc__ = None
+
+    def __init__(self, data: ArrayLike, qparams: QParams) -> None:
+        codes = integers(data, "data", instance(qparams, "qparams", QParams).dtype)
+        if qparams.axis is not None:
+            qparams._spread_over(codes.shape)
+        vars(self).update(data=frozen_copy(codes), qparams=qparams)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.qparams.dtype
+
+    def dequantize(self) -> Array:
+        """The real values in float64, which holds them exactly for 8-bit and 16-bit codes."""
+        scale, zero_point = self.qparams._spread_over(self.shape)
+        return np.asarray((self.data - zero_point) * scale)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.data, dtype=dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QTensor, (self.data, self.qparams)
+
+
+def adopt(codes: Array, qparams: QParams) -> QTensor:
+    """A QTensor around codes that are known to be valid and that nobody else can write to."""
+    codes.setflags(write=False)
+    tensor = object.__new__(QTensor)
+    vars(tensor).update(data=codes, qparams=qparams)
+    return tensor
