@@ -1,0 +1,94 @@
+import csv
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from qarith import DomainError, dumps
+from qarith.dumps import encoders, names
+
+TYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
+NAMES = ["*/ x /*", "a\n#error\\", "??/", "int", "INT8_MAX", "tanh", "../../up", "=1+1", "", "1", "é", "a.b", "A:b"]
+
+
+def extremes(dtype):
+    if np.dtype(dtype).kind == "f":
+        limits = np.finfo(dtype)
+        return np.array([limits.min, limits.max, limits.smallest_subnormal, -0.0, 1 / 3, -np.inf], dtype)
+    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 10, 99], dtype)
+
+
+def run(folder, command):
+    return subprocess.run(command.split(), cwd=folder, capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "bin", "h", "hex", "csv", "txt"])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_round_trip(tmp_path, suffix, dtype):
+    array = extremes(dtype).reshape(2, 3).T
+    dumps.write(tmp_path / f"y.{suffix}", array.astype(array.dtype.newbyteorder(">")))
+    assert dumps.read(tmp_path / f"y.{suffix}", dtype, (3, 2)).tobytes() == array.tobytes()
+
+
+def test_hex_words_have_no_sign_and_no_prefix():
+    assert encoders.hex_words(np.int8([-1, 5, -128])) == b"ff\n05\n80\n"
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_gcc_reads_the_same_bits(tmp_path):
+    arrays = {f"{dtype}_values": extremes(dtype) for dtype in TYPES if dtype != "float16"}
+    awkward = {name: np.int8([1]) for name in NAMES}
+    header = encoders.c_header(arrays | awkward, {"shift": -7, "scale": 0.1, "a.b": 1, "null": 0}, "".join(NAMES))
+    (tmp_path / "v.h").write_bytes(header)
+    writes = "".join(f"fwrite({name}, sizeof {name}, 1, stdout);" for name in arrays)
+    main = f"int main(void) {{ {writes} return 1-SHIFT != 8 || SCALE != 0.1; }}\n"
+    (tmp_path / "m.c").write_text(f'#include <stdio.h>\n#include "v.h"\n#include "v.h"\n{main}')
+    run(tmp_path, "gcc -std=c99 -Wall -Wextra -pedantic -Werror m.c -o m")
+    assert run(tmp_path, "./m") == b"".join(array.tobytes() for array in arrays.values())
+    loaded = dumps.read_all(tmp_path / "v.h")
+    assert [array.tobytes() for array in loaded.values()] == [array.tobytes() for array in (arrays | awkward).values()]
+
+
+@pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
+@pytest.mark.parametrize("bits", [8, 16, 32])
+def test_icarus_reads_our_words_and_we_read_its(tmp_path, bits):
+    array = extremes(f"int{bits}")
+    (tmp_path / "in.hex").write_bytes(encoders.hex_words(array, "".join(NAMES)))
+    (tmp_path / "t.v").write_text(
+        f'module t; reg signed [{bits - 1}:0] m [0:5]; integer i; initial begin $readmemh("in.hex", m);'
+        'for (i = 0; i < 6; i = i + 1) $display("y[%d] = %d", i, m[i]); $writememh("out.hex", m); end endmodule'
+    )
+    run(tmp_path, "iverilog -o t t.v")
+    (tmp_path / "out.log").write_bytes(printed := run(tmp_path, "vvp t"))
+    assert [int(line.split()[-1]) for line in printed.splitlines()] == array.tolist()
+    for file in ("out.hex", "out.log"):
+        assert dumps.read(tmp_path / file, array.dtype).tolist() == array.tolist()
+
+
+def test_an_npz_keeps_every_array_and_constant(tmp_path):
+    arrays = {name: np.int16([index]) for index, name in enumerate(NAMES)}
+    (tmp_path / "v.npz").write_bytes(encoders.npz(arrays, {"shift": -7}))
+    with np.load(tmp_path / "v.npz") as loaded:
+        assert [loaded[key].item() for key in loaded] == [*range(len(NAMES)), -7]
+        assert list(dumps.read_all(tmp_path / "v.npz")) == list(loaded)
+    assert dumps.read(tmp_path / "v.npz", "int16", name="../../up").tolist() == [NAMES.index("../../up")]
+
+
+@pytest.mark.parametrize("name", [*NAMES, '@a",1', "..", "x" * 999])
+def test_a_name_stays_in_its_cell_and_its_folder(tmp_path, name):
+    path = tmp_path / f"{names.file_name(name)}.csv"
+    assert path.resolve().parent == tmp_path.resolve()
+    path.write_bytes(encoders.csv(np.int8([-1, 2]), name or "y"))
+    (heading,), *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
+    assert heading[0] not in "=+-@"
+    assert rows == [["-1"], ["2"]]
+    assert dumps.read(path, "int8").tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize(("file", "array"), [("y.h", np.int8([])), ("y.csv", ["a"]), ("y.doc", [1]), ("y.xxd", [1])])
+def test_a_refused_write_keeps_the_earlier_file(tmp_path, file, array):
+    (tmp_path / file).write_text("earlier")
+    with pytest.raises(DomainError):
+        dumps.write(tmp_path / file, array)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
