@@ -1,0 +1,236 @@
+"""The public primitives. Each checks its arguments and applies its scalar body.
+
+In the formulas N is `bits`, sat clamps to N bits, wrap keeps the low 32, `up` rounds to nearest with ties toward
++infinity, and `away` rounds to nearest with ties away from zero.
+"""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from qarith import _domains
+from qarith._arguments import choice
+from qarith.fixedpoint import elementary, functions, rescaling, tables
+from qarith.fixedpoint.faces import compiles_to, evaluate
+
+_RULE_CODES = {rule: rescaling.RULE_CODES[rule] for rule in _domains.INTEGER_RULES}
+
+
+def _rounding_code(rounding: str) -> int:
+    return elementary.ROUNDING_CODES[choice(rounding, "rounding", _domains.ROUNDINGS)]
+
+
+@compiles_to(elementary.saturate)
+def saturate(x: ArrayLike, bits: int) -> Any:
+    """sat(x): clamp any 64-bit x to a signed word of 8, 16 or 32 bits. Nothing is rounded.
+
+    >>> saturate([-200, 5, 200], 8)
+    array([-128,    5,  127], dtype=int8)
+    """
+    return evaluate(elementary.saturate, _domains.saturation(x, bits), bits)
+
+
+@compiles_to(elementary.saturating_add)
+def saturating_add(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
+    """sat(a + b), for any N-bit a and b. Nothing is rounded.
+
+    >>> saturating_add(30000, 30000, bits=16)
+    32767
+    """
+    return evaluate(elementary.saturating_add, _domains.word_pair(a, b, bits), bits)
+
+
+@compiles_to(elementary.saturating_sub)
+def saturating_sub(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
+    """sat(a - b), for any N-bit a and b. Nothing is rounded.
+
+    >>> saturating_sub(0, -2**31)
+    2147483647
+    """
+    return evaluate(elementary.saturating_sub, _domains.word_pair(a, b, bits), bits)
+
+
+@compiles_to(elementary.saturating_left_shift)
+def saturating_left_shift(x: ArrayLike, exponent: ArrayLike, bits: int = 32) -> Any:
+    """sat(x * 2**exponent), for any N-bit x and 0 <= exponent < N. Nothing is rounded.
+
+    >>> saturating_left_shift(-3, 14, bits=16)
+    -32768
+    """
+    return evaluate(elementary.saturating_left_shift, _domains.word_shift(x, exponent, bits), bits)
+
+
+@compiles_to(elementary.saturating_rounding_doubling_high_mul)
+def saturating_rounding_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
+    """sat(up(a * b / 2**(N - 1))), for any N-bit a and b: NEON's SQRDMULH.
+
+    Ties go toward +infinity. It saturates only where both operands are the lowest value.
+
+    >>> saturating_rounding_doubling_high_mul(-3, 2**30)  # -1.5
+    -1
+    """
+    return evaluate(elementary.saturating_rounding_doubling_high_mul, _domains.word_pair(a, b, bits), bits)
+
+
+@compiles_to(elementary.saturating_doubling_high_mul)
+def saturating_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
+    """sat(floor(a * b / 2**(N - 1))), for any N-bit a and b: NEON's SQDMULH. Ties, like all else, go down.
+
+    >>> saturating_doubling_high_mul(-3, 2**30)  # -1.5
+    -2
+    """
+    return evaluate(elementary.saturating_doubling_high_mul, _domains.word_pair(a, b, bits), bits)
+
+
+@compiles_to(elementary.rounding_divide_by_pot, elementary.ROUNDING_CODES)
+def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, rounding: str = "half_away") -> Any:
+    """x / 2**exponent, for any 32-bit x and 0 <= exponent <= 31.
+
+    `rounding` is half_away (ties away from zero), half_up (ties toward +infinity), half_even, floor or trunc.
+
+    >>> rounding_divide_by_pot(-5, 1), rounding_divide_by_pot(-5, 1, "half_up")  # -2.5
+    (-3, -2)
+    """
+    return evaluate(elementary.rounding_divide_by_pot, _domains.word_shift(x, exponent), _rounding_code(rounding))
+
+
+@compiles_to(elementary.rounding_half_sum, elementary.ROUNDING_CODES)
+def rounding_half_sum(a: ArrayLike, b: ArrayLike, rounding: str = "half_away") -> Any:
+    """(a + b) / 2, for any 32-bit a and b, with the roundings of `rounding_divide_by_pot`.
+
+    gemmlowp's scalar code sends ties away from zero; its SSE4 and NEON code sends them up.
+
+    >>> rounding_half_sum(-1, 0), rounding_half_sum(-1, 0, "half_up")
+    (-1, 0)
+    """
+    return evaluate(elementary.rounding_half_sum, _domains.word_pair(a, b), _rounding_code(rounding))
+
+
+@compiles_to(rescaling.quantize_multiplier)
+def quantize_multiplier(scale: ArrayLike) -> tuple[Any, Any]:
+    """(multiplier, shift), worth multiplier * 2**(shift - 31), for any finite scale.
+
+    With scale = f * 2**shift and 1/2 <= |f| < 1, the multiplier is away(f * 2**31): ties go away from zero.
+    2**31 becomes 2**30 with the next shift. Zero, and a shift below -31, give (0, 0).
+
+    >>> quantize_multiplier(0.1)
+    (1717986918, -3)
+    """
+    return evaluate(rescaling.quantize_multiplier, _domains.finite_scale(scale), results=2)
+
+
+@compiles_to(rescaling.reduce_multiplier)
+def reduce_multiplier(multiplier: ArrayLike) -> Any:
+    """min(up(multiplier / 2**16), 32767), for 0 <= multiplier < 2**31. Ties go up, and the shift is kept.
+
+    >>> reduce_multiplier(2**31 - 1)
+    32767
+    """
+    return evaluate(rescaling.reduce_multiplier, _domains.reduction(multiplier))
+
+
+@compiles_to(rescaling.multiply_by_quantized_multiplier, _RULE_CODES)
+def multiply_by_quantized_multiplier(
+    x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, rule: str = "double"
+) -> Any:
+    """x * multiplier * 2**(shift - 31), for 32-bit x, 0 <= multiplier < 2**31 and -31 <= shift <= 30.
+
+    With h = up(wrap(x * 2**max(shift, 0)) * multiplier / 2**31) and R = max(-shift, 0), the rules and their ties are
+
+        double      away(h / 2**R)
+        double_up   up(h / 2**R)
+        single      wrap(up(x * multiplier / 2**(31 - shift)))
+        reduced     wrap(up(x * reduce_multiplier(multiplier) / 2**(15 - shift))), for 48-bit x and shift <= 7
+
+    >>> [multiply_by_quantized_multiplier(-6, 2**30, -1, rule) for rule in ("double", "single")]  # -1.5
+    [-2, -1]
+    """
+    operands = _domains.rescaling(x, multiplier, shift, rule)
+    return evaluate(rescaling.multiply_by_quantized_multiplier, operands, _RULE_CODES[rule])
+
+
+@compiles_to(functions.inverse_sqrt_multiplier)
+def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Any, Any]:
+    """(multiplier, shift) with multiplier * 2**(shift - 31) near 1 / sqrt(x), for 0 <= x < 2**31.
+
+    Five Newton steps, each product with ties up. The multiplier is not normalized. 0 and 1 give (2**31 - 1, 0).
+
+    >>> inverse_sqrt_multiplier(100)
+    (214748363, 0)
+    """
+    return evaluate(functions.inverse_sqrt_multiplier, _domains.inverse_sqrt(x), results=2)
+
+
+@compiles_to(functions.reciprocal)
+def reciprocal(x: ArrayLike, integer_bits: ArrayLike) -> tuple[Any, Any]:
+    """(multiplier, bits_over_unit) for 1 <= x < 2**31 with 0 to 31 integer bits.
+
+    1 / (x * 2**(integer_bits - 31)) is near multiplier * 2**(-31 - bits_over_unit). Three Newton steps, each
+    product with ties up. A power of two gives the multiplier 2**31 - 1.
+
+    >>> reciprocal(2**20, 12)  # 1 / 2
+    (2147483647, 1)
+    """
+    return evaluate(functions.reciprocal, _domains.reciprocal(x, integer_bits), results=2)
+
+
+@compiles_to(functions.exp_on_negative_values)
+def exp_on_negative_values(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
+    """gemmlowp's exp(x / 2**(N - 1 - integer_bits)) with N - 1 fraction bits, for N-bit x <= 0.
+
+    `integer_bits` is 0 to 6 for 16 bits, 0 to 12 for 32. Products send ties up, and shifts away from zero.
+
+    >>> exp_on_negative_values(-4096, 3, bits=16)  # exp(-1) is 12054.7
+    12055
+    """
+    operands = _domains.fixed_point(x, integer_bits, bits, positive=False)
+    return evaluate(functions.exp_on_negative_values, operands, bits)
+
+
+@compiles_to(functions.tanh)
+def tanh(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
+    """gemmlowp's sign(x) * (1 - e) / (1 + e) with e = exp(-2|x|), for any N-bit x.
+
+    Formats and ties are those of `exp_on_negative_values`. It is not monotonic:
+
+    >>> tanh([0, 1, 2, 3, 4], 3, bits=16)
+    array([ 0,  8, 24, 20, 36], dtype=int16)
+    """
+    return evaluate(functions.tanh, _domains.fixed_point(x, integer_bits, bits), bits)
+
+
+@compiles_to(functions.logistic)
+def logistic(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
+    """gemmlowp's 1 / (1 + exp(-x)), for any N-bit x. Formats and ties are those of `exp_on_negative_values`.
+
+    The values at x and -x add up to one less than 2**(N - 1):
+
+    >>> logistic(4096, 3, bits=16) + logistic(-4096, 3, bits=16)
+    32767
+    """
+    return evaluate(functions.logistic, _domains.fixed_point(x, integer_bits, bits), bits)
+
+
+@compiles_to(tables.table_tanh)
+def table_tanh(x: ArrayLike, scale: ArrayLike) -> Any:
+    """TFLite's tanh(x * scale) in Q0.15, interpolated in 256 entries, for 16-bit x and float32 scale below 8/3.
+
+    The scaled input sends ties up, and the result away from zero. Within 0.07% of 2**-12 or 2**-11, a scale counts
+    as that power of two.
+
+    >>> table_tanh([-32768, 0, 32767], 2**-11)
+    array([-32767,      0,  32767], dtype=int16)
+    """
+    return evaluate(tables.table_tanh, _domains.table_lookup(x, scale))
+
+
+@compiles_to(tables.table_logistic)
+def table_logistic(x: ArrayLike, scale: ArrayLike) -> Any:
+    """TFLite's 1 / (1 + exp(-x * scale)) in Q0.15, from the table of `table_tanh` and with its domain.
+
+    The scaled input sends ties up, and the result away from one half. Within 0.07% of 2**-12, a scale counts as that.
+
+    >>> table_logistic(0, 2**-12)
+    16384
+    """
+    return evaluate(tables.table_logistic, _domains.table_lookup(x, scale))

@@ -1,0 +1,78 @@
+"""Roundings and word limits on float64 arrays. Every step here is exact."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+# A float64 array, or a number that broadcasts against one.
+Real = Any
+
+
+def real(values: Any) -> Real:
+    return np.asarray(values, np.float64)
+
+
+def power_of_two(exponent: Real) -> Real:
+    return np.ldexp(1.0, np.asarray(exponent).astype(np.int32))
+
+
+def up(value: Real) -> Real:
+    """To nearest, ties toward +infinity."""
+    below = np.floor(value)
+    return below + (value - below >= 0.5)
+
+
+def away(value: Real) -> Real:
+    """To nearest, ties away from zero."""
+    return np.sign(value) * up(np.abs(value))
+
+
+ROUNDINGS: dict[str, Callable[[Real], Real]] = {
+    "half_away": away,
+    "half_up": up,
+    "half_even": np.rint,
+    "floor": np.floor,
+    "trunc": np.trunc,
+}
+
+
+def to_float32(value: Real) -> Real:
+    with np.errstate(over="ignore"):
+        return real(real(value).astype(np.float32))
+
+
+def saturate(value: Real, bits: int) -> Real:
+    return np.clip(value, -(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
+
+
+def wrap(value: Real, bits: int = 32) -> Real:
+    period = 2.0**bits
+    remainder = value - period * np.floor(value / period)
+    return remainder - period * (remainder >= period / 2)
+
+
+def bit_length(value: Real) -> Real:
+    return real(np.frexp(value)[1])
+
+
+def product_parts(a: Real, b: Real, places: Real) -> tuple[Real, Real]:
+    """a * b / 2**places as a whole number and a rest, since the product itself can need 63 bits.
+
+    It serves a 32-bit a with a 32-bit b, and a 16-bit a with a 48-bit b.
+    """
+    b_high = np.floor(b / 65536)
+    high = a * b_high * power_of_two(16 - places)
+    low = a * (b - 65536 * b_high) * power_of_two(-places)
+    whole = np.floor(high)
+    # Bits below both one half and high's last bit cannot move a floor or an `up`, and would not fit.
+    step = power_of_two(np.minimum(16 - places, -1))
+    return whole, high - whole + np.floor(low / step) * step
+
+
+def high_mul(a: Real, b: Real, bits: int = 32) -> Real:
+    """The product of two fractions of `bits` bits, ties up."""
+    if bits == 16:
+        return saturate(up(a * b / 32768), 16)
+    whole, rest = product_parts(a, b, 31)
+    return saturate(whole + up(rest), 32)
