@@ -16,7 +16,7 @@ from qarith.dumps._formats import TYPES
 from qarith.dumps._words import NUMBER, Words, fault
 
 _DECLARATION = re.compile(
-    r"\b(?P<name>[A-Za-z_]\w*+)\s*+(?P<sizes>(?:\[[^][;]{0,200}\]\s*+)++)[\w\s()\".]{0,200}+=?\s*+\{"
+    r"\b(?P<name>[A-Za-z_]\w*+)\s*+(?P<sizes>(?:\[[^][;]{0,200}\]\s*+)++)(?:(?:\w[\w\s()\".]{0,200}+)?=\s*+)?\{"
     r"|\b(?:array|vector)\s*<(?P<element>[\w\s:]++)(?:,(?P<size>[^<>;]++))?>\s*(?P<object>\w++)\s*=?\s*\{"
     r"|#[ \t]*define[ \t]+(?P<macro>\w++)[\s\\]++\{"
 )

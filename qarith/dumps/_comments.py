@@ -16,6 +16,8 @@ _LOG_PREFIX = re.compile(
       | \[\ *+(?!nan|inf\b)[A-Za-z][^][\n]{{0,60}}\] :?               # a level or a tag
       | \[\ *+[\d.]++\ ?[mu]?s\] :?
       | \[\ *+[\d.]++\] (?=\ *+(?:[-+\w<]|\[[A-Za-z])|\ ++\[[^]\n]*[\ ,])   # uptime, since something else follows
+      | \d\d-\d\d\ [\d:.]++\ ++\d++\ ++\d++\ [VDIWEF]\b             # Android
+      | \d\d:\d\d(?:\.\d++)?(?=\ )(?:\ ->)?                           # minutes and seconds
       | \d\d>                                                         # SEGGER RTT
     ))++""",
     re.VERBOSE | re.MULTILINE,

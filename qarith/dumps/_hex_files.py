@@ -22,7 +22,7 @@ def _word_lines(text: str) -> list[list[str]]:
 
 def is_hex_words(text: str) -> bool:
     """Whether the text is nothing but hex words of one width, some of which cannot be decimal."""
-    if ":" in text or "=" in text or "-" in without_comments(text):
+    if re.search("[-:=]", bare := without_comments(text)) or not re.search("[a-dfA-DF]", bare):
         return False
     words = [word for line in _word_lines(text) for word in line if not word.startswith("@")]
     digits = "".join(words)

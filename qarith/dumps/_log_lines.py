@@ -33,7 +33,7 @@ class Run:
         self.text = self.text.strip()
         self.label = self.label.strip(" \t,;|")[-_MAX_LABEL:]
         self.items: list[str] = ITEM.findall(self.text)
-        subscript = _INDEX.search(self.label)
+        subscript = _INDEX.search(self.label) or re.search(r"\b\d{1,9}$", self.label)
         self.index = tuple(map(int, re.findall(r"\d+", subscript[0]))) if subscript else ()
         self.opens = self.text.count("[") + self.text.count("{") - self.text.count("]") - self.text.count("}")
 
@@ -46,6 +46,8 @@ def runs(text: str) -> Iterator[Run]:
     if not re.search(r"^[^#\n]", text, re.MULTILINE):  # a ModelSim transcript
         text = re.sub(r"(?m)^#", "", text)
     text = re.sub(r"(?m)^[ \t]*+#.*|[ \t]#[ \t].*|^(?:>>>|\$|In \[\d+\]:) .*", "", text)
+    if re.search(r'\{\s*+"', text):  # JSON, whose braces hold no list
+        text = re.sub(r'[{}"]', " ", text)
     text = _WRAPPER.sub("", without_log_prefixes(without_comments(text)))
     text = re.sub(r"(?m)torch\.Size|^(?=\((?:\d++,|\d++(?:, \d++)++)\)$)", "shape: ", text)
     for line, content in enumerate(map(str.strip, text.split("\n")), start=1):
@@ -85,10 +87,10 @@ def _labelled_runs(line: int, content: str) -> Iterator[Run]:
 
 
 def _last_run(line: int, label: str, piece: str) -> Run:
-    piece = re.sub(r"(?<=[\d\]])\s++\([^()]*+\)$", "", piece)  # "-5 (0xfb)"
+    piece = re.sub(r"(?<=[\d\].])\s++\([^()]*+\)$", "", piece)  # "-5 (0xfb)"
     run, rest = _split(piece)
     count = len(ITEM.findall(run))
-    if not rest:
+    if not rest or (count > 1 and "..." in run):
         return Run(line, label, run)
     if _HEX_WORDS.fullmatch(piece):
         return Run(line, label, "0, 0", f"{piece.strip()!r:.40} is not decimal: {HEX_ADVICE}")
@@ -111,7 +113,7 @@ def _split_tail(piece: str) -> tuple[str, str]:
     """The words that `piece` starts with, and the run that ends it: "layer 2 out" and "1 2 3"."""
     end = 0
     for word in re.finditer(rf"[^{_MARKS}]++(?:\[\d++\])*+", piece):
-        if not _RUN.fullmatch(word[0]):
+        if word[0] == "-" or not _RUN.fullmatch(word[0]):
             end = word.end()
     # In "tensor 0 [1 2 3]" the list is what the brackets hold.
     if bracket := re.compile(r"[\[{]").search(piece, end):

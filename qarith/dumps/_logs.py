@@ -47,7 +47,7 @@ def _lists(text: str) -> dict[str, list[Run]]:
         lists.setdefault(label, []).append(run)
         depth += run.opens
         if run.label:
-            current = label if run.is_list or run.text.endswith(",") else ""
+            current = label if (run.is_list or run.text.endswith(",")) and not _ABOUT_A_TENSOR.search(label) else ""
     return lists
 
 
@@ -56,7 +56,7 @@ def _only_list(lists: dict[str, list[Run]]) -> str:
     lines = max((len(found) for found in lists.values() if any(run.is_list for run in found)), default=1)
 
     def is_status(label: str, found: list[Run]) -> bool:
-        scalars = not any(run.is_list or run.index for run in found)
+        scalars = not any(run.is_list or run.label.endswith("]") for run in found)
         return bool(_ABOUT_A_TENSOR.search(label) or (label and scalars and len(found) <= lines))
 
     labels = [label for label, found in lists.items() if not is_status(label, found)] or list(lists)
@@ -78,6 +78,8 @@ def _check_subscripts(found: Sequence[Run]) -> None:
     """Lines such as out[3] = -5 must count up from 0, in row-major order, and may start again."""
     if not all(run.index and not run.is_list for run in found) or len({run.index for run in found}) < 2:
         return
+    if not found[0].label.endswith("]") and [run.index for run in found[:2]] != [(0,), (1,)]:
+        return  # a bare number may be a time
     sizes = [max(axis) + 1 for axis in zip(*(run.index for run in found), strict=False)]
     for position, run in enumerate(found):
         due: list[int] = []
@@ -101,10 +103,10 @@ def _mend_broken_numbers(found: Sequence[Run], count: int | None) -> None:
         if run.text.endswith("-"):
             following.items[0] = f"-{following.items[0]}"
             run.text = run.text[:-1]
-        elif commas and run.items and run.text[-1].isdigit():
+        elif commas and count != total and run.items and run.text[-1].isdigit():
             if depth > 0 and following.items[0].isdigit():
                 following.items[0] = run.items.pop() + following.items[0]
-            elif count != total and (wrapped or (run.label and len(run.items) != len(following.items))):
+            elif wrapped or (run.label and len(run.items) != len(following.items)):
                 raise fault(run.line, "is ambiguous, as it may be broken inside a number: join it to the next line")
 
 

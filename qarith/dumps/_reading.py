@@ -1,6 +1,6 @@
 """From a file in any format to an array of the wanted type and shape."""
 
-import json
+import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -20,8 +20,8 @@ from qarith.dumps._formats import TYPES, named_format
 from qarith.dumps._hex_files import dumped_bytes, hex_words, is_byte_dump, is_hex_words
 from qarith.dumps._logs import log_words
 from qarith.dumps._numpy_files import MAGIC, npy_array, npz_arrays
-from qarith.dumps._tables import table_words
-from qarith.dumps._words import FLOAT_ADVICE, Words
+from qarith.dumps._tables import has_index_heading, table_words
+from qarith.dumps._words import FLOAT_ADVICE, Words, one_to_a_line
 from qarith.dumps.names import pick
 from qarith.errors import DomainError, FormatError
 from qarith.limits import MAX_MODEL_ELEMENTS, check_shape
@@ -118,11 +118,13 @@ def _open(source: Path, format: str | None) -> tuple[str, bytes]:
             return "xxd", data
         if is_c_source(text):
             return "c", data
-        return "hex" if named == "hex" or is_hex_words(text) else "text", data
+        if named == "hex" or is_hex_words(text):
+            return "hex", data
+        return "csv" if has_index_heading(text) else "text", data
 
 
 def _text(data: bytes) -> str:
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig", "replace")
     # A serial line may start with some noise, but not this much.
     if 4 * sum(not " " <= char <= "~" and not char.isspace() for char in text[:4096]) > len(text[:4096]) + 3:
         raise FormatError('is not text: if it holds raw bytes, name it .bin or use format "raw"')
@@ -136,10 +138,11 @@ def _named_contents(format: str, data: bytes) -> Mapping[str, Callable[[], Array
 
 
 def _content(format: str, data: bytes, name: str | None, count: int | None, dtype: np.dtype[Any]) -> Content:
-    if format == "csv":
-        return table_words(_text(data), name, count, floats=dtype.kind == "f")
-    if format == "text":
-        return log_words(_text(data), name, count)
+    if format in ("csv", "text"):
+        text = _text(data)
+        if name is None and (words := one_to_a_line(text)):
+            return words
+        return table_words(text, name, count, dtype.kind == "f") if format == "csv" else log_words(text, name, count)
     if format in ("npz", "c") or name is not None:
         return pick(_named_contents(format, data), name, "array")()
     if format == "npy":
@@ -171,8 +174,7 @@ def _from_bytes(data: bytes, dtype: np.dtype[Any], prefix: bool) -> Array:
     count, spare = divmod(len(data), dtype.itemsize)
     if spare and not prefix:
         raise FormatError(f"has {len(data):,} bytes, which is not a whole number of {dtype.name} values")
-    order = ">" if dtype.byteorder == ">" else "<"
-    return np.frombuffer(data, dtype.newbyteorder(order), count).astype(dtype.name)
+    return np.frombuffer(data, dtype if dtype.byteorder == ">" else dtype.newbyteorder("<"), count).astype(dtype.name)
 
 
 def _cast(array: Array, dtype: np.dtype[Any], as_written: bool) -> Array:

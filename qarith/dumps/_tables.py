@@ -12,8 +12,10 @@ from qarith.errors import FormatError
 
 _NUMBER = re.compile(rf"{NUMBER}|[-+]?\d+,\d+(?:e[-+]?\d{{1,4}})?", re.IGNORECASE | re.ASCII)
 # Cells that were meant as values, and so must not pass for a title or a label.
-_SPOILT = re.compile(r"[-+(']?[\d.]\S*|[a-f]{2}|[\da-f]{4}|[\da-f]{8}|[xz]{2,}|#[A-Z/0]{3,}[!?]?|##+|n/a", re.I)
-_COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=).*|[ \t](?:# |//).*", re.MULTILINE)
+_SPOILT = re.compile(
+    r"[-+(']?[\d.](?:\S*|[\d ,.]*)|[a-f]{2}|[\da-f]{4}|[\da-f]{8}|[xz]{2,}|#[A-Z/0]{3,}[!?]?|##+|n/a", re.I
+)
+_COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=|```).*|[ \t](?:# |//).*", re.MULTILINE)
 _INDEX_HEADING = re.compile(r"index|idx|unnamed: 0", re.IGNORECASE)
 _COUNTER_HEADING = re.compile(r"|#|i|n|t|id|no\.?|row|step|sample|element|addr(ess)?", re.IGNORECASE)
 _TIME_HEADING = re.compile(r"(time(stamp)?|millis|cycle)([\W_].*)?", re.IGNORECASE)
@@ -38,31 +40,44 @@ def table_words(text: str, name: str | None, count: int | None, floats: bool) ->
     named = {heading: column for column, heading in enumerate(headings) if column in columns}
     if name is not None:
         columns = [pick(named, name, "column")]
-    elif len(columns) > 1:
-        heading = next((heading for heading, column in named.items() if column == columns[0]), None)
-        if is_index([Row(line, cells[columns[0] :]) for line, cells in rows], count, heading):
-            columns = columns[1:]
-        elif floats and len(columns) == 2 and len(named) < 2:
-            _refuse_decimal_commas(rows, count)
+    elif counters := [column for heading, column in named.items() if _is_counter(heading, rows, column)]:
+        columns = [column for column in columns if column not in counters]
+    elif len(columns) > 1 and is_index([Row(line, cells[columns[0] :]) for line, cells in rows], count):
+        columns = columns[1:]
+    elif floats and len(columns) == 2 and len(named) < 2:
+        _refuse_decimal_commas(rows, count)
     words = _cells(rows, columns)
     if len(columns) > 1 and len(named) > 1:
         words.note = f"to read one of its columns, name it: {list(named)!r:.200}"
     return words
 
 
-def is_index(rows: Sequence[Row], count: int | None, heading: str | None = None) -> bool:
-    """Whether the first column numbers the rows, rather than holding values."""
-    first = [row.cells[0] if row.cells else "" for row in rows]
-    origin = int(first[0] == "1")
-    stray = next((index for index, cell in enumerate(first) if cell != str(origin + index)), None)
-    if heading is not None:
-        if stray is not None and _INDEX_HEADING.fullmatch(heading):
-            raise fault(rows[stray].line, f"index {first[stray]!r:.20} is out of order: {origin + stray} was due")
-        counter = _INDEX_HEADING.fullmatch(heading) or _COUNTER_HEADING.fullmatch(heading)
-        if not heading or _TIME_HEADING.fullmatch(heading) or (counter and stray is None):
-            return True
+def has_index_heading(text: str) -> bool:
+    return bool(re.match(r"(?i)\s*+(?:index|idx|i)[,;\t ]++[a-z][\w,;\t ]*+\n\s*+\d", text))
+
+
+def _first_stray(rows: Sequence[Row], column: int) -> int | None:
+    """The first row whose cell does not count on from 0 or 1."""
+    cells = [row.cells[column].removesuffix(".0") if column < len(row.cells) else "" for row in rows]
+    origin = int(cells[0] == "1")
+    return next((index for index, cell in enumerate(cells) if cell != str(origin + index)), None)
+
+
+def _is_counter(heading: str, rows: Sequence[Row], column: int) -> bool:
+    """Whether the heading says that this column holds an index or a time."""
+    if _INDEX_HEADING.fullmatch(heading):
+        if (stray := _first_stray(rows, column)) is not None:
+            raise fault(rows[stray].line, f"the {heading} column does not count on by 1: a row is lost, moved or extra")
+        return True
+    if _TIME_HEADING.fullmatch(heading) or not (heading or column):
+        return True
+    return bool(_COUNTER_HEADING.fullmatch(heading)) and len(rows[0].cells) > 1 and _first_stray(rows, column) is None
+
+
+def is_index(rows: Sequence[Row], count: int | None) -> bool:
+    """Whether the first column numbers the rows, though no heading says so."""
     total = sum(bool(cell) for row in rows for cell in row.cells)
-    if stray is not None or len(rows) < 2 or count == total:
+    if _first_stray(rows, 0) is not None or len(rows) < 2 or count == total:
         return False
     if count != total - len(rows) and len(rows) > 2:
         cause = "the first column counts up, so it is ambiguous, an index or values: give the shape, or remove it"
@@ -85,8 +100,8 @@ def _rows(text: str) -> list[Row]:
                 cells.pop()
             if delimiter == " ":
                 cells = [cell.strip(",;") for cell in cells if cell.strip(",;")]
-                if not all(map(_NUMBER.fullmatch, cells)) and not all(map(_SPOILT.fullmatch, cells)):
-                    cells = [" ".join(cells)]  # a title
+                if len(set(map(_is_value, cells))) > 1:  # words and numbers: a title
+                    cells = [" ".join(cells)]
             if cells:
                 rows.append(Row(reader.line_num, cells))
     except csv.Error as error:
@@ -139,7 +154,7 @@ def _cells(rows: Sequence[Row], columns: Sequence[int]) -> Words:
     for row in rows:
         cells = [row.cells[column] for column in columns if column < len(row.cells)]
         if len(cells) < len(columns) and row is not rows[-1]:
-            raise fault(row.line, f"has {len(cells)} of the {len(columns)} values that other rows have")
+            raise fault(row.line, f"a cell is empty: this row has {len(cells)} of its {len(columns)} values")
         for position, cell in enumerate(cells):
             if cell.startswith("..."):
                 words.add(cells[:position], row.line)
@@ -155,7 +170,7 @@ def _cells(rows: Sequence[Row], columns: Sequence[int]) -> Words:
 def _not_a_number(cell: str, line: int) -> FormatError:
     if not cell:
         return fault(line, "a cell is empty")
-    advice = f": {HEX_ADVICE}" if re.fullmatch(r"[\da-fA-F]+", cell) else ""
+    advice = f": {HEX_ADVICE}" if re.fullmatch(r"[0-9a-fA-F]+", cell) else ""
     return fault(line, f"{cell!r:.40} is not a number{advice}")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from qarith._arguments import Array, type_range
 from qarith.errors import FormatError
 
-NUMBER = r"[-+]?(?:0x[0-9a-f]++|(?:[0-9]++(?:\.(?!\.\.)[0-9]*+)?|\.[0-9]++)(?:e[-+]?[0-9]{1,4})?|nan|inf(?:inity)?)"
+NUMBER = r"[-+]?(?a:0x[0-9a-f]++|(?:[0-9]++(?:\.(?!\.\.)[0-9]*+)?|\.[0-9]++)(?:e[-+]?[0-9]{1,4})?|nan|inf(?:inity)?)"
 HEX_ADVICE = 'if these are hex words, use format "hex"'
 FLOAT_ADVICE = "dequantized floats cannot be checked bit for bit, so dump the integer codes"
 _PADDED = re.compile(r"0(\d|\d{3}|\d{6,7})")
@@ -115,6 +115,16 @@ class Words:
             for index, text in enumerate(self.texts):
                 if re.fullmatch(r"-?[1-9]\d{0,2}\.000", text):
                     raise self.fault(index, "is ambiguous: save the numbers without thousands separators")
+
+
+def one_to_a_line(text: str) -> Words | None:
+    """The commonest large dump needs no search for labels and headers, which would take ten times as long."""
+    if not re.fullmatch(rf"(?ai)(?: *+(?>{NUMBER}) *+(?:\n|\Z))++\s*+", text):
+        return None
+    texts = text.lower().split()
+    words = Words(texts, list(range(1, len(texts) + 1)))
+    words.refuse_unmarked_hex()
+    return words
 
 
 def _twos_complement(pattern: int, dtype: np.dtype[Any]) -> int:

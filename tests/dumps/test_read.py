@@ -47,6 +47,11 @@ def test_every_form_gives_the_same_values(read, file):
         ("a.txt", "got=1 want=2\ngot=3 want=4", "ambiguous"),
         ("a.txt", "y[0] = 1\ny[2] = 3", r"line 2: index \[2\].*\[1\] was due"),
         ("a.txt", "y[0] = 1\ny[1] = x", "line 2: 'x' is unknown"),
+        ("a.txt", "0: 5\n1: 6\n3: 7", r"line 3: index \[3\]"),
+        ("a.txt", "1 - 2", "is not a number"),
+        ("a.txt", "y: 4 5 ... (10 more)", "left out"),
+        ("a.csv", "1 234;5", "'1 234' is not a number"),
+        ("a.csv", "index,y\n0,\n1,", "no numbers"),
         ("a.txt", "5\n6k\n7", "line 2: '6k' is not a number"),
         ("a.txt", "1 2 ? 4", "is not a number"),
         ("a.txt", "1 ? 3 4", "is not a number"),
@@ -61,9 +66,9 @@ def test_every_form_gives_the_same_values(read, file):
         ("a.dat", bytes(range(128, 256)), 'format "raw"'),
         ("a.csv", "0,7\n1,9\n2,4", "ambiguous, an index or values"),
         ("a.csv", "0,1,2\n9,9,9", "ambiguous, a header or values"),
-        ("a.csv", "index,y\n0,7\n2,9", "line 3: index '2' is out of order"),
+        ("a.csv", "index,y\n0,7\n2,9", "line 3: the index column does not count on"),
         ("a.csv", "1,,3\n4,5,6", "line 1: a cell is empty"),
-        ("a.csv", "7,2\n4,5,6", "line 1: has 2 of the 3"),
+        ("a.csv", "7,2\n4,5,6", "line 1: a cell is empty"),
         ("a.csv", "#N/A\n5\n", "line 1: '#N/A' is not a number"),
         ("a.csv", "ff\n15\n", 'format "hex"'),
         ("a.csv", "1,234;5", "thousands"),
@@ -97,6 +102,17 @@ def test_every_form_gives_the_same_values(read, file):
 def test_a_bad_dump_gets_its_cause(read, file, content, message):
     with pytest.raises(FormatError, match=f"{file}: .*{message}"):
         read(file, content)
+
+
+@pytest.mark.parametrize("stamp", ["", "I (1234) nn2: ", "12:34:56.789 -> ", "[00:00:01.234,567] <inf> app: "])
+@pytest.mark.parametrize("dtype", ["int8", "int32", "float32"])
+def test_whatever_numpy_and_python_print(read, stamp, dtype):
+    rng = np.random.default_rng(0)
+    for shape in [(1,), (2,), (70,), (5, 1), (1, 1, 9), (3, 2, 31)]:
+        array = (rng.integers(-512, 512, shape) / 4).astype(dtype)
+        for printed in (str(array), repr(array), str(array.tolist()), " ".join(map(str, array.flat))):
+            log = "".join(f"{stamp}{line}\r\n" for line in printed.splitlines())
+            assert read("y.log", log, dtype).tolist() == array.ravel().tolist(), log
 
 
 def test_hex_is_twos_complement_at_the_width_of_the_type(read):
