@@ -1,0 +1,139 @@
+"""ADD and MUL, with broadcasting."""
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Shape
+from qarith.errors import DomainError, UnsupportedError
+from qarith.limits import check_shape
+from qarith.plans.rescale import (
+    Constants,
+    Requantize,
+    Rescale,
+    VectorBody,
+    power_of_two_exponent,
+    require_symmetric_int16,
+    scale_ratio,
+    vector_body,
+)
+from qarith.runtimes.arithmetic import Addition
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.tensor import QParams, QTensor
+
+# How the operands' sizes compare along an axis, with a standing for the one that is broadcast furthest in.
+_BOTH, _A_REPEATS, _B_REPEATS = range(3)
+# The optimized kernels have vector code for these stretches of axes, innermost first, and for any part of them.
+_VECTOR_PATTERN = (_BOTH, _A_REPEATS, _BOTH, _B_REPEATS, _BOTH)
+
+
+@dataclass(frozen=True, eq=False)
+class Add:
+    """Each operand, less its zero point and times 2**left_shift, is rescaled; then the sum is requantized."""
+
+    zero_points: tuple[int, int]
+    left_shift: int
+    rescales: tuple[Rescale, Rescale]
+    output: Requantize
+    output_shape: Shape
+
+    def constants(self) -> dict[str, Constants]:
+        operands = {
+            name: {"zero_point": zero_point, "left_shift": self.left_shift, **rescale.constants()}
+            for name, zero_point, rescale in zip("ab", self.zero_points, self.rescales, strict=True)
+        }
+        return {**operands, **self.output.constants()}
+
+
+@dataclass(frozen=True, eq=False)
+class Mul:
+    zero_points: tuple[int, int]
+    output: Requantize
+    output_shape: Shape
+
+    def constants(self) -> dict[str, Constants]:
+        operands = {name: {"zero_point": value} for name, value in zip("ab", self.zero_points, strict=True)}
+        return {**operands, **self.output.constants()}
+
+
+def _record_and_shape(
+    operator: str, a: QTensor, b: QTensor, output: QParams, runtime: RuntimeLike | None
+) -> tuple[Any, Shape]:
+    record = arithmetic_for(runtime, operator, a.dtype.name)
+    if not a.dtype == b.dtype == output.dtype:
+        raise UnsupportedError(f"{operator.upper()} needs one type, not {a.dtype}, {b.dtype} and {output.dtype}")
+    require_symmetric_int16(operator, a.qparams, b.qparams, output)
+    try:
+        shape = np.broadcast_shapes(a.shape, b.shape)
+    except ValueError:
+        raise DomainError(f"the shapes {a.shape} and {b.shape} do not broadcast") from None
+    check_shape(shape, "the output")
+    return record, shape
+
+
+def _operand_vector(record: Addition, a: Shape, b: Shape, shape: Shape) -> VectorBody | None:
+    a, b = ((1,) * (len(shape) - len(operand)) + operand for operand in (a, b))
+    if a == b:
+        return vector_body(record.vector_rule, record.lanes, math.prod(shape))
+    axes = [sizes for sizes in zip(reversed(a), reversed(b), strict=True) if sizes != (1, 1)]
+    if next(size_a != 1 for size_a, size_b in axes if size_a != size_b):
+        axes = [sizes[::-1] for sizes in axes]
+    stretches = [
+        (kind, math.prod(map(max, sizes)))
+        for kind, sizes in groupby(axes, lambda s: _BOTH if s[0] == s[1] else _A_REPEATS if s[0] == 1 else _B_REPEATS)
+    ]
+    pattern = iter(_VECTOR_PATTERN)
+    if not record.vectors_when_broadcast or not all(kind in pattern for kind, _ in stretches):
+        return None
+    innermost, run = stretches[0]
+    if innermost == _BOTH:
+        return vector_body(record.vector_rule, record.lanes, run)
+    return vector_body(record.splat_rule, record.splat_lanes, run)
+
+
+def _direct(scales: tuple[float, float], output: float) -> tuple[int, list[Rescale], Rescale]:
+    """Integer weights, the larger of 21 bits, and one rounding."""
+    ratios = [float(scale_ratio(scale, 1, output, "float32")) for scale in scales]
+    places = 21 - math.frexp(max(ratios))[1]
+    weights = [Rescale.by("single", round(math.ldexp(ratio, places))) for ratio in ratios]
+    return 0, weights, Rescale.by("single", 2.0**-places)
+
+
+def _shifted(exponents: list[int], output: int) -> tuple[int, list[Rescale], Rescale]:
+    if max(exponents) != output or min(exponents) < output - 15:
+        raise UnsupportedError(
+            "with pot_scale_int16 and power-of-two scales, one input of ADD must have the output's scale, "
+            "and the other a scale from 2**-15 of it up to the same"
+        )
+    return 0, [Rescale.by("single_away", 2.0 ** (e - output)) for e in exponents], Rescale.by("single", 1)
+
+
+def plan_add(
+    a: QTensor, b: QTensor, output: QParams, activation: str, pot_scale_int16: bool, runtime: RuntimeLike | None
+) -> Add:
+    record, shape = _record_and_shape("add", a, b, output, runtime)
+    scales, output_scale = (float(a.qparams.scale), float(b.qparams.scale)), float(output.scale)
+    exponents = [e for scale in (*scales, output_scale) if (e := power_of_two_exponent(scale)) is not None]
+    if record.method == "direct":
+        left_shift, operands, last = _direct(scales, output_scale)
+    elif record.shifts_powers_of_two and pot_scale_int16 and len(exponents) == 3:
+        left_shift, operands, last = _shifted(exponents[:2], exponents[2])
+    else:
+        left_shift, common = 15 if a.dtype == np.int16 else 20, 2 * max(scales)
+        vector = _operand_vector(record, a.shape, b.shape, shape)
+        operands = [Rescale.by(record.rule, scale / common, vector) for scale in scales]
+        last = Rescale.by(record.rule, common / (2**left_shift * output_scale))
+        if last.shift > 0:
+            raise UnsupportedError("ADD's output scale is so far below its inputs' that the runtimes abort")
+    zero_points = a.qparams.zero_point, b.qparams.zero_point
+    return Add(zero_points, left_shift, (operands[0], operands[1]), Requantize.to(output, last, activation), shape)
+
+
+def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
+    record, shape = _record_and_shape("mul", a, b, output, runtime)
+    scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)
+    rescale = Rescale.by(record.rule, scale, vector_body(record.vector_rule, record.lanes, math.prod(shape)))
+    return Mul((a.qparams.zero_point, b.qparams.zero_point), Requantize.to(output, rescale, activation), shape)

@@ -1,0 +1,67 @@
+"""QUANTIZE and DEQUANTIZE."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qarith._arguments import Array
+from qarith.plans.rescale import Constants, Requantize, Rescale, VectorBody, scale_ratio, vector_body
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.tensor import QParams, QTensor
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """float32 to codes. The vector body's `rule` is another `method`."""
+
+    output: QParams
+    method: str
+    vector: VectorBody | None
+    saturates: bool
+
+    def constants(self) -> dict[str, Constants]:
+        return {"output": _described(self.output, self.method)}
+
+
+@dataclass(frozen=True)
+class Dequantize:
+    input: QParams
+    method: str
+    vector: VectorBody | None
+
+    def constants(self) -> dict[str, Constants]:
+        return {"input": _described(self.input, self.method)}
+
+
+@dataclass(frozen=True, eq=False)
+class Convert:
+    """Codes to other codes."""
+
+    input_zero_point: int
+    output: Requantize
+
+    def constants(self) -> dict[str, Constants]:
+        return {"input": {"zero_point": self.input_zero_point}, **self.output.constants()}
+
+
+def _described(qparams: QParams, method: str) -> Constants:
+    return {"method": method, "scale": float(qparams.scale), "zero_point": qparams.zero_point}
+
+
+def plan_quantize(x: Array, output: QParams, runtime: RuntimeLike | None) -> Quantize:
+    record = arithmetic_for(runtime, "quantize", f"float32->{output.dtype}")
+    return Quantize(output, record.method, vector_body(record.vector_method, record.lanes, x.size), record.saturates)
+
+
+def plan_dequantize(x: QTensor, runtime: RuntimeLike | None) -> Dequantize:
+    record = arithmetic_for(runtime, "dequantize", x.dtype.name)
+    return Dequantize(x.qparams, record.method, vector_body(record.vector_method, record.lanes, x.data.size))
+
+
+def plan_convert(x: QTensor, output: QParams, runtime: RuntimeLike | None) -> Convert:
+    record = arithmetic_for(runtime, "quantize", f"{x.dtype}->{output.dtype}")
+    ratio = scale_ratio(x.qparams.scale, 1, output.scale, record.scale_arithmetic)
+    if record.ratio_bits:
+        ratio = np.ldexp(np.rint(np.ldexp(ratio, record.ratio_bits)), -record.ratio_bits)
+    rescale = Rescale.by(record.rule, ratio, vector_body(record.vector_rule, record.lanes, x.data.size))
+    return Convert(x.qparams.zero_point, Requantize.to(output, rescale))

@@ -1,0 +1,46 @@
+"""The float LSTM, and what every kind of LSTM must pass to be accepted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qarith.errors import UnsupportedError
+from qarith.layers import LSTM
+from qarith.plans.rescale import Constants
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+
+
+@dataclass(frozen=True, eq=False)
+class FloatLstm:
+    layer: LSTM
+    gate_activation: str
+    cell_activation: str
+    time_major: bool
+    norm_epsilon: float = 1e-8
+
+    def constants(self) -> dict[str, Constants]:
+        return {}
+
+
+def lstm_record(layer: LSTM, runtime: RuntimeLike | None) -> Any:
+    variants = {
+        "CIFG": layer.input_gate is None,
+        "peephole": layer.forget_gate.peephole is not None,
+        "projection": layer.projection is not None,
+        "layer norm": layer.forget_gate.layer_norm is not None,
+    }
+    used = ", ".join(name for name, present in variants.items() if present)
+    detail = used and f"with {used}"
+    return arithmetic_for(
+        runtime, "lstm", layer.dtype.name, detail, lambda r: not used or getattr(r, "variants", False)
+    )
+
+
+def plan_float_lstm(layer: LSTM, time_major: bool, runtime: RuntimeLike | None) -> FloatLstm:
+    if runtime is not None:
+        if lstm_record(layer, runtime).activation_option == "cell_gate_only":
+            return FloatLstm(layer, "tanh" if layer.activation == "tanh" else "none", "tanh", time_major)
+        if layer.activation == "none":
+            raise UnsupportedError("LiteRT's float LSTM reads stale memory with activation none; tflm would do")
+        if layer.outputs > layer.cells:
+            raise UnsupportedError("LiteRT's float LSTM overruns its buffers with more outputs than cells")
+    return FloatLstm(layer, layer.activation, layer.activation, time_major)

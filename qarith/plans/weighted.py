@@ -1,0 +1,187 @@
+"""FULLY_CONNECTED, CONV_2D and DEPTHWISE_CONV_2D: a sum of products, then the requantizing stage."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from qarith._arguments import Array, Shape, choice
+from qarith.errors import DomainError, UnsupportedError
+from qarith.limits import check_shape
+from qarith.plans.rescale import (
+    FUSED_ACTIVATIONS,
+    Constants,
+    Requantize,
+    Rescale,
+    require_symmetric_int16,
+    scale_ratio,
+    vector_body,
+)
+from qarith.plans.window import Window, plan_window
+from qarith.runtimes.builtin import WIDE
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.tensor import QParams, QTensor
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """(weights - weight_zero_point) @ (x - input_zero_point) + bias, in `bits` bits. Weights are [units, depth]."""
+
+    weights: Array
+    weight_zero_point: int
+    input_zero_point: int
+    bias: Array
+    bits: int
+
+    @classmethod
+    def of(cls, weights: Array, weight_zero_point: int, input_zero_point: int, bias: Any, bits: int) -> Self:
+        bias = np.zeros(len(weights), np.int64) if bias is None else np.array(bias, np.int64)
+        largest_bias = max(int(bias.max()), -int(bias.min()))
+        if bits == 64 and largest_bias + weights.shape[1] * 2**24 >= 2**47:
+            raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
+        return cls(weights, weight_zero_point, input_zero_point, bias, bits)
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighted:
+    product: Product
+    output: Requantize
+    output_shape: Shape
+
+    def constants(self) -> dict[str, Constants]:
+        zero_points = {name: getattr(self.product, name) for name in ("input_zero_point", "weight_zero_point")}
+        return {"acc": {**zero_points, "bits": self.product.bits}, **self.output.constants()}
+
+
+@dataclass(frozen=True, eq=False)
+class FullyConnected(_Weighted):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(_Weighted):
+    """The product's depth runs over the window's rows, then its columns, then the channels."""
+
+    window: Window
+    input_channels: int
+
+
+@dataclass(frozen=True, eq=False)
+class DepthwiseConvolution(Convolution):
+    """The depth runs over the window alone. Consecutive output channels share an input channel."""
+
+
+@dataclass(frozen=True, eq=False)
+class FloatFullyConnected:
+    weights: Array
+    bias: Array
+    low: float
+    high: float
+    output_shape: Shape
+
+    def constants(self) -> dict[str, Constants]:
+        return {}
+
+
+def _check_bias(bias: Array | None, units: int) -> None:
+    if bias is not None and bias.shape != (units,):
+        raise DomainError(f"bias must have shape ({units},), not {bias.shape}")
+
+
+def _dense_shape(x: Shape, weights: Shape, keep_num_dims: bool) -> Shape:
+    if len(weights) != 2 or 0 in weights:
+        raise DomainError(f"weights must have shape [units, depth] and not be empty, not {weights}")
+    units, depth = weights
+    if prod(x) % depth or (keep_num_dims and x[-1:] != (depth,)):
+        raise DomainError(f"x has shape {x}, which does not split into rows of {depth}, the depth of the weights")
+    shape = (*x[:-1], units) if keep_num_dims else (prod(x) // depth, units)
+    check_shape(shape, "the output")
+    return shape
+
+
+def _weight_zero_point(weights: QTensor, unit_axis: int) -> int:
+    qparams = weights.qparams
+    if qparams.axis is None:
+        return qparams.zero_point
+    if qparams.axis % len(weights.shape) != unit_axis:
+        raise DomainError(f"per-channel weights need their scales along axis {unit_axis}, not {qparams.axis}")
+    if qparams.zero_point.any() or qparams.dtype != np.int8:
+        raise UnsupportedError("per-channel weights must be int8 with zero points of 0")
+    return 0
+
+
+def _stages(
+    operator: str,
+    x: QParams,
+    weights: QTensor,
+    unit_axis: int,
+    bias: Array | None,
+    output: QParams,
+    activation: str,
+    runtime: RuntimeLike | None,
+) -> tuple[Product, Requantize]:
+    wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+    record = arithmetic_for(runtime, operator, WIDE if wide else x.dtype.name)
+    weight_type = "uint8" if x.dtype == np.uint8 else "int8"
+    if weights.dtype != weight_type or output.dtype != x.dtype:
+        given = f"{weights.dtype} weights and {output.dtype} output"
+        raise UnsupportedError(f"{x.dtype} input needs {weight_type} weights and {x.dtype} output, not {given}")
+    require_symmetric_int16(operator, x, output)
+    units = weights.shape[unit_axis]
+    _check_bias(bias, units)
+    matrix = np.moveaxis(weights.data, unit_axis, 0).reshape(units, -1)
+    product = Product.of(matrix, _weight_zero_point(weights, unit_axis), x.zero_point, bias, 64 if wide else 32)
+    scale = scale_ratio(x.scale, weights.qparams.scale, output.scale, record.scale_arithmetic)
+    vector = None if wide else vector_body(record.vector_rule, record.lanes, units)
+    return product, Requantize.to(output, Rescale.by(record.rule, scale, vector), activation)
+
+
+def plan_fully_connected(
+    x: QTensor,
+    weights: QTensor,
+    bias: Array | None,
+    output: QParams,
+    keep_num_dims: bool,
+    activation: str,
+    runtime: RuntimeLike | None,
+) -> FullyConnected:
+    shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
+    return FullyConnected(*_stages("fully_connected", x.qparams, weights, 0, bias, output, activation, runtime), shape)
+
+
+def plan_float_fully_connected(
+    x: Array, weights: Array, bias: Array | None, keep_num_dims: bool, activation: str
+) -> FloatFullyConnected:
+    shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
+    _check_bias(bias, len(weights))
+    low, high = FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)]
+    bias = np.zeros(len(weights), np.float32) if bias is None else bias
+    return FloatFullyConnected(weights, bias, -np.inf if low is None else low, np.inf if high is None else high, shape)
+
+
+def plan_convolution(
+    x: QTensor,
+    weights: QTensor,
+    bias: Array | None,
+    output: QParams,
+    operator: str,
+    geometry: tuple[Any, Any, str],
+    activation: str,
+    runtime: RuntimeLike | None,
+) -> Convolution:
+    """`geometry` is stride, dilation and padding."""
+    depthwise = operator == "depthwise_conv_2d"
+    layout = "[1, height, width, channels * multiplier]" if depthwise else "[units, height, width, channels]"
+    if len(weights.shape) != 4 or 0 in weights.shape:
+        raise DomainError(f"weights must have shape {layout} and not be empty, not {weights.shape}")
+    window = plan_window(x.shape, weights.shape[1:3], *geometry)
+    channels, unit_axis = x.shape[3], 3 if depthwise else 0
+    if (weights.shape[0] != 1 or weights.shape[3] % channels) if depthwise else weights.shape[3] != channels:
+        error = DomainError if depthwise or channels % weights.shape[3] else UnsupportedError
+        grouped = "" if error is DomainError else "; grouped convolution is not supported"
+        raise error(f"weights must have shape {layout} for {channels} channels, not {weights.shape}{grouped}")
+    shape = (x.shape[0], *window.output, weights.shape[unit_axis])
+    check_shape(shape, "the output")
+    stages = _stages(operator, x.qparams, weights, unit_axis, bias, output, activation, runtime)
+    return (DepthwiseConvolution if depthwise else Convolution)(*stages, shape, window, channels)

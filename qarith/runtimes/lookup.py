@@ -1,0 +1,53 @@
+"""Finds a runtime by name, and its arithmetic for an operator, or says who would do instead."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qarith._arguments import choice
+from qarith.errors import DomainError, UnsupportedError
+from qarith.runtimes.builtin import BUILTIN
+from qarith.runtimes.record import Runtime
+
+RuntimeLike = str | Runtime
+
+
+def names() -> tuple[str, ...]:
+    """The names that `runtime=` takes."""
+    return tuple(BUILTIN)
+
+
+def get(runtime: RuntimeLike | None) -> Runtime:
+    """The record of a named runtime. A record is returned as it is."""
+    if isinstance(runtime, Runtime):
+        return runtime
+    if runtime is None:
+        raise DomainError(f"integer arithmetic needs a runtime, as they give different bits: {', '.join(BUILTIN)}")
+    if isinstance(runtime, str) and runtime.lower() in ("litert", "tflite"):
+        raise DomainError(
+            f"{runtime!r} has three kernel sets with different bits. Look at experimental_op_resolver_type where you "
+            "make the Interpreter: litert_xnnpack if it is not given (the log names the XNNPACK delegate), "
+            "litert_opt for BUILTIN_WITHOUT_DEFAULT_DELEGATES, litert_ref for BUILTIN_REF"
+        )
+    return BUILTIN[choice(runtime, "runtime", BUILTIN)]
+
+
+def arithmetic_for(
+    runtime: RuntimeLike | None,
+    operator: str,
+    types: str,
+    detail: str = "",
+    allows: Callable[[Any], object] = lambda record: True,
+) -> Any:
+    """The runtime's record for an operator and its types. `allows` asks it about a further `detail` of the call."""
+
+    def accepted(candidate: Runtime) -> Any:
+        record = candidate.operators.get(operator, {}).get(types)
+        return record if record is not None and allows(record) else None
+
+    chosen = get(runtime)
+    if record := accepted(chosen):
+        return record
+    others = ", ".join(name for name, candidate in BUILTIN.items() if accepted(candidate))
+    call = f"{operator.upper()} on {types} {detail}".rstrip()
+    advice = f"runtimes that would do: {others}" if others else "none of the built-in runtimes would do"
+    raise UnsupportedError(f"{chosen.name} refuses or does not define {call}; {advice}")
