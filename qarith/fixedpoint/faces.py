@@ -47,7 +47,9 @@ def evaluate(body: Body, operands: Operands, *options: int, results: int = 1) ->
     outputs = [np.empty(operands.shape, f"int{operands.result_bits}") for _ in range(results)]
     # Widening a block at a time keeps to one compiled loop for all types and layouts, in constant memory.
     blocks = [np.empty(_BLOCK, np.float64 if array.dtype.kind == "f" else np.int64) for array in operands.arrays]
-    sources = np.nditer(operands.arrays, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_BLOCK)
+    sources: Any = np.nditer(
+        operands.arrays, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_BLOCK
+    )
     loop, done = _loop(body, count, results), 0
     for pieces in sources:
         size = len(pieces if count == 1 else pieces[0])

@@ -1,5 +1,7 @@
 """The primitives that take more than a line, as real-valued formulas with named roundings."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from qarith.reference.exact import (
@@ -15,7 +17,7 @@ from qarith.reference.exact import (
     wrap,
 )
 
-_LAST_ROUNDING = {"double": away, "double_up": up, "double_floor": np.floor}
+_LAST_ROUNDING: dict[str, Callable[[Real], Real]] = {"double": away, "double_up": up, "double_floor": np.floor}
 
 
 def decompose(scale: Real) -> tuple[Real, Real]:

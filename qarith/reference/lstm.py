@@ -1,0 +1,116 @@
+"""The LSTMs, a step at a time. Each takes the input, the output state and the cell, and gives the same three."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qarith.reference.activation import REAL_FUNCTIONS, activation16
+from qarith.reference.exact import Real, real
+from qarith.reference.layer_norm import layer_norm
+from qarith.reference.requantize import offset_and_clamp, rescale
+from qarith.reference.stages import Stages, replaceable
+from qarith.reference.weighted import accumulate
+
+if TYPE_CHECKING:
+    from qarith.plans.integer_lstm import IntegerLstm, Peephole
+    from qarith.plans.lstm import FloatLstm
+
+Step = Callable[[Real, Real, Real], tuple[Real, Real]]
+
+
+@replaceable
+def over_time(stages: Stages, step: Step, time_major: bool, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
+    stages.time_axis = 0 if time_major else 1
+    outputs = []
+    for x_now in np.moveaxis(x, stages.time_axis, 0):
+        output, cell = step(x_now, output, cell)
+        outputs.append(output)
+    return np.stack(outputs, stages.time_axis), output, cell
+
+
+@replaceable
+def peephole_term(stages: Stages, cell: Real, peephole: Peephole, time_major: bool) -> Real:
+    together = cell.reshape(1, -1) if time_major else cell
+    weights = np.tile(real(peephole.weights), len(cell) if time_major else 1)
+    term = np.zeros_like(together)
+    term[:, : weights.size] = rescale(stages, weights * together[:, : weights.size], peephole.rescale)
+    return term.reshape(cell.shape)
+
+
+def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name: str, cell: Real) -> Real:
+    gate = plan.gates[name]
+    input_acc = stages.keep(f"{name}.input_acc", accumulate(stages, x, gate.input, False))
+    if not plan.joint_accumulator:
+        total = stages.keep(f"{name}.input", stages.saturate(rescale(stages, input_acc, gate.input_rescale), 16))
+    recurrent_acc = stages.keep(f"{name}.recurrent_acc", accumulate(stages, output, gate.recurrent, False))
+    if plan.joint_accumulator:
+        total = rescale(stages, stages.wrap(input_acc + recurrent_acc), gate.input_rescale)
+    else:
+        term = rescale(stages, recurrent_acc, gate.recurrent_rescale)
+        total = total + (stages.saturate(term, 16) if plan.saturates_recurrent_term else term)
+    total = stages.keep(f"{name}.recurrent", stages.saturate(total, 16))
+    if gate.peephole is not None:
+        total = total + peephole_term(stages, cell, gate.peephole, plan.time_major)
+        total = stages.keep(f"{name}.peephole", stages.saturate(total, 16))
+    if gate.layer_norm is not None:
+        total = stages.keep(f"{name}.layer_norm", layer_norm(stages, gate.layer_norm, total, inner_stages=False))
+    return stages.keep(f"{name}.activation", activation16(stages, gate.activation, total))
+
+
+def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, Real]:
+    gate = partial(_integer_gate, stages, plan, x, output)
+    # The output gate's peephole sees the new cell, so that gate has to wait for it.
+    gates = {name: gate(name, cell) for name, g in plan.gates.items() if name != "output_gate" or not g.peephole}
+    forget = gates["forget_gate"]
+    kept = stages.saturate(rescale(stages, forget * cell, plan.forget_rescale), 16)
+    update = gates.get("input_gate", 32767 - forget) * gates["cell_gate"]
+    added = stages.saturate(rescale(stages, update, plan.update_rescale), 16)
+    cell = stages.keep("cell", stages.clamp(kept + added, *plan.cell_range))
+    opening = gates["output_gate"] if "output_gate" in gates else gate("output_gate", cell)
+    hidden = rescale(stages, opening * activation16(stages, plan.cell_activation, cell), plan.hidden.rescale)
+    output = stages.keep("hidden", offset_and_clamp(stages, hidden, plan.hidden))
+    if plan.projection is not None and plan.projection_output is not None:
+        acc = stages.keep("projection_acc", accumulate(stages, output, plan.projection, False))
+        output = offset_and_clamp(stages, rescale(stages, acc, plan.projection_output.rescale), plan.projection_output)
+    return stages.keep("output", output), cell
+
+
+def integer_lstm(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
+    return over_time(stages, partial(_integer_step, stages, plan), plan.time_major, x, output, cell)
+
+
+def _float_gate(stages: Stages, plan: FloatLstm, x: Real, output: Real, name: str, cell: Real) -> Real:
+    gate = plan.layer.gates[name]
+    bias_first = gate.bias if gate.layer_norm is None else 0
+    total = stages.keep(f"{name}.input", x @ real(gate.input_weights).T + bias_first)
+    total = stages.keep(f"{name}.recurrent", total + output @ real(gate.recurrent_weights).T)
+    if gate.peephole is not None:
+        total = stages.keep(f"{name}.peephole", total + gate.peephole * cell)
+    if gate.layer_norm is not None:
+        deviation = np.sqrt(total.var(axis=-1, keepdims=True) + plan.norm_epsilon)
+        normalized = (total - total.mean(axis=-1, keepdims=True)) / deviation
+        total = stages.keep(f"{name}.layer_norm", gate.layer_norm * normalized + gate.bias)
+    function = plan.gate_activation if name == "cell_gate" else "logistic"
+    return stages.keep(f"{name}.activation", REAL_FUNCTIONS[function](total))
+
+
+def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Real) -> tuple[Real, Real]:
+    layer, gate = plan.layer, partial(_float_gate, stages, plan, x, output)
+    gates = {name: gate(name, cell) for name, g in layer.gates.items() if name != "output_gate" or g.peephole is None}
+    forget, limit = gates["forget_gate"], layer.cell_clip or np.inf
+    cell = forget * cell + gates.get("input_gate", 1 - forget) * gates["cell_gate"]
+    cell = stages.keep("cell", stages.clamp(cell, -limit, limit))
+    opening = gates["output_gate"] if "output_gate" in gates else gate("output_gate", cell)
+    output = stages.keep("hidden", opening * REAL_FUNCTIONS[plan.cell_activation](cell))
+    if projection := layer.projection:
+        bias, limit = 0 if projection.bias is None else projection.bias, projection.clip or np.inf
+        output = stages.clamp(stages.keep("projection_acc", output @ real(projection.weights).T + bias), -limit, limit)
+    return stages.keep("output", output), cell
+
+
+def float_lstm(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
+    return over_time(stages, partial(_float_step, stages, plan), plan.time_major, x, output, cell)

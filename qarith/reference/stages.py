@@ -1,0 +1,93 @@
+"""An operator is a sequence of named stages. This records them for a trace, and lets a diagnosis replace one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from qarith._arguments import Array, signed_range
+from qarith.reference import exact
+from qarith.reference.exact import Real
+
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Trace(Mapping[str, Array]):
+    """Each stage's values, in execution order and in the output's layout, with how many saturated or wrapped."""
+
+    stages: Mapping[str, Array]
+    saturated: Mapping[str, int]
+    wrapped: Mapping[str, int]
+
+    def __getitem__(self, name: str) -> Array:
+        return self.stages[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stages)
+
+    def __len__(self) -> int:
+        return len(self.stages)
+
+
+class Stages:
+    """The context of one run. `replacements` maps a `replaceable` formula's name to a function like it, or a kept
+    stage's name to a function of `(stages, values)`."""
+
+    def __init__(self, replacements: Mapping[str, Callable[..., Any]] | None = None, recording: bool = False) -> None:
+        self.replacements = replacements or {}
+        self.recording = recording
+        # Where a stage is kept once a time step, the axis along which the steps are stacked.
+        self.time_axis: int | None = None
+        self._kept: dict[str, list[Real]] = defaultdict(list)
+        self._counts: dict[str, Counter[str]] = {"saturated": Counter(), "wrapped": Counter()}
+        self._pending: dict[str, list[Real]] = defaultdict(list)
+
+    def note(self, event: str, where: Real) -> None:
+        """Count the values that `saturated` or `wrapped` toward the next stage that is kept."""
+        if self.recording:
+            self._pending[event].append(where)
+
+    def clamp(self, values: Real, low: float, high: float) -> Real:
+        clamped = np.clip(values, low, high)
+        self.note("saturated", clamped != values)
+        return clamped
+
+    def saturate(self, values: Real, bits: int) -> Real:
+        return self.clamp(values, *signed_range(bits))
+
+    def wrap(self, values: Real, where: Real = True) -> Real:
+        wrapped = np.where(where, exact.wrap(values), values)
+        self.note("wrapped", wrapped != values)
+        return wrapped
+
+    def keep(self, name: str, values: Real) -> Real:
+        if name in self.replacements:
+            values = self.replacements[name](self, values)
+        if self.recording:
+            self._kept[name].append(values)
+            for event, counts in self._counts.items():
+                masks = self._pending.pop(event, [False])
+                counts[name] += int(np.any(np.broadcast_arrays(*masks), axis=0).sum())
+        return values
+
+    def trace(self, integers: bool) -> Trace:
+        def gathered(pieces: list[Real]) -> Array:
+            values = np.asarray(pieces[0]) if self.time_axis is None else np.stack(pieces, self.time_axis)
+            return values.astype(np.int64) if integers else values
+
+        stages = {name: gathered(pieces) for name, pieces in self._kept.items()}
+        return Trace(stages, dict(self._counts["saturated"]), dict(self._counts["wrapped"]))
+
+
+def replaceable(formula: Formula) -> Formula:
+    """Let `Stages.replacements` stand in for this formula. The original remains as `__wrapped__`."""
+
+    @wraps(formula)
+    def chosen(stages: Stages, *operands: Any) -> Any:
+        return stages.replacements.get(formula.__name__, formula)(stages, *operands)
+
+    return cast(Formula, chosen)
