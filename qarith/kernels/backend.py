@@ -1,0 +1,49 @@
+"""Executes a plan on the compiled kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qarith import plans
+from qarith.kernels import (
+    activation,
+    binary,
+    conversion,
+    float_lstm,
+    integer_lstm,
+    layer_norm,
+    pooling,
+    requantize,
+    softmax,
+    weighted,
+)
+from qarith.kernels.buffers import Step
+from qarith.plans.rescale import Plan
+
+_PREPARERS: dict[type, Callable[[Any], Step]] = {
+    plans.rescale.Requantize: requantize.prepare_requantize,
+    plans.weighted.FullyConnected: weighted.prepare_fully_connected,
+    plans.weighted.FloatFullyConnected: weighted.prepare_float_fully_connected,
+    plans.weighted.Convolution: weighted.prepare_convolution,
+    plans.weighted.DepthwiseConvolution: weighted.prepare_depthwise_convolution,
+    plans.pooling.Pool: pooling.prepare_pool,
+    plans.binary.Add: binary.prepare_add,
+    plans.binary.Mul: binary.prepare_mul,
+    plans.conversion.Convert: conversion.prepare_convert,
+    plans.conversion.Quantize: conversion.prepare_quantize,
+    plans.conversion.Dequantize: conversion.prepare_dequantize,
+    plans.activation.Activation16: lambda plan: activation.prepare_lookup(activation.table16(plan)),
+    plans.activation.FixedPointActivation8: lambda plan: activation.prepare_lookup(activation.fixed_point_table8(plan)),
+    plans.activation.FloatActivation8: lambda plan: activation.prepare_lookup(activation.float_table8(plan)),
+    plans.activation.FloatActivation: activation.prepare_float_activation,
+    plans.softmax.FixedPointSoftmax: softmax.prepare_softmax,
+    plans.softmax.Float32Softmax: softmax.prepare_softmax,
+    plans.softmax.TableSoftmax: softmax.prepare_softmax,
+    plans.softmax.FloatSoftmax: softmax.prepare_softmax,
+    plans.layer_norm.LayerNorm: layer_norm.prepare_layer_norm,
+    plans.integer_lstm.IntegerLstm: integer_lstm.prepare_integer_lstm,
+    plans.lstm.FloatLstm: float_lstm.prepare_float_lstm,
+}
+
+
+def prepare(plan: Plan, dtype: Any) -> Step:
+    return _PREPARERS[type(plan)](plan)

@@ -1,0 +1,82 @@
+"""QUANTIZE and DEQUANTIZE."""
+
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Array, type_range
+from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.rescaling import round_half_away
+from qarith.fixedpoint.words import clamp, widen, wrap32
+from qarith.kernels.buffers import Step, flat
+from qarith.kernels.requantize import prepare_requantize, with_tail
+from qarith.plans.conversion import Convert, Dequantize, Quantize
+
+DIVIDE_FLOAT32, DIVIDE_FLOAT64, RECIPROCAL = range(3)
+METHOD_CODES = {"divide_float32": DIVIDE_FLOAT32, "divide_float64": DIVIDE_FLOAT64, "reciprocal": RECIPROCAL}
+
+
+@body
+def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method: int, saturates: bool) -> Word:
+    if method == RECIPROCAL:
+        steps = np.float64(np.rint(x * (np.float32(1) / scale)))
+    else:
+        steps = round_half_away(np.float64(x / scale) if method == DIVIDE_FLOAT32 else np.float64(x) / scale)
+    if not abs(steps) < 2.0**31:
+        if saturates:
+            return widen(low if x < 0 else high)
+        steps = np.float64(-(2.0**31))
+    code = widen(steps) + zero_point
+    return clamp(code if saturates else wrap32(code), low, high)
+
+
+@body
+def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool) -> Word:
+    if distributed:
+        return np.float32(code) * scale + np.float32(-zero_point) * scale
+    return np.float32(widen(code) - zero_point) * scale
+
+
+@kernel
+def _quantize(x: Array, out: Array, constants: Any) -> None:
+    for at in range(x.size):
+        out[at] = quantized(x[at], *constants)
+
+
+@kernel
+def _dequantize(x: Array, out: Array, constants: Any) -> None:
+    for at in range(x.size):
+        out[at] = dequantized(x[at], *constants)
+
+
+def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
+    """A step from a kernel that takes a flat input, a flat output and constants."""
+
+    def run(x: Array) -> Array:
+        out = np.empty(x.shape, dtype)
+        loop(flat(x), out.ravel(), *constants)
+        return out
+
+    return run
+
+
+def prepare_quantize(plan: Quantize) -> Step:
+    output = plan.output
+
+    def under(method: str) -> Step:
+        constants = output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
+        return mapped(_quantize, output.dtype, constants)
+
+    return with_tail(under, plan.method, plan.vector)
+
+
+def prepare_dequantize(plan: Dequantize) -> Step:
+    def under(method: str) -> Step:
+        return mapped(_dequantize, np.float32, (plan.input.scale, plan.input.zero_point, method == "distributed"))
+
+    return with_tail(under, plan.method, plan.vector)
+
+
+def prepare_convert(plan: Convert) -> Step:
+    finish = prepare_requantize(plan.output)
+    return lambda x: finish(np.asarray(np.subtract(x, plan.input_zero_point, dtype=np.int32)))

@@ -1,0 +1,189 @@
+"""One step of the int8, 16x8 or basic LSTM for one row, from the gates' sums to the hidden value."""
+
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Array
+from qarith.fixedpoint.compiler import Word, body, routine
+from qarith.fixedpoint.rescaling import Terms, rescale
+from qarith.fixedpoint.words import clamp, widen
+from qarith.kernels.activation import table16
+from qarith.kernels.buffers import Step, rounded_up
+from qarith.kernels.lanes import LANES, load, store
+from qarith.kernels.layer_norm import normalize_row, parameters_of, settings_of, terms_at
+from qarith.kernels.product import centred_weights, pack
+from qarith.kernels.requantize import limits_of, rescaled, terms_of
+from qarith.kernels.time_loop import (
+    CELL_GATE,
+    FORGET_GATE,
+    INPUT_GATE,
+    OUTPUT_GATE,
+    Place,
+    pack_gates,
+    prepare_time_loop,
+    time_loop,
+)
+from qarith.layers import GATE_NAMES
+from qarith.plans.integer_lstm import GatePlan, IntegerLstm
+
+# Numba's dispatch costs time for each argument, so the scalars travel in two arrays. First, the layer's settings:
+CELLS, OUTPUTS, FIRST_GATE, JOINT, RECURRENT_LIMIT, TIME_MAJOR, CELL_LOW, CELL_HIGH = range(8)
+FORGET_TERMS, UPDATE_TERMS, HIDDEN_TERMS, HIDDEN_LIMITS, PROJECTION_TERMS, PROJECTION_LIMITS = 8, 14, 20, 26, 29, 35
+# Then a row of settings for each gate, which ends with those of its layer norm.
+HAS_PEEPHOLE, HAS_NORM, PEEPHOLE_BODY_LENGTH = range(3)
+INPUT_TERMS, RECURRENT_TERMS, PEEPHOLE_BODY_TERMS, PEEPHOLE_TAIL_TERMS, NORM_SETTINGS = 3, 9, 15, 21, 27
+# Each gate has three vectors: the layer norm's weight and bias, and this one.
+PEEPHOLE_WEIGHTS = 2
+# A table for each gate, and this one.
+CELL_TABLE = 4
+
+
+def _gate_settings(gate: GatePlan) -> Array:
+    settings = np.zeros(NORM_SETTINGS + 11, np.int64)
+    settings[INPUT_TERMS:PEEPHOLE_BODY_TERMS] = *terms_of(gate.input_rescale), *terms_of(gate.recurrent_rescale)
+    if gate.peephole:
+        tail, vector = gate.peephole.rescale, gate.peephole.rescale.vector
+        settings[[HAS_PEEPHOLE, PEEPHOLE_BODY_LENGTH]] = True, vector.length if vector else 0
+        in_body = tail.throughout(vector.rule) if vector else tail
+        settings[PEEPHOLE_BODY_TERMS:NORM_SETTINGS] = *terms_of(in_body), *terms_of(tail)
+    if gate.layer_norm:
+        settings[HAS_NORM], settings[NORM_SETTINGS:] = True, settings_of(gate.layer_norm)
+    return settings
+
+
+def _gate_vectors(gate: GatePlan) -> Array:
+    vectors = np.zeros((3, rounded_up(len(gate.input.weights), LANES)), np.int32)
+    if gate.layer_norm:
+        vectors[:PEEPHOLE_WEIGHTS] = parameters_of(gate.layer_norm)
+    if gate.peephole:
+        vectors[PEEPHOLE_WEIGHTS, : gate.peephole.weights.size] = gate.peephole.weights
+    return vectors
+
+
+def constants_of(plan: IntegerLstm) -> tuple[Array, Array, Array, Array]:
+    """The layer's settings, and by gate their settings, vectors and tables. CIFG leaves the first gate's unused."""
+    gates = [plan.gates.get(name, plan.gates["forget_gate"]) for name in GATE_NAMES]
+    # Twice the int16 range leaves the saturated sum as it is, and keeps it within 32 bits.
+    recurrent_limit = 2**15 if plan.saturates_recurrent_term else 2**16
+    first_gate = INPUT_GATE if "input_gate" in plan.gates else FORGET_GATE
+    settings = [*gates[0].recurrent.weights.shape, first_gate, plan.joint_accumulator, recurrent_limit]
+    settings += [plan.time_major, *plan.cell_range, *terms_of(plan.forget_rescale), *terms_of(plan.update_rescale)]
+    for stage in (plan.hidden, plan.projection_output or plan.hidden):
+        settings += [*terms_of(stage.rescale), *limits_of(stage)]
+    return (
+        np.array(settings, np.int64),
+        np.stack([_gate_settings(gate) for gate in gates]),
+        np.stack([_gate_vectors(gate) for gate in gates]),
+        np.stack([*(table16(gate.activation) for gate in gates), table16(plan.cell_activation)]),
+    )
+
+
+@body
+def saturate16(x: Word) -> Word:
+    return clamp(x, -32768, 32767)
+
+
+@body
+def next_cell(forget: Word, cell: Word, update: Word, terms: tuple[Terms, Terms], low: int, high: int) -> Word:
+    """`update` is the input gate times the cell gate."""
+    return clamp(saturate16(rescale(forget * cell, terms[0])) + saturate16(rescale(update, terms[1])), low, high)
+
+
+@body
+def peephole_span(settings: Array, place: Place) -> tuple[int, int]:
+    """How many of a row's cells get a term, and which weight the first takes."""
+    cells, outputs = settings[CELLS], settings[OUTPUTS]
+    row, batch = place
+    if not settings[TIME_MAJOR]:
+        return outputs, 0
+    return clamp(batch * outputs - row * cells, 0, cells), row * cells % outputs
+
+
+@body
+def _add_peephole(constants: Any, gate: int, place: Place, cell: Array, values: Array) -> None:
+    settings, gate_settings, vectors, _ = constants
+    own, weights = gate_settings[gate], vectors[gate, PEEPHOLE_WEIGHTS]
+    count, index = peephole_span(settings, place)
+    at = 0
+    while at < count:
+        in_body = index < own[PEEPHOLE_BODY_LENGTH]
+        terms = terms_at(own, PEEPHOLE_BODY_TERMS if in_body else PEEPHOLE_TAIL_TERMS)
+        size = min(LANES, count - at, (own[PEEPHOLE_BODY_LENGTH] if in_body else settings[OUTPUTS]) - index)
+        term = clamp(rescale(load(weights, index, size) * load(cell, at, size), terms), -65536, 65535)
+        store(values, at, size, saturate16(load(values, at, size) + term))
+        at, index = at + size, (index + size if index + size < settings[OUTPUTS] else 0)
+
+
+@body
+def _look_up(table: Array, source: Array, target: Array, size: int) -> None:
+    for at in range(size):
+        target[at] = table[np.uint16(source[at])]
+
+
+@routine
+def _gate(constants: Any, gate: int, place: Place, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
+    settings, gate_settings, vectors, tables = constants
+    own, cells, width, limit = gate_settings[gate], settings[CELLS], vectors.shape[2], settings[RECURRENT_LIMIT]
+    input_terms, recurrent_terms = terms_at(own, INPUT_TERMS), terms_at(own, RECURRENT_TERMS)
+    first, joint = (gate - settings[FIRST_GATE]) * width, settings[JOINT]
+    for at in range(0, cells, LANES):
+        from_input, from_state = load(sums[0], first + at, LANES), load(sums[1], first + at, LANES)
+        if joint:
+            total = rescaled(from_input + from_state, input_terms, -32768, 32767)
+        else:
+            total = rescaled(from_input, input_terms, -32768, 32767)
+            total = saturate16(total + rescaled(from_state, recurrent_terms, -limit, limit - 1))
+        store(values, at, LANES, total)
+    if own[HAS_PEEPHOLE]:
+        _add_peephole(constants, gate, place, cell, values)
+    if own[HAS_NORM]:
+        normalize_row(values[:cells], values, vectors[gate], own[NORM_SETTINGS:])
+    _look_up(tables[gate], values, values, cells)
+
+
+@routine
+def _update_cells(
+    constants: Any, place: Place, input_sums: Array, recurrent_sums: Array, gates: Array, cell: Array, hidden: Array
+) -> None:
+    settings, sums = constants[0], (input_sums, recurrent_sums)
+    cells, coupled = settings[CELLS], settings[FIRST_GATE] != INPUT_GATE
+    for gate in range(settings[FIRST_GATE], OUTPUT_GATE):
+        _gate(constants, gate, place, sums, cell, gates[gate])
+    cell_terms = terms_at(settings, FORGET_TERMS), terms_at(settings, UPDATE_TERMS)
+    low, high = settings[CELL_LOW], settings[CELL_HIGH]
+    for at in range(0, cells, LANES):
+        forget = load(gates[FORGET_GATE], at, LANES)
+        update = (32767 - forget if coupled else load(gates[INPUT_GATE], at, LANES)) * load(gates[CELL_GATE], at, LANES)
+        store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, cell_terms, low, high))
+    _gate(constants, widen(OUTPUT_GATE), place, sums, cell, gates[OUTPUT_GATE])
+    _look_up(constants[3][CELL_TABLE], cell, hidden, cells)
+    terms = terms_at(settings, HIDDEN_TERMS)
+    low, high, zero_point = settings[HIDDEN_LIMITS], settings[HIDDEN_LIMITS + 1], settings[HIDDEN_LIMITS + 2]
+    for at in range(0, cells, LANES):
+        product = load(gates[OUTPUT_GATE], at, LANES) * load(hidden, at, LANES)
+        store(hidden, at, LANES, clamp(rescale(product, terms), low, high) + zero_point)
+
+
+@body
+def _finish_projection(constants: Any, sums: Array, output: Array) -> None:
+    settings = constants[0]
+    terms, at_limits = terms_at(settings, PROJECTION_TERMS), PROJECTION_LIMITS
+    low, high, zero_point = settings[at_limits], settings[at_limits + 1], settings[at_limits + 2]
+    for at in range(0, settings[OUTPUTS], LANES):
+        store(output, at, LANES, rescaled(load(sums, at, LANES), terms, low, high) + zero_point)
+
+
+_lstm = time_loop(_update_cells, _finish_projection)
+
+
+def prepare_integer_lstm(plan: IntegerLstm) -> Step:
+    gates = plan.gates.values()
+    matrices = [
+        pack_gates([centred_weights(gate.input) for gate in gates]),
+        pack_gates([centred_weights(gate.recurrent) for gate in gates]),
+        *([pack(*centred_weights(plan.projection))] if plan.projection else []),
+    ]
+    forget = plan.gates["forget_gate"]
+    widths = forget.input.weights.shape[1], *forget.recurrent.weights.shape
+    return prepare_time_loop(_lstm, matrices, constants_of(plan), widths, plan.time_major)

@@ -1,0 +1,210 @@
+"""A Numba type for eight numbers side by side, so that the scalar bodies of `fixedpoint` also run on vectors.
+
+LLVM's own vectorizer widens a 32-bit rescaling to 64-bit lanes, at a third of this speed, and gives up on rows as
+short as a convolution's channels. The IR here is portable. Operators keep the lanes' width and wrap, a scalar
+operand takes the lanes' type, and a comparison gives 0 or 1.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from qarith.fixedpoint import words
+
+LANES = 8
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes(types.Type):
+    def __init__(self, element: types.Number) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), LANES))
+
+
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+
+
+def splat(builder: Any, scalar: Any, count: int = LANES) -> Any:
+    vector = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, count), None), scalar, I32(0))
+    return shuffle(builder, vector, vector, [0] * count)
+
+
+def _convert(context: Any, builder: Any, value: Any, source: types.Type, element: types.Number) -> Any:
+    """Lanes of `element`, from a scalar or from lanes of any type."""
+    if not isinstance(source, Lanes):
+        return splat(builder, context.cast(builder, value, source, element))
+    old, target = source.element, context.get_value_type(Lanes(element))
+    if value.type == target:
+        return value
+    grows = element.bitwidth > old.bitwidth
+    if isinstance(old, types.Float):
+        to_float = builder.fpext if grows else builder.fptrunc
+        return (to_float if isinstance(element, types.Float) else builder.fptosi)(value, target)
+    if isinstance(element, types.Float):
+        return builder.sitofp(value, target)
+    return ((builder.sext if old.signed else builder.zext) if grows else builder.trunc)(value, target)
+
+
+def _define(function: Any, arity: int, result: Callable[..., Lanes], lower: Callable[..., Any]) -> None:
+    """Teach Numba `function` for calls with lanes among the first two operands."""
+
+    @templates.infer_global(function)
+    class Typing(templates.AbstractTemplate):
+        def generic(self, operands: tuple[types.Type, ...], keywords: Any) -> Any:
+            applies = len(operands) == arity and any(isinstance(operand, Lanes) for operand in operands)
+            return result(*operands)(*operands) if applies else None
+
+    scalar = (types.Number, types.Boolean, types.NumberClass)
+    rest = [types.Any] * max(arity - 2, 0)
+    pairs = [(Lanes, Lanes), *((Lanes, kind) for kind in scalar), *((kind, Lanes) for kind in scalar)]
+    for leading in [(Lanes,)] if arity == 1 else pairs:
+        lower_builtin(function, *leading, *rest)(lower)
+
+
+def _widest(*operands: types.Type) -> Lanes:
+    return max((operand for operand in operands if isinstance(operand, Lanes)), key=lambda o: o.element.bitwidth)
+
+
+def _lower_operator(instruction: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    element = signature.return_type.element
+    a, b = (_convert(context, builder, *operand, element) for operand in zip(values, signature.args, strict=True))
+    is_float = isinstance(element, types.Float)
+    compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+    if instruction in ("<", ">"):
+        return builder.zext(compare(instruction, a, b), a.type)
+    if instruction in ("min", "max"):
+        return builder.select(compare("<" if instruction == "min" else ">", a, b), a, b)
+    return getattr(builder, f"f{instruction}" if is_float else instruction)(a, b)
+
+
+def _lower_cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _convert(context, builder, values[0], signature.args[0], signature.return_type.element)
+
+
+def _lower_rounding(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector, bits = values[0].type, signature.return_type.element.bitwidth
+    declared = ir.FunctionType(vector, [vector])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.v{LANES}f{bits}"), values
+    )
+
+
+def _lower_nudged_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """x86 multiplies the even 32-bit lanes into 64 bits where they lie, so even and odd lanes go separately."""
+    elements = (types.int32, types.int32, types.int64, types.int64, types.int64)
+    a, b, *wide = (_convert(context, builder, *o) for o in zip(values, signature.args, elements, strict=True))
+    pairs = ir.VectorType(I64, LANES // 2)
+    word_bits = ir.Constant(pairs, [32] * pairs.count)
+
+    def half(parity: int) -> Any:
+        def extended(narrow: Any) -> Any:
+            moved = shuffle(builder, narrow, narrow, [lane | 1 for lane in range(LANES)]) if parity else narrow
+            return builder.ashr(builder.shl(builder.bitcast(moved, pairs), word_bits), word_bits)
+
+        nudge, negative_nudge, position = (shuffle(builder, v, v, range(parity, LANES, 2)) for v in wide)
+        product = builder.mul(extended(a), extended(b))
+        chosen = builder.select(builder.icmp_signed("<", product, ir.Constant(pairs, None)), negative_nudge, nudge)
+        return builder.bitcast(builder.lshr(builder.add(product, chosen), position), a.type)
+
+    return shuffle(builder, half(0), half(1), [lane + lane % 2 * (LANES - 1) for lane in range(LANES)])
+
+
+_OPERATORS: dict[Any, str] = {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.and_: "and_",
+    operator.lshift: "shl",
+    operator.rshift: "ashr",
+    operator.lt: "<",
+    operator.gt: ">",
+    min: "min",
+    max: "max",
+}
+for _function, _instruction in _OPERATORS.items():
+    _define(_function, 2, _widest, partial(_lower_operator, _instruction))
+_define(np.rint, 1, _widest, partial(_lower_rounding, "rint"))
+_define(np.trunc, 1, _widest, partial(_lower_rounding, "trunc"))
+_define(words.cast, 2, lambda x, number_type: Lanes(number_type.instance_type), _lower_cast)
+_define(words.widen, 1, lambda x: Lanes(types.int64), _lower_cast)
+_define(words.wrap32, 1, lambda x: Lanes(types.int32), _lower_cast)
+_define(words.nudged_product, 5, lambda *operands: Lanes(types.int32), _lower_nudged_product)
+
+
+def address(context: Any, builder: Any, array_type: types.Array, array: Any, at: Any, count: Any) -> Any:
+    """Where `count` elements begin in a C-ordered array, taken as flat. NUMBA_BOUNDSCHECK=1 checks both ends."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (at, builder.add(at, builder.sub(count, I64(1)))):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [at])
+
+
+def _move(context: Any, builder: Any, signature: Any, values: Any, stored: Any = None) -> Any:
+    """Load, or store `stored`. Fewer than all lanes go through a buffer, so that nothing past them is touched."""
+    array_type, count = signature.args[0], values[2]
+    vector = context.get_value_type(Lanes(array_type.dtype))
+    first = address(context, builder, array_type, *values[:3])
+    pointer, size = builder.bitcast(first, vector.as_pointer()), array_type.dtype.bitwidth // 8
+    loaded, buffer = cgutils.alloca_once(builder, vector), cgutils.alloca_once(builder, vector)
+    with builder.if_else(builder.icmp_signed("==", count, I64(LANES)), likely=True) as (whole, part):
+        with whole:
+            if stored is None:
+                builder.store(builder.load(pointer, align=1), loaded)
+            else:
+                builder.store(stored, pointer, align=1)
+        with part:
+            builder.store(ir.Constant(vector, None) if stored is None else stored, buffer)
+            cgutils.raw_memcpy(builder, *((buffer, first) if stored is None else (first, buffer)), count, size)
+            builder.store(builder.load(buffer), loaded)
+    return builder.load(loaded)
+
+
+@intrinsic
+def load(typing: Any, array: types.Array, at: types.Integer, count: types.Integer) -> Any:
+    """`count` elements from flat position `at`, then zeros. Types below 32 bits widen to int32."""
+    element = types.int32 if array.dtype.bitwidth < 32 else array.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _convert(context, builder, _move(context, builder, signature, values), Lanes(array.dtype), element)
+
+    return Lanes(element)(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integer, lanes: Lanes) -> Any:
+    """The first `count` lanes to flat position `at`, narrowed to the array's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _move(context, builder, signature, values, _convert(context, builder, values[3], lanes, array.dtype))
+
+    return types.none(array, types.int64, types.int64, lanes), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
+    """Ask for flat position `at` ahead of time. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        for_reading, keep_close, is_data = I32(0), I32(3), I32(1)
+        wanted = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        builder.call(function, [wanted, for_reading, keep_close, is_data])
+
+    return types.none(array, types.int64), generate

@@ -1,0 +1,166 @@
+"""The output stage that every integer operator shares."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from numba.core import types
+from numba.extending import overload
+
+from qarith._arguments import Array, signed_range
+from qarith._domains import FLOAT_RULES
+from qarith._threads import in_shares
+from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.rescaling import (
+    RULE_CODES,
+    Terms,
+    rescale,
+    rescale_float32,
+    rescale_float64,
+    rescale_terms,
+    rescale_wide,
+)
+from qarith.fixedpoint.words import clamp, wrap32
+from qarith.kernels.buffers import Step, flat, rounded_up
+from qarith.kernels.lanes import LANES, load, prefetch, store
+from qarith.plans.rescale import Requantize, Rescale, VectorBody
+
+# The bounds of the rescaled value, and the zero point that is added after them.
+Limits = tuple[int, int, int]
+# The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
+_BLOCK_ELEMENTS = 4096
+_PREFETCH_ELEMENTS = 1024
+_NANOSECONDS_A_VALUE = 0.25
+
+
+def terms_of(plan: Rescale) -> Terms:
+    """The terms of a per-tensor rescaling, as plain ints."""
+    terms = rescale_terms(plan.multiplier.item(), plan.shift.item(), RULE_CODES[plan.rule])
+    return cast(Terms, tuple(map(int, terms)))
+
+
+def limits_of(plan: Requantize) -> Limits:
+    lowest, highest = signed_range(32)
+    return max(plan.low - plan.zero_point, lowest), min(plan.high - plan.zero_point, highest), plan.zero_point
+
+
+def scaling_table(plan: Rescale, channels: int) -> Array:
+    """A column for each channel, padded to whole vectors: the integer terms, or a float rule's scale.
+
+    A vector body must run over the channels.
+    """
+    if plan.rule in FLOAT_RULES:
+        columns = np.reshape(plan.scale, (1, -1)).astype(plan.rule)
+    else:
+        pairs = zip(plan.multiplier.flat, plan.shift.flat, strict=True)
+        columns = np.array([rescale_terms(m, shift, RULE_CODES[plan.rule]) for m, shift in pairs], np.int64).T
+    table = np.zeros((len(columns), rounded_up(channels, LANES)), columns.dtype)
+    table[:, :channels] = columns
+    if vector := plan.vector:
+        table[:, : vector.length] = scaling_table(plan.throughout(vector.rule), channels)[:, : vector.length]
+    return table
+
+
+@body
+def load_terms(table: Array, column: int) -> Terms:
+    """The terms of a vector of channels."""
+    width = table.shape[1]
+    return (
+        wrap32(load(table, column, LANES)),
+        wrap32(load(table, width + column, LANES)),
+        load(table, 2 * width + column, LANES),
+        load(table, 3 * width + column, LANES),
+        load(table, 4 * width + column, LANES),
+        wrap32(load(table, 5 * width + column, LANES)),
+    )
+
+
+def _load_scaling(table: Array, column: int) -> Any:
+    raise NotImplementedError("for compiled callers only")
+
+
+@overload(_load_scaling, strict=False, jit_options={"forceinline": True})
+def _choose_scaling(table: Any, column: Any) -> Callable[..., Any]:
+    if table.dtype == types.int64:
+        return lambda table, column: load_terms(table, column)
+    return lambda table, column: load(table, column, LANES)
+
+
+def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
+    """`acc` under terms or a float scale, limited to [low, high]. The types of the first two pick the formula."""
+    raise NotImplementedError("for compiled callers only")
+
+
+@overload(rescaled, strict=False, jit_options={"forceinline": True})
+def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[..., Any]:
+    if not isinstance(scaling, types.BaseTuple):
+        return rescale_float32 if scaling.element == types.float32 else rescale_float64
+    formula = rescale_wide if acc.element == types.int64 else rescale
+    return lambda acc, scaling, low, high: clamp(formula(acc, scaling), low, high)
+
+
+@kernel
+def requantize_rows(acc: Array, stride: int, out: Array, channels: int, table: Array, limits: Limits) -> None:
+    """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short."""
+    low, high, zero_point = limits
+    rows = (out.size + channels - 1) // channels
+    block_rows = max(_BLOCK_ELEMENTS // stride, 8)
+    for block in range(0, rows, block_rows):
+        for column in range(0, channels, LANES):
+            scaling = _load_scaling(table, column)
+            width = min(LANES, channels - column)
+            source, target = block * stride + column, block * channels + column
+            end = min((block + block_rows) * channels, out.size)
+            while target < end:
+                count = min(width, end - target)
+                prefetch(acc, source + _PREFETCH_ELEMENTS)
+                store(out, target, count, rescaled(load(acc, source, count), scaling, low, high) + zero_point)
+                source, target = source + stride, target + channels
+
+
+def output_stage(plan: Requantize, channels: int, stride: int) -> Callable[[Array, Array], None]:
+    """A function from a flat accumulator, with rows `stride` apart, into a flat output of `channels` a row."""
+    if stride == channels and plan.rescale.scale.size == 1 and plan.rescale.vector is None:
+        channels = stride = LANES
+    table, limits = scaling_table(plan.rescale, channels), limits_of(plan)
+    return lambda acc, out: requantize_rows(acc, stride, out, channels, table, limits)
+
+
+def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody | None) -> Step:
+    """An elementwise step on operands of one shape: the body's rule everywhere, then the tails again by `rule`."""
+    if vector is None or vector.length == vector.run:
+        return step_under(vector.rule if vector else rule)
+    in_body, in_tail = step_under(vector.rule), step_under(rule)
+
+    def run(*operands: Array) -> Array:
+        out = in_body(*operands)
+        tails = (operand.reshape(-1, vector.run)[:, vector.length :] for operand in operands)
+        out.reshape(-1, vector.run)[:, vector.length :] = in_tail(*tails)
+        return out
+
+    return run
+
+
+def _prepare_one_rule(plan: Requantize) -> Step:
+    channels = plan.rescale.scale.size
+    stage = output_stage(plan, channels, channels)
+
+    def run(acc: Array, out: Array | None = None) -> Array:
+        out = np.empty(acc.shape, plan.dtype) if out is None else out
+        source, target = flat(acc), out.reshape(-1)
+
+        def share(start: int, stop: int) -> None:
+            stage(source[start * channels : stop * channels], target[start * channels : stop * channels])
+
+        in_shares(share, acc.size // channels, acc.size * _NANOSECONDS_A_VALUE)
+        return out
+
+    return run
+
+
+def prepare_requantize(plan: Requantize) -> Step:
+    def under(rule: str) -> Step:
+        return _prepare_one_rule(replace(plan, rescale=plan.rescale.throughout(rule)))
+
+    return with_tail(under, plan.rescale.rule, plan.rescale.vector)

@@ -1,0 +1,153 @@
+"""SOFTMAX. Each method is a body for one row, which is given as a flat array and its bounds."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Array, type_range
+from qarith.errors import UnsupportedError
+from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul
+from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
+from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
+from qarith.fixedpoint.words import clamp, widen
+from qarith.kernels.buffers import Step, flat
+from qarith.kernels.requantize import terms_of
+from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
+
+# A row's body, the constants that it takes, and the output's type.
+Method = tuple[Step, tuple[Any, ...], Any]
+
+
+@body
+def _maximum(x: Array, start: int, stop: int) -> Word:
+    top = x[start]
+    for at in range(start, stop):
+        top = max(top, x[at])
+    return top
+
+
+@body
+def _fixed_point_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    exponentials, sum_limit, low, high = constants
+    top, total = widen(_maximum(x, start, stop)), 0
+    for at in range(start, stop):
+        total += nearest_shift(exponentials[top - x[at]], 12, True)
+    if total >= sum_limit:
+        return False
+    inverse, bits_over_unit = reciprocal(total, 12)
+    places = bits_over_unit + 31 - bit_length(high - low)
+    for at in range(start, stop):
+        share = saturating_rounding_doubling_high_mul(inverse, exponentials[top - x[at]], 32)
+        out[at] = min(nearest_shift(share, places, True) + low, high)
+    return True
+
+
+@body
+def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    exponentials, scale, low, high = constants
+    top, total = widen(_maximum(x, start, stop)), np.float32(0)
+    for at in range(start, stop):
+        total += exponentials[top - x[at]]
+    gain = np.float32(1) / (total * scale)
+    for at in range(start, stop):
+        steps = exponentials[top - x[at]] * gain
+        nearest = np.trunc(steps + np.float32(0.5)) if low == 0 else round_half_away(steps)
+        out[at] = min(widen(nearest) + low, high)
+    return True
+
+
+@body
+def _interpolate(table: Array, x: Word) -> Word:
+    position = saturate(x, 16) + 32768
+    below = table[position >> 7]
+    return below + nearest_shift((table[(position >> 7) + 1] - below) * (position & 127), 7, False)
+
+
+@body
+def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    exp_table, reciprocal_table, terms = constants
+    top, total = widen(_maximum(x, start, stop)), 0
+    for at in range(start, stop):
+        out[at] = _interpolate(exp_table, rescale(widen(x[at]) - top, terms) + 32767)
+        total += widen(out[at])
+    places = bit_length(total) - 1
+    inverse = _interpolate(reciprocal_table, nearest_shift(total << 16, places, False) - 65536 - 32768)
+    for at in range(start, stop):
+        out[at] = clamp(nearest_shift(widen(out[at]) * inverse, places, False), 0, 32767)
+    return True
+
+
+@body
+def _float_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    top, total = np.float64(_maximum(x, start, stop)), 0.0
+    for at in range(start, stop):
+        out[at] = math.exp(constants[0] * (x[at] - top))
+        total += np.float64(out[at])
+    for at in range(start, stop):
+        out[at] = out[at] / total
+    return True
+
+
+@kernel
+def _tabulate_exponentials(table: Array, terms: Terms, radius: int) -> None:
+    for difference in range(min(radius + 1, table.size)):
+        table[difference] = exp_on_negative_values(rescale(-difference, terms), 5, 32)
+
+
+@cache
+def _interpolation_table(is_exp: bool, arithmetic: str) -> Array:
+    number = np.dtype(arithmetic).type
+    span = number((10 if is_exp else 1) / 65535) * 65535
+    step, unit = span / 512, number(2 / 65535)
+    gain = 65536 / (unit * 32767 + unit * 32768)
+
+    def curve(v: Array) -> Array:
+        return gain * (np.exp(v, dtype=np.float64).astype(number) if is_exp else 1 / (1 + v))
+
+    knots = np.arange(513, dtype=number) * step - (span if is_exp else 0)
+    table = round_half_away(curve(knots))
+    midway = round_half_away((curve(knots[1:]) + table[:-1]) / 2)
+    table[:-1] -= round_half_away((midway - round_half_away(curve(knots[:-1] + step / 2))) / 2)
+    return np.minimum(table, 32767).astype(np.int64)
+
+
+def method_of(plan: FixedPointSoftmax | Float32Softmax | TableSoftmax | FloatSoftmax) -> Method:
+    if isinstance(plan, FixedPointSoftmax):
+        exponentials = np.zeros(256, np.int64)
+        _tabulate_exponentials(exponentials, terms_of(plan.rescale), plan.radius)
+        return _fixed_point_row, (exponentials, plan.sum_limit, *type_range(plan.dtype)), plan.dtype
+    if isinstance(plan, Float32Softmax):
+        arguments = np.float32(-plan.exponent_scale) * np.arange(256, dtype=np.float32)
+        table, output = np.exp(arguments, dtype=np.float64).astype(np.float32), plan.output
+        return _float32_row, (table, output.scale, *type_range(output.dtype)), output.dtype
+    if isinstance(plan, TableSoftmax):
+        tables = (_interpolation_table(is_exp, plan.table_arithmetic) for is_exp in (True, False))
+        return _table_row, (*tables, terms_of(plan.rescale)), np.int16
+    return _float_row, (plan.beta,), np.float32
+
+
+@cache
+def _over_rows(row: Step) -> Step:
+    def softmax(x: Array, out: Array, width: int, constants: Any) -> bool:
+        defined = True
+        for start in range(0, x.size, width):
+            defined &= row(x, out, start, start + width, constants)
+        return defined
+
+    return kernel(softmax)
+
+
+def prepare_softmax(plan: Any) -> Step:
+    row, constants, dtype = method_of(plan)
+    softmax = _over_rows(row)
+
+    def run(x: Array) -> Array:
+        out = np.empty(x.shape, dtype)
+        if not softmax(flat(x), out.ravel(), x.shape[-1], constants):
+            raise UnsupportedError(plan.refusal)
+        return out
+
+    return run

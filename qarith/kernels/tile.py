@@ -1,0 +1,126 @@
+"""The innermost block of every matrix product, with its sums held in registers."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from qarith.kernels.lanes import I32, I64, LANES, address, shuffle, splat
+
+# A panel holds the weights of this many units.
+PANEL = 2 * LANES
+_SUMS, _PAIRS = ir.VectorType(I32, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+def _pair_sums_avx2(builder: Any, a: Any, b: Any) -> Any:
+    declared = ir.FunctionType(_SUMS, [_PAIRS, _PAIRS])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, "llvm.x86.avx2.pmadd.wd"), [a, b])
+
+
+def _pair_sums_portable(builder: Any, a: Any, b: Any) -> Any:
+    wide = ir.VectorType(I32, 2 * LANES)
+    products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+    return builder.add(*(shuffle(builder, products, products, range(parity, 2 * LANES, 2)) for parity in (0, 1)))
+
+
+def _multiply_add(context: Any, is_float: bool) -> Callable[[Any, Any, Any, Any], Any]:
+    """The inner step for Numba's target, which need not be the host: an instruction that it lacks aborts LLVM."""
+    if is_float:
+        return lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
+    features = context.codegen().magic_tuple()[2].split(",")
+    pair_sums = _pair_sums_avx2 if "+avx2" in features else _pair_sums_portable
+
+    def step(builder: Any, total: Any, x: Any, weights: Any) -> Any:
+        return builder.add(total, pair_sums(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)))
+
+    return step
+
+
+class _Operands:
+    """Loads from a tile's arrays, each taken as flat."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder = context, builder
+        names = ("x", "starts", "offsets", "panels", "bias", "out")
+        self.arrays = dict(zip(names, zip(signature.args, values, strict=True), strict=False))
+
+    def size(self, name: str, axis: int) -> Any:
+        kind, array = self.arrays[name]
+        return self.builder.extract_value(self.context.make_array(kind)(self.context, self.builder, array).shape, axis)
+
+    def pointer(self, name: str, at: Any, count: int) -> Any:
+        first = address(self.context, self.builder, *self.arrays[name], at, I64(count))
+        vector = ir.VectorType(self.context.get_value_type(self.arrays[name][0].dtype), count)
+        return self.builder.bitcast(first, vector.as_pointer())
+
+    def load(self, name: str, at: Any, count: int) -> Any:
+        return self.builder.load(self.pointer(name, at, count), align=1)
+
+    def scalar(self, name: str, at: Any, count: int, kind: Any) -> Any:
+        return self.builder.bitcast(self.load(name, at, count), kind)
+
+    def index(self, major: Any, stride: Any, minor: Any) -> Any:
+        return self.builder.add(self.builder.mul(major, stride), minor)
+
+
+def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
+    operands = _Operands(context, builder, signature, values)
+    first_row, first_panel, first_step, last_step = values[6:]
+    is_float = isinstance(signature.args[0].dtype, types.Float)
+    group, word = (1, ir.FloatType()) if is_float else (2, I32)
+    multiply_add = _multiply_add(context, is_float)
+    zeros = ir.Constant(ir.VectorType(word, LANES), None)
+    sums = {cell: cgutils.alloca_once_value(builder, zeros) for cell in product(range(rows), range(vectors))}
+    starts = [operands.scalar("starts", builder.add(first_row, I64(row)), 1, I64) for row in range(rows)]
+
+    with cgutils.for_range_slice(builder, first_step, last_step, I64(1)) as (step, _):
+        offset = operands.scalar("offsets", step, 1, I64)
+        weights = []
+        for vector in range(vectors):
+            line = operands.index(builder.add(first_panel, I64(vector // 2)), operands.size("panels", 1), step)
+            at = operands.index(line, I64(PANEL * group), I64(vector % 2 * LANES * group))
+            weights.append(operands.load("panels", at, LANES * group))
+        for row, start in enumerate(starts):
+            x = splat(builder, operands.scalar("x", builder.add(start, offset), group, word))
+            for vector in range(vectors):
+                total = sums[row, vector]
+                builder.store(multiply_add(builder, builder.load(total), x, weights[vector]), total)
+
+    begins = builder.icmp_signed("==", first_step, I64(0))
+    for (row, vector), total in sums.items():
+        unit = operands.index(first_panel, I64(PANEL), I64(vector * LANES))
+        at = operands.index(builder.add(first_row, I64(row)), operands.size("out", 1), unit)
+        target = operands.pointer("out", at, LANES)
+        base = builder.load(builder.select(begins, operands.pointer("bias", unit, LANES), target), align=1)
+        part = builder.load(total)
+        result = builder.fadd(base, part) if is_float else builder.add(base, builder.sext(part, base.type))
+        builder.store(result, target, align=1)
+
+
+def make_tile(rows: int, panels: int) -> Any:
+    """An intrinsic that sums steps [first_step, last_step) for so many rows and panels.
+
+    It adds them to the bias if they are the first steps, and otherwise to what `out` holds.
+    """
+
+    @intrinsic
+    def tile(
+        typing: Any,
+        x: Any,
+        starts: Any,
+        offsets: Any,
+        weights: Any,
+        bias: Any,
+        out: Any,
+        row: Any,
+        panel: Any,
+        first_step: Any,
+        last_step: Any,
+    ) -> Any:
+        signature = types.none(x, starts, offsets, weights, bias, out, *[types.int64] * 4)
+        return signature, lambda *arguments: _generate(rows, panels * PANEL // LANES, *arguments)
+
+    return tile
