@@ -1,0 +1,39 @@
+"""The operators. Each checks its arguments, gets a plan for the named runtime, and calls a back end."""
+
+from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
+from qarith.ops.activation import logistic, softmax, tanh
+from qarith.ops.calls import constants, trace
+from qarith.ops.elementwise import add, dequantize, mul, quantize
+from qarith.ops.movement import reshape, strided_slice
+from qarith.ops.pooling import average_pool_2d, max_pool_2d
+from qarith.ops.recurrent import lstm, qlstm_layer_norm
+from qarith.ops.requantization import requantize, requantize_fixed
+from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
+
+__all__ = [
+    "LSTM",
+    "Gate",
+    "LSTMQuantization",
+    "LSTMState",
+    "Projection",
+    "add",
+    "average_pool_2d",
+    "constants",
+    "conv_2d",
+    "depthwise_conv_2d",
+    "dequantize",
+    "fully_connected",
+    "logistic",
+    "lstm",
+    "max_pool_2d",
+    "mul",
+    "qlstm_layer_norm",
+    "quantize",
+    "requantize",
+    "requantize_fixed",
+    "reshape",
+    "softmax",
+    "strided_slice",
+    "tanh",
+    "trace",
+]

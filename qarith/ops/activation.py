@@ -1,0 +1,74 @@
+"""Logistic, tanh and softmax. A QTensor gives a QTensor, and floats give float32."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qarith._arguments import reals
+from qarith.errors import DomainError
+from qarith.ops.calls import Backend, prepare
+from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.plans import activation as activations
+from qarith.plans import softmax as softmaxes
+from qarith.runtimes.lookup import RuntimeLike
+from qarith.tensor import QParams, QTensor, adopt
+
+
+def _activate(function: str, x: Any, output: QParams | None, runtime: RuntimeLike | None, backend: Backend) -> Any:
+    if not isinstance(x, QTensor):
+        values = floats(x)
+        check_float_call(function, output, runtime)
+        return prepare(activations.FloatActivation(function), np.float32, backend)(values)
+    output = per_tensor(output or activations.usual_output(function, x.dtype))
+    plan = activations.plan_activation(function, quantized(x).qparams, output, runtime)
+    return adopt(prepare(plan, output.dtype, backend)(x.data), output)
+
+
+def logistic(
+    x: QTensor | ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Any:
+    """1 / (1 + exp(-x)). The output defaults to scale 1/256 from the lowest code, or for int16 to scale 2**-15."""
+    return _activate("logistic", x, output_qparams, runtime, backend)
+
+
+def tanh(
+    x: QTensor | ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Any:
+    """tanh(x). The output defaults to scale 1/128 about the middle code, or for int16 to scale 2**-15."""
+    return _activate("tanh", x, output_qparams, runtime, backend)
+
+
+def softmax(
+    x: QTensor | ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    beta: float = 1.0,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Any:
+    """softmax(beta * x) over the last axis. The output defaults as for `logistic`.
+
+    int8 input may also give int16, with scale 2**-16 and zero point -32768.
+    """
+    gain = reals(beta, "beta", np.float32)
+    if gain.ndim or gain <= 0:
+        raise DomainError(f"beta must be one positive number, not {beta!r:.40}")
+    values = quantized(x).data if isinstance(x, QTensor) else floats(x)
+    if values.shape[-1:] in ((), (0,)):
+        raise DomainError(f"softmax needs a last axis that is not empty, but x has shape {values.shape}")
+    if not isinstance(x, QTensor):
+        check_float_call("softmax", output_qparams, runtime)
+        return prepare(softmaxes.FloatSoftmax(float(gain)), np.float32, backend)(values)
+    output = per_tensor(output_qparams or softmaxes.usual_output(x.dtype, x.dtype))
+    return adopt(
+        prepare(softmaxes.plan_softmax(x, output, float(gain), runtime), output.dtype, backend)(values), output
+    )

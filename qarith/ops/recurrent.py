@@ -1,0 +1,140 @@
+"""The LSTM and its layer norm."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qarith._arguments import Array, Shape, instance, integer, integers, reals
+from qarith.errors import DomainError
+from qarith.layers import LSTM, LSTMState
+from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
+from qarith.ops.calls import Backend, Call, prepare, remembered
+from qarith.ops.operands import quantized, within_limits
+from qarith.plans.integer_lstm import plan_integer_lstm
+from qarith.plans.layer_norm import OUTPUT_FRACTION_BITS, plan_layer_norm
+from qarith.plans.lstm import plan_float_lstm
+from qarith.plans.rescale import Plan
+from qarith.reference.stages import Trace
+from qarith.runtimes.lookup import RuntimeLike, get
+from qarith.tensor import QParams, QTensor, adopt
+
+_NORMALIZED = QParams(2.0**-OUTPUT_FRACTION_BITS, 0, "int16")
+
+
+def qlstm_layer_norm(
+    x: QTensor | ArrayLike,
+    weight: QTensor,
+    bias: QTensor | ArrayLike,
+    *,
+    runtime: RuntimeLike,
+    variance_guard: int | None = None,
+    backend: Backend = "cpu",
+) -> QTensor:
+    """Normalize the last axis of int16 `x`, whose scale does not matter. The result has scale 2**-12.
+
+    `weight` is int16, and `bias` is int32 at the weight's scale over 1024. `variance_guard` stands in for a variance
+    below 1; its default is the LSTM's, max(1, trunc(10000 * scale)). Arm's kernels have none.
+
+    >>> weight = QTensor([1024] * 3, QParams(2**-10, dtype="int16"))
+    >>> qlstm_layer_norm([-100, 0, 100], weight, [0] * 3, runtime="tflm").data
+    array([-5016,     0,  5016], dtype=int16)
+    """
+    if isinstance(x, QTensor) and (quantized(x).dtype != np.int16 or x.qparams.zero_point != 0):
+        raise DomainError(f"x must be int16 with no zero point, not {x.qparams}")
+    rows = within_limits(integers(x.data if isinstance(x, QTensor) else x, "x", np.int16), "x")
+    offsets, record = integers(bias, "bias", np.int32), get(runtime)
+    if rows.shape[-1:] != instance(weight, "weight", QTensor).shape:
+        raise DomainError(f"weight must be a vector as long as a row of x {rows.shape}, not {weight.shape}")
+    guard = None if variance_guard is None else integer(variance_guard, "variance_guard")
+    key = "layer norm", offsets.shape, offsets.tobytes(), guard, record
+    step = remembered(
+        weight, key, backend, lambda: prepare(plan_layer_norm(weight, offsets, guard, record), np.int16, backend)
+    )
+    return adopt(step(rows), _NORMALIZED)
+
+
+@dataclass(frozen=True, eq=False)
+class LSTMResult:
+    """`output` has the input's layout, `state` continues the sequence, and `trace` is None unless asked for."""
+
+    output: Any
+    state: LSTMState
+    trace: Trace | None = None
+
+
+def initial_value(shape: Shape, dtype: np.dtype[Any], qparams: QParams | None) -> Array:
+    """A state after a reset. The runtimes fill int8 with its zero point, and any other type with raw zeros."""
+    has_zero_point = dtype == np.int8 and qparams is not None and qparams.axis is None
+    return np.full(shape, qparams.zero_point if qparams and has_zero_point else 0, dtype)
+
+
+def _signal(value: Any, name: str, qparams: QParams | None) -> Array:
+    if isinstance(value, QTensor):
+        if value.qparams != qparams:
+            raise DomainError(f"{name} is quantized as {value.qparams}, but the layer takes {qparams or 'floats'}")
+        return value.data
+    return reals(value, name, np.float32, finite=False) if qparams is None else integers(value, name, qparams.dtype)
+
+
+def _starting_state(state: LSTMState | None, layer: LSTM, batch: int) -> list[Array]:
+    arrays = []
+    for name, width in (("output", layer.outputs), ("cell", layer.cells)):
+        qparams = getattr(layer.quantization, name, None)
+        if state is None:
+            arrays.append(initial_value((batch, width), qparams.dtype if qparams else layer.dtype, qparams))
+            continue
+        arrays.append(_signal(getattr(instance(state, "state", LSTMState), name), f"state.{name}", qparams))
+        if arrays[-1].shape != (batch, width):
+            raise DomainError(f"state.{name} must have shape {(batch, width)}, not {arrays[-1].shape}")
+    return arrays
+
+
+def _plan(layer: LSTM, time_major: bool, runtime: RuntimeLike | None) -> Plan:
+    if layer.quantization is None:
+        return plan_float_lstm(layer, time_major, runtime)
+    return plan_integer_lstm(layer, layer.quantization, time_major, runtime)
+
+
+def lstm(
+    x: QTensor | ArrayLike,
+    layer: LSTM,
+    *,
+    runtime: RuntimeLike | None = None,
+    state: LSTMState | None = None,
+    time_major: bool = False,
+    trace: bool = False,
+    backend: Backend = "cpu",
+) -> LSTMResult:
+    """Run `layer` over x: one step [batch, inputs], or a sequence [batch, time, inputs] or, if `time_major`,
+    [time, batch, inputs].
+
+    An integer layer takes codes and gives QTensors, and needs a `runtime`. Without `state` it starts as the runtimes
+    do after a reset: an int8 output state at its zero point, and all else at raw 0, a uint8 state too.
+    """
+    signals = instance(layer, "layer", LSTM).quantization
+    values = _signal(x, "x", signals.input if signals else None)
+    if values.ndim not in (2, 3) or values.shape[-1] != layer.inputs:
+        raise DomainError(f"x must have two or three axes, the last of size {layer.inputs}, not shape {values.shape}")
+    one_step = values.ndim == 2
+    sequence, time_major = values[None] if one_step else values, one_step or bool(time_major)
+    steps, batch = sequence.shape[:2] if time_major else sequence.shape[1::-1]
+    if steps == 0:
+        raise DomainError("x has no time steps")
+    if not 0 < batch * steps * max(layer.inputs, layer.outputs, layer.cells) <= MAX_TENSOR_ELEMENTS:
+        check_shape((batch, steps, max(layer.inputs, layer.outputs, layer.cells)), "the sequence")
+    inputs = sequence, *_starting_state(state, layer, batch)
+    record = None if runtime is None and signals is None else get(runtime)
+    step = remembered(
+        layer, (time_major, record), backend, lambda: prepare(_plan(layer, time_major, record), layer.dtype, backend)
+    )
+    y, output, cell = step(*inputs)
+    stages = Call(_plan(layer, time_major, record), inputs, layer.dtype).trace() if trace else None
+    if one_step:
+        y = y[0]
+        stages = stages and Trace({name: v[0] for name, v in stages.items()}, stages.saturated, stages.wrapped)
+    if signals is None:
+        return LSTMResult(y, LSTMState(output, cell), stages)
+    final = LSTMState(adopt(output, signals.output), adopt(cell, signals.cell))
+    return LSTMResult(adopt(y, signals.output_tensor or signals.output), final, stages)

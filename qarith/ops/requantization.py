@@ -1,0 +1,121 @@
+"""From accumulators to codes."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qarith import _domains
+from qarith._arguments import Array, choice, element_type, integer, integers_within, reals, signed_range, type_range
+from qarith.errors import DomainError, UnsupportedError
+from qarith.ops.calls import Backend, Step, prepare, remembered
+from qarith.plans.rescale import Requantize, Rescale
+
+_OUTPUT_TYPES = ("int8", "uint8", "int16", "int32")
+# These calls have no layer to keep their steps on.
+_recent = SimpleNamespace()
+
+
+def _accumulator(acc: ArrayLike, rule: str) -> Array:
+    bits = _domains.accumulator_bits(choice(rule, "rule", _domains.RULES))
+    values = integers_within(acc, "acc", *signed_range(bits))
+    fits = bits == 32 or values.itemsize < 4 or values.dtype == np.int32
+    return values.astype(np.int32 if fits else np.int64, copy=False)
+
+
+def _bounds(clamp: Any, dtype: np.dtype[Any]) -> tuple[int, int]:
+    if clamp is None:
+        return type_range(dtype)
+    bounds = integers_within(clamp, f"clamp, for {dtype},", *type_range(dtype))
+    if bounds.shape != (2,) or bounds[0] > bounds[1]:
+        raise DomainError(f"clamp must be (low, high) with low <= high, not {clamp!r:.40}")
+    return int(bounds[0]), int(bounds[1])
+
+
+def _per_channel(values: Array, name: str, acc: Array) -> Array:
+    if values.size == 1 and values.ndim <= 1:
+        return values.reshape(())
+    if values.ndim != 1 or values.shape != acc.shape[-1:] or values.size == 0:
+        raise DomainError(f"{name} must be one value or one for each channel of acc {acc.shape}, not {values.shape}")
+    return values
+
+
+def _fill(step: Step, acc: Array, out: Array, dtype: np.dtype[Any], backend: Backend) -> Array:
+    if not isinstance(out, np.ndarray) or out.shape != acc.shape or out.dtype != dtype or not out.flags.writeable:
+        raise DomainError(f"out must be a writable {dtype} array of shape {acc.shape}")
+    if backend == "cpu" and out.flags.carray and not np.may_share_memory(acc, out):
+        step(acc, np.asarray(out))
+    else:
+        out[...] = step(acc)
+    return out
+
+
+def _run(
+    acc: Array, key: tuple[Any, ...], make_rescale: Callable[[], Rescale], output: Any, out: Any, backend: Backend
+) -> Array:
+    zero_point, given_type, clamp = output
+    dtype = element_type(given_type, "dtype", _OUTPUT_TYPES)
+    stage = (integer(zero_point, "zero_point", *type_range(dtype)), *_bounds(clamp, dtype), dtype)
+    step = remembered(
+        _recent, (*key, *stage), backend, lambda: prepare(Requantize(make_rescale(), *stage), dtype, backend)
+    )
+    return step(acc) if out is None else _fill(step, acc, out, dtype, backend)
+
+
+def requantize(
+    acc: ArrayLike,
+    scale: ArrayLike,
+    zero_point: int = 0,
+    dtype: DTypeLike = "int8",
+    *,
+    rule: str = "double",
+    clamp: tuple[int, int] | None = None,
+    out: Array | None = None,
+    backend: Backend = "cpu",
+) -> Array:
+    """clamp(acc * scale + zero_point), rounded by `rule`: double, double_up, single, reduced, float32 or float64.
+
+    `scale` is one positive float, or one for each channel of the last axis. `acc` has 32 bits, or 48 under the rules
+    reduced and float64. `clamp` is (low, high) in output codes.
+
+    >>> [requantize([1, -2, 2], 0.25, rule=rule).tolist() for rule in ("double", "single", "float32")]
+    [[1, -1, 1], [0, 0, 1], [0, 0, 0]]
+    """
+    values = _accumulator(acc, rule)
+    scales = _per_channel(reals(scale, "scale", finite=False), "scale", values)
+
+    def make_rescale() -> Rescale:
+        if (reals(scales, "scale") <= 0).any():
+            raise DomainError(f"scale must be positive, but is {scales.min()}")
+        try:
+            return Rescale.by(rule, scales)
+        except UnsupportedError as error:  # No runtime is to blame here.
+            raise DomainError(f"scale is too large: {error}") from None
+
+    return _run(values, (rule, scales.tobytes()), make_rescale, (zero_point, dtype, clamp), out, backend)
+
+
+def requantize_fixed(
+    acc: ArrayLike,
+    multiplier: ArrayLike,
+    shift: ArrayLike,
+    zero_point: int = 0,
+    dtype: DTypeLike = "int8",
+    *,
+    rule: str = "double",
+    clamp: tuple[int, int] | None = None,
+    out: Array | None = None,
+    backend: Backend = "cpu",
+) -> Array:
+    """`requantize` by multiplier * 2**(shift - 31), as a C kernel takes it. A positive shift is to the left.
+
+    >>> requantize_fixed([7984], 1583594044, -9)
+    array([12], dtype=int8)
+    """
+    values = _accumulator(acc, rule)
+    multipliers = _per_channel(_domains.multipliers(multiplier), "multiplier", values).astype(np.int64)
+    shifts = _per_channel(_domains.shifts(shift, rule), "shift", values).astype(np.int64)
+    key, output = (rule, multipliers.tobytes(), shifts.tobytes()), (zero_point, dtype, clamp)
+    return _run(values, key, lambda: Rescale.fixed(rule, multipliers, shifts), output, out, backend)
