@@ -1,0 +1,170 @@
+"""Runs a model with a named runtime's arithmetic."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qarith._arguments import Array, as_array, choice, integer, integers, reals
+from qarith.errors import DomainError, FormatError
+from qarith.ops.calls import BACKENDS, Backend, Step
+from qarith.ops.recurrent import initial_value
+from qarith.runtimes.lookup import RuntimeLike, get
+from qarith.tensor import QTensor
+from qarith.tflite.graph import Tensor
+from qarith.tflite.model import ModelLike, as_model
+from qarith.tflite.nodes import constant_values, plan_graph, plan_node
+
+Program = list[tuple[Step, tuple[int, ...], tuple[int, ...]]]
+
+
+def _execute(program: Program, values: list[Any]) -> None:
+    for step, sources, targets in program:
+        result = step(values[sources[0]]) if len(sources) == 1 else step(*[values[index] for index in sources])
+        if len(targets) == 1:
+            values[targets[0]] = result
+        else:
+            for index, array in zip(targets, result, strict=True):
+                values[index] = array
+
+
+def _input_array(value: Any, tensor: Tensor, name: str) -> Array:
+    """As in the runtimes, codes of another type are refused rather than cast. Lists and float64 are converted."""
+    if isinstance(value, QTensor) and value.qparams != tensor.qparams:
+        raise DomainError(f"{name} is quantized as {value.qparams}, but the model takes {tensor.qparams or 'floats'}")
+    array = as_array(value, name)
+    if array.dtype != tensor.dtype:
+        if tensor.dtype.kind == "f" and (array.dtype.kind == "f" or not hasattr(value, "dtype")):
+            array = reals(array, name, tensor.dtype, finite=False)
+        elif tensor.dtype.kind in "iu" and not hasattr(value, "dtype"):
+            array = integers(value, name, tensor.dtype)
+        else:
+            raise DomainError(f"{name} must be {tensor.dtype}, not {array.dtype}")
+    if array.shape != tensor.shape:
+        raise DomainError(f"{name} must have shape {tensor.shape}, not {array.shape}")
+    return array
+
+
+class Interpreter:
+    """Gives the bits that `runtime` would. A model that the runtime refuses raises UnsupportedError here and now.
+
+    Besides `run` and `reset`, it answers LiteRT's everyday calls, and keeps every tensor for `get_tensor`.
+    """
+
+    def __init__(
+        self,
+        model_or_path: ModelLike | None = None,
+        runtime: RuntimeLike | None = None,
+        backend: Backend = "cpu",
+        *,
+        model_path: ModelLike | None = None,
+        model_content: bytes | None = None,
+    ) -> None:
+        given = [model for model in (model_or_path, model_path, model_content) if model is not None]
+        if len(given) != 1:
+            raise DomainError("give one model: a Model, a path or bytes")
+        self.model, self.runtime = as_model(given[0]), get(runtime)
+        self.backend = backend if callable(backend) else choice(backend, "backend", BACKENDS)
+        self._nodes = plan_graph(self.model, self.runtime)
+        self._program: Program | None = None
+        self._variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
+        self._inputs = [(index, self.model.tensors[index]) for index in self.model.inputs]
+        self._constants = constant_values(self.model)
+        self._values: list[Any] = self._constants.copy()
+        self.reset()
+
+    def run(self, *inputs: QTensor | ArrayLike) -> tuple[Array, ...]:
+        """One invocation. State carries over to the next until `reset`."""
+        if len(inputs) != len(self._inputs):
+            raise DomainError(f"the model takes {len(self._inputs)} inputs, not {len(inputs)}")
+        values = self._constants.copy()
+        for index in self._variables:
+            values[index] = self._values[index]
+        for value, (index, tensor) in zip(inputs, self._inputs, strict=True):
+            is_exact = type(value) is np.ndarray and value.dtype == tensor.dtype and value.shape == tensor.shape
+            values[index] = value if is_exact else _input_array(value, tensor, f"input {tensor.name!r:.60}")
+        if self._program is None:
+            self._program = [(node.make_step(self.backend), node.sources, node.targets) for node in self._nodes]
+        _execute(self._program, values)
+        for position in range(len(self._nodes), len(self.model.operators)):
+            node = plan_node(self.model, position, values, self.runtime)
+            _execute([(node.make_step(self.backend), node.sources, node.targets)], values)
+        for index in self.model.outputs:
+            if values[index] is None:
+                raise FormatError(f"the model's output, {self.model.label(index)}, is never computed")
+        self._values = values
+        return tuple([values[index].copy() for index in self.model.outputs])
+
+    def reset(self) -> None:
+        """Put every state back to where it starts."""
+        for index in self._variables:
+            tensor = self.model.tensors[index]
+            self._values[index] = initial_value(tensor.shape, tensor.dtype, tensor.qparams)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {index: self._values[index] for index in (*self._variables, *self.model.inputs)}
+        return Interpreter, (self.model, self.runtime, self.backend), kept
+
+    def __setstate__(self, kept: dict[int, Array]) -> None:
+        for index, value in kept.items():
+            self._values[index] = value
+
+    def reset_all_variables(self) -> None:
+        """LiteRT's name for `reset`."""
+        self.reset()
+
+    def allocate_tensors(self) -> None:
+        """Nothing is left to do: the constructor has planned the model."""
+
+    def set_tensor(self, tensor_index: int, value: QTensor | ArrayLike) -> None:
+        """Set an input for `invoke`, or a state."""
+        index = self._checked_index(tensor_index)
+        if index not in self.model.inputs and index not in self._variables:
+            raise DomainError(f"{self.model.label(index)} is neither an input nor a variable")
+        self._values[index] = _input_array(value, self.model.tensors[index], self.model.label(index)).copy()
+
+    def invoke(self) -> None:
+        """Run on the inputs that `set_tensor` gave."""
+        self.run(*map(self._value, self.model.inputs))
+
+    def get_tensor(self, tensor_index: int) -> Array:
+        """A copy of any tensor as the last invocation left it."""
+        return self._value(self._checked_index(tensor_index)).copy()
+
+    def get_input_details(self) -> list[dict[str, Any]]:
+        return list(map(self._details, self.model.inputs))
+
+    def get_output_details(self) -> list[dict[str, Any]]:
+        return list(map(self._details, self.model.outputs))
+
+    def get_tensor_details(self) -> list[dict[str, Any]]:
+        return list(map(self._details, range(len(self.model.tensors))))
+
+    def _checked_index(self, index: int) -> int:
+        return integer(index, "the tensor index", 0, len(self._values) - 1)
+
+    def _value(self, index: int) -> Array:
+        if self._values[index] is None:
+            advice = "call set_tensor first" if index in self.model.inputs else "it is not computed, or not yet"
+            raise DomainError(f"{self.model.label(index)} has no value: {advice}")
+        return self._values[index]
+
+    def _details(self, index: int) -> dict[str, Any]:
+        tensor, qparams = self.model.tensors[index], self.model.tensors[index].qparams
+        planned = (node.shapes[node.targets.index(index)] for node in self._nodes if index in node.targets)
+        shape = next(planned, tensor.shape) if self._values[index] is None else self._values[index].shape
+        is_per_tensor = qparams is not None and qparams.axis is None
+        return {
+            "name": tensor.name,
+            "index": index,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
+            "dtype": tensor.dtype.type,
+            "quantization": (float(qparams.scale), qparams.zero_point) if qparams and is_per_tensor else (0.0, 0),
+            "quantization_parameters": {
+                "scales": np.array(qparams.scale if qparams else [], np.float32).reshape(-1),
+                "zero_points": np.array(qparams.zero_point if qparams else [], np.int32).reshape(-1),
+                "quantized_dimension": (qparams and qparams.axis) or 0,
+            },
+            "sparsity_parameters": {},
+        }

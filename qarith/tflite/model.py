@@ -1,0 +1,73 @@
+"""A .tflite model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import instance, integer
+from qarith._files import PathLike, as_path, read_bytes, write_bytes
+from qarith.errors import DomainError, UnsupportedError
+from qarith.layers import LSTM
+from qarith.tflite import reader, writer
+from qarith.tflite.graph import Graph
+from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
+from qarith.tflite.lstm_writing import lstm_graph
+from qarith.tflite.nodes import stand_in
+from qarith.tflite.operands import Operands, ValueNotYetKnown
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Graph):
+    """The main graph of a .tflite file, as plain data: `tensors`, `operators`, `inputs` and `outputs`."""
+
+    @classmethod
+    def of(cls, graph: Graph) -> Model:
+        return cls(**vars(graph))
+
+    @classmethod
+    def from_lstm(cls, layer: LSTM, batch: int = 1, steps: int = 1, dense: Any = None, softmax: bool = False) -> Model:
+        """A model that runs `layer` on [batch, steps, inputs]. A basic uint8 layer takes one step, [batch, inputs].
+
+        `dense` adds a fully connected head: (weights, bias) for a float layer, and (weights, bias, output_qparams) for
+        an integer one. Weights [units, outputs] read the last step, and [units, steps * outputs] read all of them.
+        """
+        leading = integer(batch, "batch", 1), integer(steps, "steps", 1)
+        is_one_step = instance(layer, "layer", LSTM).dtype == np.uint8 and steps == 1
+        return cls.of(lstm_graph(layer, leading[:1] if is_one_step else leading, dense, softmax))
+
+    def lstm(self, index: int = 0) -> LSTM:
+        """The layer of an LSTM operator, counting only those."""
+        found = [operator for operator in self.operators if operator.name in LSTM_OPERATORS]
+        if not -len(found) <= integer(index, "index") < len(found):
+            raise DomainError(f"the model has {len(found)} LSTM operators, and so none at index {index}")
+        values = [stand_in(t.shape, t.dtype) if t.data is None else t.data for t in self.tensors]
+        try:
+            return read_layer(Operands(self, found[index], values, planning=True))
+        except ValueNotYetKnown:
+            raise UnsupportedError("this LSTM's weights are not constants of the model") from None
+
+    def to_bytes(self) -> bytes:
+        return writer.write(self)
+
+    def save(self, path: PathLike) -> None:
+        write_bytes(path, self.to_bytes())
+
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.operators)} operators: {', '.join(dict.fromkeys(o.name for o in self.operators))}>"
+
+
+def load(path_or_bytes: PathLike | bytes) -> Model:
+    """Read a .tflite file, or its bytes. Operators that qarith lacks are no error until the model is run."""
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        return Model.of(reader.read(bytes(path_or_bytes), "the model"))
+    return Model.of(reader.read(read_bytes(path_or_bytes), str(as_path(path_or_bytes))))
+
+
+ModelLike = Model | PathLike | bytes
+
+
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
