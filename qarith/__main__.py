@@ -1,0 +1,3 @@
+from qarith.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,33 @@
+"""How every command shows its result."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qarith.report import print_document
+
+FILE = click.Path(path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts.")
+html_option = click.option("--html", type=FILE, metavar="FILE", help="Also write the result as one page with plots.")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(result: Any, as_json: bool, html: Path | None = None) -> None:
+    """`result` is a `report.Showable` with a `to_dict`."""
+    if html is not None:
+        result.save_html(html)
+    if as_json:
+        click.echo(json.dumps(_strict(result.to_dict()), indent=2))
+    else:
+        print_document(result.document())
