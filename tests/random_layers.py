@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qarith import QParams, QTensor, ops
+from qarith import QParams, ops
 
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 

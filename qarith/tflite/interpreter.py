@@ -69,7 +69,7 @@ class Interpreter:
         self._program: Program | None = None
         self._variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
         self._inputs = [(index, self.model.tensors[index]) for index in self.model.inputs]
-        self._constants = constant_values(self.model)
+        self._constants: list[Any] = constant_values(self.model)
         self._values: list[Any] = self._constants.copy()
         self.reset()
 
