@@ -1,0 +1,113 @@
+"""The options that give a model its inputs, and the reading of those files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from qarith import dumps
+from qarith._arguments import Array
+from qarith.cli.output import FILE
+from qarith.dumps._formats import FORMATS
+from qarith.dumps.names import c_identifier, file_name
+from qarith.errors import DomainError, FormatError
+
+if TYPE_CHECKING:
+    from qarith.tflite.graph import Graph
+
+FORMAT = click.Choice(FORMATS)
+model_argument = click.argument("model_path", metavar="MODEL", type=FILE)
+reset_option = click.option("--reset", is_flag=True, help="Clear the state before each invocation, not just the first.")
+backend_option = click.option(
+    "--backend", default="cpu", show_default=True, metavar="NAME", help="What does the work: cpu, reference or cuda."
+)
+_INPUT_OPTIONS = (
+    click.option(
+        "--input",
+        "input_paths",
+        type=FILE,
+        metavar="FILE",
+        multiple=True,
+        help="A dump of one or many invocations. Repeat it for each input, or give one file that names them all.",
+    ),
+    click.option("--format", "input_format", type=FORMAT, help="The format of --input, if the suffix does not say."),
+    click.option(
+        "--name",
+        "input_names",
+        metavar="NAME",
+        multiple=True,
+        help="The array, column or label in --input, for each input. [default: input0, input1 or the tensor's name]",
+    ),
+    click.option("--seed", type=click.IntRange(0), help="Without --input, the seed of made-up inputs. [default: 0]"),
+    click.option("--invocations", type=click.IntRange(1), help="How many to make up, or to take from --input."),
+)
+
+
+def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options that `load_inputs` takes, under the same names."""
+    for option in reversed(_INPUT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def array_names(path: Path, format: str | None) -> list[str]:
+    """The names in an npz or a C file. Any other has none, and a damaged one is reported when it is read."""
+    try:
+        return list(dumps.read_all(path, format))
+    except FormatError:
+        return []
+
+
+def first_present(wanted: Iterable[str], names: Sequence[str]) -> str | None:
+    """The first of `wanted` that is among `names`, as it is or as a file or a C header would spell it."""
+    forms = (form for name in wanted if name for form in (name, file_name(name), c_identifier(name)))
+    return next((form for form in forms if form in names), None)
+
+
+def _read_input(model: Graph, position: int, path: Path, format: str | None, name: str | None) -> Array:
+    tensor = model.tensors[model.inputs[position]]
+    name = name or first_present((f"input{position}", tensor.name), array_names(path, format))
+    try:
+        return dumps.read(path, tensor.dtype, (-1, *tensor.shape), format, name=name)
+    except FormatError as error:
+        # A prefix is for outputs: no model runs on part of an input.
+        cause = str(error).partition("; to check only the values")[0]
+        raise FormatError(f"{cause} (input {position} is {tensor.dtype} {list(tensor.shape)})") from None
+
+
+def _read_inputs(model: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str]) -> list[Array]:
+    count = len(model.inputs)
+    holds_all = len(paths) == 1 and count > 0 and (names or len(array_names(paths[0], format)) > 1)
+    for option, given in (("--input", count if holds_all else len(paths)), ("--name", len(names) or count)):
+        if given != count:
+            raise DomainError(f"the model has {count} input{'s' * (count != 1)}: give one {option} each, not {given}")
+    return [_read_input(model, i, paths[i % len(paths)], format, names[i] if names else None) for i in range(count)]
+
+
+def load_inputs(
+    model: Graph,
+    input_paths: Sequence[Path] = (),
+    input_format: str | None = None,
+    input_names: Sequence[str] = (),
+    seed: int | None = None,
+    invocations: int | None = None,
+) -> tuple[Array, ...]:
+    """One array for each of the model's inputs, in its type, with a leading axis of invocations."""
+    from qarith.verify.models.seeding import seeded_inputs
+
+    if not input_paths:
+        if input_format or input_names:
+            raise DomainError("--format and --name describe --input, which is not given")
+        return seeded_inputs(model, seed or 0, invocations)
+    if seed is not None:
+        raise DomainError("--seed makes up inputs, so it does not go with --input")
+    arrays = _read_inputs(model, input_paths, input_format, input_names)
+    counts = [len(array) for array in arrays]
+    if len(set(counts)) > 1:
+        raise FormatError(f"the inputs hold different numbers of invocations: {', '.join(map(str, counts))}")
+    if invocations is not None and invocations > counts[0]:
+        raise DomainError(f"--invocations is {invocations:,}, but --input holds {counts[0]:,}")
+    return tuple(array[:invocations] for array in arrays)

@@ -1,0 +1,71 @@
+"""Seeded inputs for a model, which reach ties, rails and ordinary values."""
+
+from math import prod
+
+import numpy as np
+
+from qarith._arguments import Array, integer, type_range
+from qarith.errors import DomainError
+from qarith.limits import MAX_TENSOR_ELEMENTS
+from qarith.tensor import QParams
+from qarith.tflite.graph import Graph
+
+# Invocations take these in turn: the shares of ordinary, uniform, lowest, highest and zero values.
+_MIXES = (
+    (0.6, 0.1, 0.1, 0.1, 0.1),
+    (1, 0, 0, 0, 0),
+    (0, 1, 0, 0, 0),
+    (0, 0, 0.5, 0.5, 0),
+    (0.2, 0, 0, 0, 0.8),
+    (0, 0, 0, 1, 0),
+    (0, 1, 0, 0, 0),
+    (0, 0, 1, 0, 0),
+)
+
+
+def _codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) -> Array:
+    low, high = type_range(qparams.dtype)
+    zero = np.mean(qparams.zero_point)
+    spread = (high - low) * 2.0 ** -rng.uniform(2, 4 * qparams.dtype.itemsize, (count, 1))
+    kinds = rng.normal(zero, spread, (count, size)), rng.uniform(low - 0.5, high + 0.5, (count, size)), low, high, zero
+    chosen = [rng.choice(len(kinds), size, p=_MIXES[turn % len(_MIXES)]) for turn in range(count)]
+    return np.clip(np.rint(np.choose(chosen, kinds)), low, high)
+
+
+def _around_codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) -> Array:
+    """Floats for a QUANTIZE: halfway between two codes, next to that, and anywhere. Those at the rails pass them."""
+    steps = _codes(rng, qparams, count, size) - qparams.zero_point
+    ties = ((steps + rng.choice((-0.5, 0.5), steps.shape)) * qparams.scale).astype(np.float32)
+    beside = np.nextafter(ties, rng.choice((-np.inf, np.inf), steps.shape).astype(np.float32))
+    anywhere = (steps + rng.uniform(-2, 2, steps.shape)) * qparams.scale
+    return np.choose(rng.choice(3, steps.shape, p=(0.3, 0.2, 0.5)), (ties, beside, anywhere))
+
+
+def _values(rng: np.random.Generator, model: Graph, index: int, count: int) -> Array:
+    tensor, readers = model.tensors[index], [operator for operator in model.operators if index in operator.inputs]
+    size = prod(tensor.shape)
+    if tensor.qparams is not None:
+        return _codes(rng, tensor.qparams, count, size)
+    if tensor.dtype.kind != "f":
+        if any(operator.input(0) != index and operator.name != "CONCATENATION" for operator in readers):
+            raise DomainError(f"{model.label(index)} is a shape or an index, which cannot be made up: give the inputs")
+        return rng.integers(0, 100, (count, size))
+    targets = [
+        model.tensors[i].qparams for operator in readers if operator.name == "QUANTIZE" for i in operator.outputs
+    ]
+    if targets and targets[0] is not None and targets[0].axis is None:
+        return _around_codes(rng, targets[0], count, size)
+    return _codes(rng, QParams(2.0**-14, 0, "int16"), count, size) * 2.0**-14
+
+
+def seeded_inputs(model: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:
+    """One array for each input, with a leading axis of invocations: by default 8, or up to 256 for a small input."""
+    rng, tensors = np.random.default_rng(integer(seed, "seed", 0)), [model.tensors[index] for index in model.inputs]
+    size = max(1, sum(prod(tensor.shape) for tensor in tensors))
+    if invocations is None:
+        invocations = min(max(8, 1024 // size), 256)
+    count = integer(invocations, "the number of invocations", 1, max(1, min(10**6, MAX_TENSOR_ELEMENTS // 8 // size)))
+    return tuple(
+        _values(rng, model, index, count).astype(tensor.dtype).reshape(count, *tensor.shape)
+        for index, tensor in zip(model.inputs, tensors, strict=True)
+    )
