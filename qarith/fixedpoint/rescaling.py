@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from qarith.fixedpoint.compiler import Word, body
-from qarith.fixedpoint.words import cast, clamp, nudged_product, widen, wrap32
+from qarith.fixedpoint.words import cast, clamp, nudged_product, rounded_product, widen, wrap32
 
 DOUBLE, DOUBLE_UP, SINGLE, REDUCED, DOUBLE_FLOOR, SINGLE_AWAY = range(6)
 RULE_CODES = {
@@ -99,5 +99,5 @@ def rescale_float32(x: Word, scale: Word, low: int, high: int) -> Word:
 @body
 def rescale_float64(x: Word, scale: Word, low: int, high: int) -> Word:
     """The float64 rule, limited to [low, high] before a conversion could overflow."""
-    nearest = round_half_away(cast(x, np.float64) * scale)
+    nearest = round_half_away(rounded_product(cast(x, np.float64), scale))
     return cast(clamp(nearest, np.float64(low), np.float64(high)), np.int32)

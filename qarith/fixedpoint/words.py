@@ -35,5 +35,11 @@ def nudged_product(a: Word, b: Word, nudge: Word, negative_nudge: Word, position
 
 
 @body
+def rounded_product(a: Word, b: Word) -> Word:
+    """a * b for floats, rounded before any sum that follows. A GPU would otherwise fuse the two."""
+    return a * b
+
+
+@body
 def clamp(x: Word, low: Word, high: Word) -> Word:
     return min(max(x, low), high)

@@ -7,7 +7,7 @@ import numpy as np
 from qarith._arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
-from qarith.fixedpoint.words import clamp, widen, wrap32
+from qarith.fixedpoint.words import clamp, rounded_product, widen, wrap32
 from qarith.kernels.buffers import Step, flat
 from qarith.kernels.requantize import prepare_requantize, with_tail
 from qarith.plans.conversion import Convert, Dequantize, Quantize
@@ -33,7 +33,7 @@ def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method
 @body
 def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool) -> Word:
     if distributed:
-        return np.float32(code) * scale + np.float32(-zero_point) * scale
+        return rounded_product(np.float32(code), scale) + rounded_product(np.float32(-zero_point), scale)
     return np.float32(widen(code) - zero_point) * scale
 
 

@@ -50,7 +50,7 @@ def clipped(x: Word, limit: float) -> Word:
 
 
 @body
-def _normalize(values: Array, cells: int, weight: Array, epsilon: float) -> None:
+def normalize(values: Array, cells: int, weight: Array, epsilon: float) -> None:
     mean = variance = 0.0
     for at in range(cells):
         mean += values[at]
@@ -73,7 +73,7 @@ def _gate(constants: Any, gate: int, sums: tuple[Array, Array], cell: Array, val
         for at in range(cells):
             values[at] += own[PEEPHOLE, at] * cell[at]
     if settings[HAS_NORM]:
-        _normalize(values, cells, own[NORM_WEIGHT], reals[NORM_EPSILON])
+        normalize(values, cells, own[NORM_WEIGHT], reals[NORM_EPSILON])
     function = settings[GATE_ACTIVATION] if gate == CELL_GATE else LOGISTIC
     for at in range(cells):
         values[at] = real_activation(values[at] + own[BIAS, at], function)

@@ -12,7 +12,7 @@ from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
 from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
-from qarith.fixedpoint.words import clamp, widen
+from qarith.fixedpoint.words import clamp, rounded_product, widen
 from qarith.kernels.buffers import Step, flat
 from qarith.kernels.requantize import terms_of
 from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
@@ -53,7 +53,7 @@ def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) ->
         total += exponentials[top - x[at]]
     gain = np.float32(1) / (total * scale)
     for at in range(start, stop):
-        steps = exponentials[top - x[at]] * gain
+        steps = rounded_product(exponentials[top - x[at]], gain)
         nearest = np.trunc(steps + np.float32(0.5)) if low == 0 else round_half_away(steps)
         out[at] = min(widen(nearest) + low, high)
     return True
