@@ -1,0 +1,55 @@
+"""A float LSTM in unquantized float64: its output, and the range of each stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qarith._arguments import Array
+from qarith.explore.samples import traceable_batches
+from qarith.layers import LSTM
+from qarith.plans.lstm import plan_float_lstm
+from qarith.reference.activation import REAL_FUNCTIONS
+from qarith.reference.backend import evaluate
+from qarith.reference.stages import Stages, Trace
+
+# Without layer norm, each of a gate's two terms is a Q3.12 value.
+GATE_LIMIT = 8
+_SPOILT_ACTIVATION = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class IdealRun:
+    """`spoilt_gates` is the share of gate values that change much if each term saturates before they are added."""
+
+    output: Array
+    ranges: dict[str, tuple[float, float]]
+    spoilt_gates: float
+
+    def peak(self, *stages: str) -> float:
+        return max(abs(end) for stage in stages for end in self.ranges.get(stage, ()))
+
+
+def _count_spoilt(trace: Trace, gate: str) -> int:
+    from_input, total = trace[f"{gate}.input"], trace[f"{gate}.recurrent"]
+    terms = np.stack([from_input, total - from_input])
+    beyond = (np.abs(terms) > GATE_LIMIT).any(axis=0)
+    function = REAL_FUNCTIONS["tanh" if gate == "cell_gate" else "logistic"]
+    saturated = function(terms[:, beyond].clip(-GATE_LIMIT, GATE_LIMIT).sum(axis=0))
+    with np.errstate(over="ignore"):
+        return int((np.abs(saturated - function(total[beyond])) > _SPOILT_ACTIVATION).sum())
+
+
+def run_ideal(layer: LSTM, x: Array) -> IdealRun:
+    """Each sequence of x [batch, time, inputs] starts from a state of zero."""
+    plan, outputs, spoilt = plan_float_lstm(layer, False, None), [], 0
+    ranges: dict[str, tuple[float, float]] = {}
+    for batch in traceable_batches(x, layer):
+        stages, states = Stages(recording=True), [np.zeros((len(batch), n)) for n in (layer.outputs, layer.cells)]
+        outputs.append(evaluate(stages, plan, batch, *states)[0])
+        trace = stages.trace(integers=False)
+        for name, values in {"input": batch, **trace}.items():
+            low, high = ranges.get(name, (0.0, 0.0))
+            ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
+        if layer.forget_gate.layer_norm is None:
+            spoilt += sum(_count_spoilt(trace, gate) for gate in layer.gates)
+    return IdealRun(np.concatenate(outputs), ranges, spoilt / (len(x) * x.shape[1] * layer.cells * len(layer.gates)))

@@ -1,0 +1,32 @@
+"""How far values are from the ideal ones, and how a report writes that."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qarith._arguments import Array
+
+
+def decibels(signal: ArrayLike, noise: ArrayLike) -> Array:
+    """The ratio of two powers. Without noise it is infinite, even if there is no signal."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.equal(noise, 0), np.inf, 10 * (np.log10(signal) - np.log10(noise)))
+
+
+def sqnr_db(ideal: Array, got: Array) -> float:
+    return float(decibels(np.square(ideal).sum(), np.square(got - ideal).sum()))
+
+
+def rms(values: Array, axis: int | tuple[int, ...] | None = None) -> Array:
+    return np.sqrt(np.square(values).mean(axis))
+
+
+def in_db(value: float) -> str:
+    return f"{value:.1f} dB"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def brief(value: float) -> str:
+    return f"{value:.3g}"
