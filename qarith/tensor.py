@@ -20,6 +20,7 @@ from qarith._arguments import (
     reals,
     type_range,
 )
+from qarith._device import on_device
 from qarith.errors import DomainError
 
 CODE_TYPES = ("int8", "uint8", "int16", "int32", "int64")
@@ -133,6 +134,8 @@ class QParams:
 class QTensor:
     """Integer codes with their QParams. It keeps a read-only copy of `data`; `np.asarray` gives the codes.
 
+    The copy of an array that is on a GPU stays there.
+
     >>> QTensor([-128, 0], QParams(0.5, -128)).dequantize()
     array([ 0., 64.])
     """
@@ -144,10 +147,11 @@ class QTensor:
     __array_ufunc__ = None
 
     def __init__(self, data: ArrayLike, qparams: QParams) -> None:
-        codes = integers(data, "data", instance(qparams, "qparams", QParams).dtype)
+        dtype, device = instance(qparams, "qparams", QParams).dtype, on_device(data, "data")
+        codes = frozen_copy(integers(data, "data", dtype)) if device is None else device.integers("data", dtype).copy()
         if qparams.axis is not None:
             qparams._spread_over(codes.shape)
-        vars(self).update(data=frozen_copy(codes), qparams=qparams)
+        vars(self).update(data=codes, qparams=qparams)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -160,7 +164,7 @@ class QTensor:
     def dequantize(self) -> Array:
         """The real values in float64, which holds them exactly for 8-bit and 16-bit codes."""
         scale, zero_point = self.qparams._spread_over(self.shape)
-        return np.asarray((self.data - zero_point) * scale)
+        return np.asarray((np.asarray(self.data) - zero_point) * scale)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.data, dtype=dtype, copy=copy)
@@ -171,7 +175,13 @@ class QTensor:
 
 def adopt(codes: Array, qparams: QParams) -> QTensor:
     """A QTensor around codes that are known to be valid and that nobody else can write to."""
-    codes.setflags(write=False)
+    if isinstance(codes, np.ndarray):
+        codes.setflags(write=False)
     tensor = object.__new__(QTensor)
     vars(tensor).update(data=codes, qparams=qparams)
     return tensor
+
+
+def on_host(tensor: QTensor) -> QTensor:
+    """Plans read weights on the host."""
+    return tensor if isinstance(tensor.data, np.ndarray) else adopt(np.asarray(tensor.data), tensor.qparams)

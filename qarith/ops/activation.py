@@ -17,11 +17,11 @@ from qarith.tensor import QParams, QTensor, adopt
 
 def _activate(function: str, x: Any, output: QParams | None, runtime: RuntimeLike | None, backend: Backend) -> Any:
     if not isinstance(x, QTensor):
-        values = floats(x)
+        values = floats(x, "x", backend)
         check_float_call(function, output, runtime)
         return prepare(activations.FloatActivation(function), np.float32, backend)(values)
     output = per_tensor(output or activations.usual_output(function, x.dtype))
-    plan = activations.plan_activation(function, quantized(x).qparams, output, runtime)
+    plan = activations.plan_activation(function, quantized(x, "x", backend).qparams, output, runtime)
     return adopt(prepare(plan, output.dtype, backend)(x.data), output)
 
 
@@ -62,7 +62,7 @@ def softmax(
     gain = reals(beta, "beta", np.float32)
     if gain.ndim or gain <= 0:
         raise DomainError(f"beta must be one positive number, not {beta!r:.40}")
-    values = quantized(x).data if isinstance(x, QTensor) else floats(x)
+    values = quantized(x, "x", backend).data if isinstance(x, QTensor) else floats(x, "x", backend)
     if values.shape[-1:] in ((), (0,)):
         raise DomainError(f"softmax needs a last axis that is not empty, but x has shape {values.shape}")
     if not isinstance(x, QTensor):

@@ -17,7 +17,7 @@ Step = Callable[..., Any]
 # A name, or within qarith a function like those modules' `prepare(plan, output_type)`.
 Backend = str | Callable[[Plan, np.dtype[Any]], Step]
 
-BACKENDS = {"cpu": "qarith.kernels.backend", "reference": "qarith.reference.backend"}
+BACKENDS = {"cpu": "qarith.kernels.backend", "reference": "qarith.reference.backend", "cuda": "qarith.cuda.backend"}
 _REMEMBERED_STEPS = 8
 
 

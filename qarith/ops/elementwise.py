@@ -53,11 +53,12 @@ def quantize(
     """
     output = per_tensor(output_qparams)
     if isinstance(x, QTensor):
-        return adopt(prepare(plan_convert(quantized(x), output, runtime), output.dtype, backend)(x.data), output)
-    values = floats(x)
+        plan = plan_convert(quantized(x, "x", backend), output, runtime)
+        return adopt(prepare(plan, output.dtype, backend)(x.data), output)
+    values = floats(x, "x", backend)
     return adopt(prepare(plan_quantize(values, output, runtime), output.dtype, backend)(values), output)
 
 
 def dequantize(x: QTensor, *, runtime: RuntimeLike, backend: Backend = "cpu") -> Array:
     """The runtime's DEQUANTIZE, to float32. `QTensor.dequantize` is the mathematical one."""
-    return prepare(plan_dequantize(quantized(x), runtime), np.float32, backend)(x.data)
+    return prepare(plan_dequantize(quantized(x, "x", backend), runtime), np.float32, backend)(x.data)

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from qarith._arguments import Array, as_array
+from qarith._device import on_device
 from qarith.errors import DomainError
 from qarith.ops.operands import quantized
 from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
@@ -14,8 +15,8 @@ from qarith.tensor import QTensor, adopt
 
 def _moved(x: QTensor | ArrayLike, move: Callable[[Array], Array]) -> Any:
     if isinstance(x, QTensor):
-        return adopt(move(quantized(x).data), x.qparams)
-    array = as_array(x, "x")
+        return adopt(move(quantized(x, backend="cuda").data), x.qparams)
+    array = on_device(x, "x") or as_array(x, "x")
     if array.dtype.kind not in "biuf":
         raise DomainError(f"x must hold numbers, not {array.dtype.name} values")
     return move(array)

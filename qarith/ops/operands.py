@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, as_array, instance, reals
+from qarith._arguments import Array, as_array, instance, integers, reals
+from qarith._device import on_device
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_RANK, MAX_TENSOR_ELEMENTS, check_shape
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
@@ -24,21 +26,36 @@ def within_limits(array: Array, name: str) -> Array:
     return array
 
 
-def quantized(x: object, name: str = "x") -> QTensor:
+def quantized(x: object, name: str = "x", backend: object = "cpu") -> QTensor:
     tensor = instance(x, name, QTensor)
     per_tensor(tensor.qparams, name)
-    within_limits(tensor.data, name)
+    if type(within_limits(tensor.data, name)) is not np.ndarray:
+        on_device(tensor.data, name, backend)
     return tensor
 
 
-def floats(x: object, name: str = "x") -> Array:
+def raw_codes(value: object, name: str, dtype: DTypeLike, backend: object) -> Array:
+    """Integers as `dtype`, on the host or the device where they are."""
+    device = on_device(value, name, backend)
+    return integers(value, name, dtype) if device is None else device.integers(name, dtype)
+
+
+def raw_floats(value: object, name: str, backend: object) -> Array:
+    """Numbers as float32, on the host or the device where they are."""
+    device = on_device(value, name, backend)
+    if device is None:
+        return reals(value, name, np.float32, finite=False)
+    return device if device.dtype == np.float32 else device.copy(np.float32)
+
+
+def floats(x: object, name: str = "x", backend: object = "cpu") -> Array:
     """A float operand as float32. Integers are refused, since they are probably codes that lack their QParams."""
     if isinstance(x, QTensor):
         raise UnsupportedError(f"{name} is quantized but the call is float: hybrid arithmetic is not supported")
-    array = as_array(x, name)
+    array = on_device(x, name, backend) or as_array(x, name)
     if array.dtype.kind != "f":
         raise DomainError(f"{name} must be a QTensor or hold floats, not {array.dtype.name} values")
-    return within_limits(array if array.dtype == np.float32 else reals(array, name, np.float32, finite=False), name)
+    return within_limits(array if array.dtype == np.float32 else raw_floats(array, name, backend), name)
 
 
 def check_float_call(operator: str, output_qparams: Any, runtime: RuntimeLike | None) -> None:

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, Shape, instance, integer, integers, reals
+from qarith._arguments import Array, Shape, instance, integer, integers
 from qarith.errors import DomainError
 from qarith.layers import LSTM, LSTMState
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
 from qarith.ops.calls import Backend, Call, prepare, remembered
-from qarith.ops.operands import quantized, within_limits
+from qarith.ops.operands import quantized, raw_codes, raw_floats, within_limits
 from qarith.plans.integer_lstm import plan_integer_lstm
 from qarith.plans.layer_norm import OUTPUT_FRACTION_BITS, plan_layer_norm
 from qarith.plans.lstm import plan_float_lstm
 from qarith.plans.rescale import Plan
 from qarith.reference.stages import Trace
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tensor import QParams, QTensor, adopt
+from qarith.tensor import QParams, QTensor, adopt, on_host
 
 _NORMALIZED = QParams(2.0**-OUTPUT_FRACTION_BITS, 0, "int16")
 
@@ -41,16 +41,19 @@ def qlstm_layer_norm(
     >>> qlstm_layer_norm([-100, 0, 100], weight, [0] * 3, runtime="tflm").data
     array([-5016,     0,  5016], dtype=int16)
     """
-    if isinstance(x, QTensor) and (quantized(x).dtype != np.int16 or x.qparams.zero_point != 0):
+    if isinstance(x, QTensor) and (quantized(x, "x", backend).dtype != np.int16 or x.qparams.zero_point != 0):
         raise DomainError(f"x must be int16 with no zero point, not {x.qparams}")
-    rows = within_limits(integers(x.data if isinstance(x, QTensor) else x, "x", np.int16), "x")
+    rows = within_limits(raw_codes(x.data if isinstance(x, QTensor) else x, "x", np.int16, backend), "x")
     offsets, record = integers(bias, "bias", np.int32), get(runtime)
     if rows.shape[-1:] != instance(weight, "weight", QTensor).shape:
         raise DomainError(f"weight must be a vector as long as a row of x {rows.shape}, not {weight.shape}")
     guard = None if variance_guard is None else integer(variance_guard, "variance_guard")
     key = "layer norm", offsets.shape, offsets.tobytes(), guard, record
     step = remembered(
-        weight, key, backend, lambda: prepare(plan_layer_norm(weight, offsets, guard, record), np.int16, backend)
+        weight,
+        key,
+        backend,
+        lambda: prepare(plan_layer_norm(on_host(weight), offsets, guard, record), np.int16, backend),
     )
     return adopt(step(rows), _NORMALIZED)
 
@@ -70,22 +73,22 @@ def initial_value(shape: Shape, dtype: np.dtype[Any], qparams: QParams | None) -
     return np.full(shape, qparams.zero_point if qparams and has_zero_point else 0, dtype)
 
 
-def _signal(value: Any, name: str, qparams: QParams | None) -> Array:
+def _signal(value: Any, name: str, qparams: QParams | None, backend: Backend) -> Array:
     if isinstance(value, QTensor):
         if value.qparams != qparams:
             raise DomainError(f"{name} is quantized as {value.qparams}, but the layer takes {qparams or 'floats'}")
-        return value.data
-    return reals(value, name, np.float32, finite=False) if qparams is None else integers(value, name, qparams.dtype)
+        value = value.data
+    return raw_floats(value, name, backend) if qparams is None else raw_codes(value, name, qparams.dtype, backend)
 
 
-def _starting_state(state: LSTMState | None, layer: LSTM, batch: int) -> list[Array]:
+def _starting_state(state: LSTMState | None, layer: LSTM, batch: int, backend: Backend) -> list[Array]:
     arrays = []
     for name, width in (("output", layer.outputs), ("cell", layer.cells)):
         qparams = getattr(layer.quantization, name, None)
         if state is None:
             arrays.append(initial_value((batch, width), qparams.dtype if qparams else layer.dtype, qparams))
             continue
-        arrays.append(_signal(getattr(instance(state, "state", LSTMState), name), f"state.{name}", qparams))
+        arrays.append(_signal(getattr(instance(state, "state", LSTMState), name), f"state.{name}", qparams, backend))
         if arrays[-1].shape != (batch, width):
             raise DomainError(f"state.{name} must have shape {(batch, width)}, not {arrays[-1].shape}")
     return arrays
@@ -114,7 +117,7 @@ def lstm(
     do after a reset: an int8 output state at its zero point, and all else at raw 0, a uint8 state too.
     """
     signals = instance(layer, "layer", LSTM).quantization
-    values = _signal(x, "x", signals.input if signals else None)
+    values = _signal(x, "x", signals.input if signals else None, backend)
     if values.ndim not in (2, 3) or values.shape[-1] != layer.inputs:
         raise DomainError(f"x must have two or three axes, the last of size {layer.inputs}, not shape {values.shape}")
     one_step = values.ndim == 2
@@ -124,13 +127,15 @@ def lstm(
         raise DomainError("x has no time steps")
     if not 0 < batch * steps * max(layer.inputs, layer.outputs, layer.cells) <= MAX_TENSOR_ELEMENTS:
         check_shape((batch, steps, max(layer.inputs, layer.outputs, layer.cells)), "the sequence")
-    inputs = sequence, *_starting_state(state, layer, batch)
+    inputs = sequence, *_starting_state(state, layer, batch, backend)
     record = None if runtime is None and signals is None else get(runtime)
     step = remembered(
         layer, (time_major, record), backend, lambda: prepare(_plan(layer, time_major, record), layer.dtype, backend)
     )
     y, output, cell = step(*inputs)
-    stages = Call(_plan(layer, time_major, record), inputs, layer.dtype).trace() if trace else None
+    stages = (
+        Call(_plan(layer, time_major, record), tuple(map(np.asarray, inputs)), layer.dtype).trace() if trace else None
+    )
     if one_step:
         y = y[0]
         stages = stages and Trace({name: v[0] for name, v in stages.items()}, stages.saturated, stages.wrapped)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from qarith import _domains
 from qarith._arguments import Array, choice, element_type, integer, integers_within, reals, signed_range, type_range
+from qarith._device import on_device
 from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend, Step, prepare, remembered
 from qarith.plans.rescale import Requantize, Rescale
@@ -18,11 +19,12 @@ _OUTPUT_TYPES = ("int8", "uint8", "int16", "int32")
 _recent = SimpleNamespace()
 
 
-def _accumulator(acc: ArrayLike, rule: str) -> Array:
+def _accumulator(acc: ArrayLike, rule: str, backend: Backend) -> Array:
     bits = _domains.accumulator_bits(choice(rule, "rule", _domains.RULES))
-    values = integers_within(acc, "acc", *signed_range(bits))
-    fits = bits == 32 or values.itemsize < 4 or values.dtype == np.int32
-    return values.astype(np.int32 if fits else np.int64, copy=False)
+    device = on_device(acc, "acc", backend)
+    values = device or integers_within(acc, "acc", *signed_range(bits))
+    dtype = np.int32 if bits == 32 or values.dtype.itemsize < 4 or values.dtype == np.int32 else np.int64
+    return device.integers("acc", dtype, signed_range(bits)) if device else values.astype(dtype, copy=False)
 
 
 def _bounds(clamp: Any, dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -43,9 +45,14 @@ def _per_channel(values: Array, name: str, acc: Array) -> Array:
 
 
 def _fill(step: Step, acc: Array, out: Array, dtype: np.dtype[Any], backend: Backend) -> Array:
-    if not isinstance(out, np.ndarray) or out.shape != acc.shape or out.dtype != dtype or not out.flags.writeable:
+    device = on_device(out, "out", backend, as_output=True)
+    target = device or out
+    is_writable = device or (isinstance(out, np.ndarray) and out.flags.writeable)
+    if not is_writable or target.shape != acc.shape or target.dtype != dtype:
         raise DomainError(f"out must be a writable {dtype} array of shape {acc.shape}")
-    if backend == "cpu" and out.flags.carray and not np.may_share_memory(acc, out):
+    if device:
+        step(acc, device)
+    elif backend == "cpu" and out.flags.carray and not np.may_share_memory(acc, out):
         step(acc, np.asarray(out))
     else:
         out[...] = step(acc)
@@ -83,7 +90,7 @@ def requantize(
     >>> [requantize([1, -2, 2], 0.25, rule=rule).tolist() for rule in ("double", "single", "float32")]
     [[1, -1, 1], [0, 0, 1], [0, 0, 0]]
     """
-    values = _accumulator(acc, rule)
+    values = _accumulator(acc, rule, backend)
     scales = _per_channel(reals(scale, "scale", finite=False), "scale", values)
 
     def make_rescale() -> Rescale:
@@ -114,7 +121,7 @@ def requantize_fixed(
     >>> requantize_fixed([7984], 1583594044, -9)
     array([12], dtype=int8)
     """
-    values = _accumulator(acc, rule)
+    values = _accumulator(acc, rule, backend)
     multipliers = _per_channel(_domains.multipliers(multiplier), "multiplier", values).astype(np.int64)
     shifts = _per_channel(_domains.shifts(shift, rule), "shift", values).astype(np.int64)
     key, output = (rule, multipliers.tobytes(), shifts.tobytes()), (zero_point, dtype, clamp)

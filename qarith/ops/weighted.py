@@ -13,7 +13,7 @@ from qarith.plans.rescale import FUSED_ACTIVATIONS, Plan
 from qarith.plans.weighted import plan_convolution, plan_float_fully_connected, plan_fully_connected
 from qarith.plans.window import pair
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tensor import QParams, QTensor, adopt
+from qarith.tensor import QParams, QTensor, adopt, on_host
 
 Bias = QTensor | ArrayLike | None
 Spacing = int | tuple[int, int]
@@ -30,12 +30,15 @@ def _bias_codes(bias: Bias, x: QTensor) -> Array | None:
 
 def _run(planner: Callable[..., Plan], tensors: tuple[Any, ...], options: tuple[Any, ...], backend: Backend) -> QTensor:
     """Plan and pack once for these weights, then run. `options` end with the activation and the runtime."""
-    x, weights, output = quantized(tensors[0]), instance(tensors[1], "weights", QTensor), per_tensor(tensors[3])
-    bias = _bias_codes(tensors[2], x)
+    x, weights = quantized(tensors[0], "x", backend), instance(tensors[1], "weights", QTensor)
+    output, bias = per_tensor(tensors[3]), _bias_codes(tensors[2], x)
     options = (*options[:-2], choice(options[-2], "activation", FUSED_ACTIVATIONS), get(options[-1]))
     key = x.data.shape, x.qparams, output, options, None if bias is None else (bias.shape, bias.tobytes())
     step = remembered(
-        weights, key, backend, lambda: prepare(planner(x, weights, bias, output, *options), output.dtype, backend)
+        weights,
+        key,
+        backend,
+        lambda: prepare(planner(x, on_host(weights), bias, output, *options), output.dtype, backend),
     )
     return adopt(step(x.data), output)
 
@@ -64,7 +67,7 @@ def fully_connected(
     if isinstance(x, QTensor):
         options = bool(keep_num_dims), activation, runtime
         return _run(plan_fully_connected, (x, weights, bias, output_qparams), options, backend)
-    values, matrix = floats(x), floats(weights, "weights")
+    values, matrix = floats(x, "x", backend), floats(weights, "weights")
     check_float_call("fully_connected", output_qparams, runtime)
     offsets = None if bias is None else reals(bias, "bias", np.float32, finite=False)
     plan = plan_float_fully_connected(values, matrix, offsets, bool(keep_num_dims), activation)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith._arguments import Array, as_array, choice, integer, integers, reals
+from qarith._device import cuda_arrays, on_device
 from qarith.errors import DomainError, FormatError
 from qarith.ops.calls import BACKENDS, Backend, Step
 from qarith.ops.recurrent import initial_value
@@ -13,9 +14,10 @@ from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QTensor
 from qarith.tflite.graph import Tensor
 from qarith.tflite.model import ModelLike, as_model
-from qarith.tflite.nodes import constant_values, plan_graph, plan_node
+from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 
-Program = list[tuple[Step, tuple[int, ...], tuple[int, ...]]]
+Instruction = tuple[Step, tuple[int, ...], tuple[int, ...]]
+Program = list[Instruction]
 
 
 def _execute(program: Program, values: list[Any]) -> None:
@@ -28,12 +30,19 @@ def _execute(program: Program, values: list[Any]) -> None:
                 values[index] = array
 
 
-def _input_array(value: Any, tensor: Tensor, name: str) -> Array:
+def _with_host_copies(values: list[Any], wanted: tuple[int, ...]) -> list[Any]:
+    """An operator that is planned as the model runs reads its operands on the host."""
+    return [np.asarray(value) if index in wanted and value is not None else value for index, value in enumerate(values)]
+
+
+def _input_array(value: Any, tensor: Tensor, name: str, backend: Backend) -> Array:
     """As in the runtimes, codes of another type are refused rather than cast. Lists and float64 are converted."""
     if isinstance(value, QTensor) and value.qparams != tensor.qparams:
         raise DomainError(f"{name} is quantized as {value.qparams}, but the model takes {tensor.qparams or 'floats'}")
-    array = as_array(value, name)
+    array = on_device(value.data if isinstance(value, QTensor) else value, name, backend) or as_array(value, name)
     if array.dtype != tensor.dtype:
+        if not isinstance(array, np.ndarray):
+            raise DomainError(f"on the device, {name} must be {tensor.dtype}, not {array.dtype}")
         if tensor.dtype.kind == "f" and (array.dtype.kind == "f" or not hasattr(value, "dtype")):
             array = reals(array, name, tensor.dtype, finite=False)
         elif tensor.dtype.kind in "iu" and not hasattr(value, "dtype"):
@@ -71,6 +80,10 @@ class Interpreter:
         self._inputs = [(index, self.model.tensors[index]) for index in self.model.inputs]
         self._constants: list[Any] = constant_values(self.model)
         self._values: list[Any] = self._constants.copy()
+        self._on_gpu, self._downloads = backend == "cuda", False
+        if self._on_gpu:  # What this machine or this back end lacks is told now.
+            cuda_arrays()
+            self._prepare()
         self.reset()
 
     def run(self, *inputs: QTensor | ArrayLike) -> tuple[Array, ...]:
@@ -82,18 +95,20 @@ class Interpreter:
             values[index] = self._values[index]
         for value, (index, tensor) in zip(inputs, self._inputs, strict=True):
             is_exact = type(value) is np.ndarray and value.dtype == tensor.dtype and value.shape == tensor.shape
-            values[index] = value if is_exact else _input_array(value, tensor, f"input {tensor.name!r:.60}")
-        if self._program is None:
-            self._program = [(node.make_step(self.backend), node.sources, node.targets) for node in self._nodes]
-        _execute(self._program, values)
+            values[index] = (
+                value if is_exact else _input_array(value, tensor, f"input {tensor.name!r:.60}", self.backend)
+            )
+        if self._on_gpu:
+            self._downloads = all(isinstance(values[index], np.ndarray) for index in self.model.inputs)
+        _execute(self._program or self._prepare(), values)
         for position in range(len(self._nodes), len(self.model.operators)):
-            node = plan_node(self.model, position, values, self.runtime)
-            _execute([(node.make_step(self.backend), node.sources, node.targets)], values)
+            known = _with_host_copies(values, self.model.operators[position].inputs) if self._on_gpu else values
+            _execute([self._instruction(plan_node(self.model, position, known, self.runtime))], values)
         for index in self.model.outputs:
             if values[index] is None:
                 raise FormatError(f"the model's output, {self.model.label(index)}, is never computed")
         self._values = values
-        return tuple([values[index].copy() for index in self.model.outputs])
+        return tuple([self._copy(values[index]) for index in self.model.outputs])
 
     def reset(self) -> None:
         """Put every state back to where it starts."""
@@ -121,7 +136,8 @@ class Interpreter:
         index = self._checked_index(tensor_index)
         if index not in self.model.inputs and index not in self._variables:
             raise DomainError(f"{self.model.label(index)} is neither an input nor a variable")
-        self._values[index] = _input_array(value, self.model.tensors[index], self.model.label(index)).copy()
+        array = _input_array(value, self.model.tensors[index], self.model.label(index), self.backend)
+        self._values[index] = array.copy()
 
     def invoke(self) -> None:
         """Run on the inputs that `set_tensor` gave."""
@@ -129,7 +145,7 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int) -> Array:
         """A copy of any tensor as the last invocation left it."""
-        return self._value(self._checked_index(tensor_index)).copy()
+        return self._copy(self._value(self._checked_index(tensor_index)))
 
     def get_input_details(self) -> list[dict[str, Any]]:
         return list(map(self._details, self.model.inputs))
@@ -139,6 +155,17 @@ class Interpreter:
 
     def get_tensor_details(self) -> list[dict[str, Any]]:
         return list(map(self._details, range(len(self.model.tensors))))
+
+    def _prepare(self) -> Program:
+        self._program = list(map(self._instruction, self._nodes))
+        return self._program
+
+    def _instruction(self, node: Node) -> Instruction:
+        step = node.make_step(self.backend)
+        return cuda_arrays().uploading(step) if self._on_gpu else step, node.sources, node.targets
+
+    def _copy(self, array: Array) -> Array:
+        return np.array(array) if self._downloads else array.copy()
 
     def _checked_index(self, index: int) -> int:
         return integer(index, "the tensor index", 0, len(self._values) - 1)

@@ -1,0 +1,102 @@
+"""The activations, QUANTIZE and DEQUANTIZE."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from qarith._arguments import Array, type_range
+from qarith.cuda import memory
+from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.mapping import map_into
+from qarith.cuda.memory import Buffer
+from qarith.cuda.requantize import output_stage
+from qarith.fixedpoint.compiler import Word, body
+from qarith.fixedpoint.words import widen
+from qarith.kernels.activation import FUNCTION_CODES, real_activation
+from qarith.kernels.buffers import Step
+from qarith.kernels.conversion import METHOD_CODES, dequantized, quantized
+from qarith.plans.activation import FloatActivation
+from qarith.plans.conversion import Convert, Dequantize, Quantize
+from qarith.plans.rescale import VectorBody
+
+Stage = Callable[[Buffer, Buffer], None]
+
+
+@body
+def _looked_up(code: Word, at: int, constants: Any) -> Word:
+    (table,) = constants
+    return table[widen(code) & (table.size - 1)]
+
+
+@body
+def _activated(x: Word, at: int, constants: Any) -> Word:
+    return real_activation(x, constants[0])
+
+
+@body
+def _quantized(x: Word, at: int, constants: Any) -> Word:
+    return quantized(x, *constants)
+
+
+@body
+def _dequantized(code: Word, at: int, constants: Any) -> Word:
+    return dequantized(code, *constants)
+
+
+@body
+def _centred(code: Word, at: int, constants: Any) -> Word:
+    return widen(code) - constants[0]
+
+
+def prepare_lookup(table: Array) -> Step:
+    on_device = memory.send(table)
+    return lambda x: x.mapped(_looked_up, table.dtype, on_device)
+
+
+def prepare_float_activation(plan: FloatActivation) -> Step:
+    return lambda x: x.mapped(_activated, np.float32, FUNCTION_CODES[plan.function])
+
+
+def _with_tail(stage_under: Callable[[str], Stage], rule: str, vector: VectorBody | None, dtype: DTypeLike) -> Step:
+    """The vector body's rule everywhere, then the tail again by `rule`. A conversion's run is its whole tensor."""
+    in_body, in_tail = stage_under(vector.rule if vector else rule), stage_under(rule)
+
+    def run(x: DeviceArray) -> DeviceArray:
+        out = DeviceArray.empty(x.shape, dtype)
+        in_body(x.buffer, out.buffer)
+        if vector and vector.length < x.size:
+            in_tail(x.tail(vector.length), out.tail(vector.length))
+        return out
+
+    return run
+
+
+def prepare_quantize(plan: Quantize) -> Step:
+    output = plan.output
+
+    def under(method: str) -> Stage:
+        constants = output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
+        return lambda x, out: map_into(_quantized, x, out, constants)
+
+    return _with_tail(under, plan.method, plan.vector, output.dtype)
+
+
+def prepare_dequantize(plan: Dequantize) -> Step:
+    def under(method: str) -> Stage:
+        constants = plan.input.scale, plan.input.zero_point, method == "distributed"
+        return lambda x, out: map_into(_dequantized, x, out, constants)
+
+    return _with_tail(under, plan.method, plan.vector, np.float32)
+
+
+def prepare_convert(plan: Convert) -> Step:
+    output, rescale = plan.output, plan.output.rescale
+
+    def under(rule: str) -> Stage:
+        return output_stage(replace(output, rescale=rescale.throughout(rule)), 1)
+
+    finish = _with_tail(under, rescale.rule, rescale.vector, output.dtype)
+    return lambda x: finish(x.mapped(_centred, np.int32, plan.input_zero_point))
