@@ -1,0 +1,140 @@
+"""One call of an operator, held as data that a mistake can edit."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from qarith import _domains
+from qarith._arguments import Array, Shape, signed_range, type_range
+from qarith.errors import DomainError
+from qarith.ops.calls import Call, describe
+from qarith.plans.conversion import Quantize
+from qarith.plans.rescale import Requantize, Rescale, VectorBody
+from qarith.reference.exact import Real, real, to_float32
+from qarith.reference.requantize import by_position
+from qarith.verify.scaling import Scaling
+
+Op = Callable[..., Any]
+Value = TypeVar("Value")
+MULTIPLY = "multiply_by_quantized_multiplier"
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if isinstance(old, np.ndarray):
+        return old is new or np.array_equal(old, new)
+    return old is new or (isinstance(old, int | str) and old == new)
+
+
+def changed(value: Value, **fields: Any) -> Value:
+    """A copy with other fields, and without the constructor's checks. The very same object if none differs."""
+    if all(_is_same(getattr(value, name), new) for name, new in fields.items()):
+        return value
+    copy = object.__new__(type(value))
+    vars(copy).update(vars(value), **fields)
+    return copy
+
+
+def edited(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` made to every `kind` of thing within it. What is not touched keeps its identity."""
+    if isinstance(value, kind):
+        return change(value)
+    if isinstance(value, tuple):
+        parts = dict(enumerate(value))
+    elif isinstance(value, dict) or is_dataclass(value):
+        parts = value if isinstance(value, dict) else vars(value)
+    else:
+        return value
+    new: dict[Any, Any] = {key: item for key, old in parts.items() if (item := edited(old, kind, change)) is not old}
+    if not new:
+        return value
+    if isinstance(value, tuple):
+        return tuple((parts | new).values())
+    return parts | new if isinstance(value, dict) else changed(value, **new)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """`call` is what the operator does, and the fields after it are what the kernel is supposed to have done.
+
+    `replacements` are those of `Stages`. `dumped` changes the values on their way out, and `axes` their layout.
+    """
+
+    op: Op
+    arguments: Mapping[str, Any]
+    call: Call
+    shape: Shape
+    plan: Any
+    inputs: tuple[Array, ...]
+    replacements: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    dumped: Callable[[Real], Real] | None = None
+    axes: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
+        arguments = bound_arguments(op, args, options)
+        call = _multiplication(**arguments) if is_multiply(op) else describe(op, **arguments)
+        call = Call(call.plan, tuple(np.array(values) for values in call.inputs), call.dtype)
+        plan, inputs = call.plan, call.inputs
+        shape = getattr(plan, "output_shape", inputs[0].shape)
+        if hasattr(plan, "time_major"):
+            shape = (*np.shape(arguments["x"])[:-1], inputs[1].shape[1])
+        if isinstance(plan, Quantize):
+            plan, inputs = _as_requantize(plan, real(inputs[0]))
+        return cls(op, arguments, call, shape, edited(plan, Rescale, lambda part: Scaling(**vars(part))), inputs)
+
+    def called_with(self, **arguments: Any) -> "Trial":
+        return Trial.of(self.op, **{**self.arguments, **arguments})
+
+    @property
+    def output_stage(self) -> Requantize | None:
+        stage = getattr(self.plan, "output", self.plan)
+        return stage if isinstance(stage, Requantize) else None
+
+    @property
+    def is_recurrent(self) -> bool:
+        return hasattr(self.plan, "time_major")
+
+    def differ(self, a: Real, b: Real) -> Array:
+        """Where two results differ. Only an operator from floats to floats has a tolerance."""
+        if self.call.dtype.kind != "f":
+            return a != b
+        tolerance = 1e-5 if self.call.inputs[0].dtype.kind == "f" else 0
+        return ~np.isclose(to_float32(a), to_float32(b), tolerance, tolerance, equal_nan=True)
+
+
+def is_multiply(op: Op) -> bool:
+    return getattr(op, "__name__", "") == MULTIPLY and op.__module__.startswith("qarith.")
+
+
+def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
+    if not is_multiply(op) and not getattr(op, "__module__", "").startswith("qarith.ops."):
+        describe(op)
+    try:
+        arguments = inspect.signature(op).bind(*args, **options).arguments
+    except TypeError as error:
+        raise DomainError(f"{op.__name__}: {error}") from None
+    return {name: value for name, value in arguments.items() if name not in ("out", "backend", "trace")}
+
+
+def _multiplication(x: Any, multiplier: Any, shift: Any, rule: str = "double") -> Call:
+    operands, int32 = _domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
+    plan = Requantize(Rescale.fixed(rule, *operands.arrays[1:]), 0, *signed_range(32), int32)
+    return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),), int32)
+
+
+def _as_requantize(plan: Quantize, x: Real) -> tuple[Requantize, tuple[Array]]:
+    """QUANTIZE as the rounding, offset and clamp of x / scale, so that it shares the output stage's mistakes."""
+    scale, rules = float(plan.output.scale), {"reciprocal": "float32"}
+
+    def steps_by(method: str) -> Real:
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = x * to_float32(1 / scale) if method == "reciprocal" else x / scale
+        return steps if method == "divide_float64" else to_float32(steps)
+
+    vector = plan.vector and VectorBody(rules[plan.vector.rule], plan.vector.lanes, plan.vector.run)
+    rescale = Rescale.by(rules.get(plan.method, "float64"), 1, vector)
+    output = Requantize(rescale, plan.output.zero_point, *type_range(plan.output.dtype), plan.output.dtype)
+    return output, (by_position(steps_by, plan.method, plan.vector),)
