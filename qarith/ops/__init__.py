@@ -4,7 +4,7 @@ from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.ops.activation import logistic, softmax, tanh
 from qarith.ops.calls import constants, trace
 from qarith.ops.elementwise import add, dequantize, mul, quantize
-from qarith.ops.movement import reshape, strided_slice
+from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
 from qarith.ops.requantization import requantize, requantize_fixed
@@ -18,22 +18,27 @@ __all__ = [
     "Projection",
     "add",
     "average_pool_2d",
+    "concatenation",
     "constants",
     "conv_2d",
     "depthwise_conv_2d",
     "dequantize",
+    "expand_dims",
     "fully_connected",
     "logistic",
     "lstm",
     "max_pool_2d",
     "mul",
+    "pad",
     "qlstm_layer_norm",
     "quantize",
     "requantize",
     "requantize_fixed",
     "reshape",
     "softmax",
+    "squeeze",
     "strided_slice",
     "tanh",
     "trace",
+    "transpose",
 ]

@@ -1,25 +1,34 @@
 """Operators that only move data, and so are the same on every back end. A QTensor gives a QTensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, as_array
+from qarith._arguments import Array, as_array, integers, reals
 from qarith._device import on_device
 from qarith.errors import DomainError
-from qarith.ops.operands import quantized
+from qarith.ops.operands import per_tensor, quantized
+from qarith.plans import layout
 from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
-from qarith.tensor import QTensor, adopt
+from qarith.runtimes.lookup import RuntimeLike
+from qarith.tensor import QParams, QTensor, adopt
 
 
-def _moved(x: QTensor | ArrayLike, move: Callable[[Array], Array]) -> Any:
+def _raw(x: QTensor | ArrayLike, backend: str) -> Array:
     if isinstance(x, QTensor):
-        return adopt(move(quantized(x, backend="cuda").data), x.qparams)
-    array = on_device(x, "x") or as_array(x, "x")
+        return quantized(x, backend=backend).data
+    array = on_device(x, "x", backend) or as_array(x, "x")
     if array.dtype.kind not in "biuf":
         raise DomainError(f"x must hold numbers, not {array.dtype.name} values")
-    return move(array)
+    return array
+
+
+def _moved(x: QTensor | ArrayLike, move: Callable[[Array], Array], backend: str = "cuda") -> Any:
+    """With another `backend`, an array on the GPU is refused."""
+    moved = move(_raw(x, backend))
+    return adopt(moved, x.qparams) if isinstance(x, QTensor) else moved
 
 
 def reshape(x: QTensor | ArrayLike, shape: ArrayLike) -> Any:
@@ -53,3 +62,79 @@ def strided_slice(
     """
     masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, bool(offset))
     return _moved(x, lambda array: array[slice_index(array.shape, begin, end, strides, masks)])
+
+
+def transpose(x: QTensor | ArrayLike, axes: ArrayLike) -> Any:
+    """A view of x whose axis i is its axis `axes[i]`.
+
+    >>> transpose([[1, 2, 3]], [1, 0]).shape
+    (3, 1)
+    """
+    return _moved(x, lambda array: layout.plan_transpose(array.shape, axes).move(array), "cpu")
+
+
+def squeeze(x: QTensor | ArrayLike, axes: ArrayLike = ()) -> Any:
+    """x without `axes`, which must have size 1. If none are named, every axis of size 1 goes.
+
+    >>> squeeze([[[1], [2]]]).shape, squeeze([[[1], [2]]], [-1]).shape
+    ((2,), (1, 2))
+    """
+    return _moved(x, lambda array: layout.plan_squeeze(array.shape, axes).move(array))
+
+
+def expand_dims(x: QTensor | ArrayLike, axis: int) -> Any:
+    """x with a new axis of size 1, which is `axis` of the result.
+
+    >>> expand_dims([1, 2], -1).shape
+    (2, 1)
+    """
+    return _moved(x, lambda array: layout.plan_expand_dims(array.shape, axis).move(array))
+
+
+def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "b":
+        fill = as_array(value, "value").astype(bool)
+    else:
+        fill = reals(value, "value", dtype, finite=False) if dtype.kind == "f" else integers(value, "value", dtype)
+    if fill.size != 1:
+        raise DomainError(f"value must be one number, not an array of shape {fill.shape}")
+    return fill.reshape(())
+
+
+def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = None) -> Any:
+    """x with (before, after) more cells along each axis. They hold the code `value`, or else a real zero.
+
+    >>> pad(QTensor([1, 2], QParams(0.5, -7)), [(1, 2)]).data
+    array([-7,  1,  2, -7, -7], dtype=int8)
+    """
+
+    def move(array: Array) -> Array:
+        zero = x.qparams.zero_point if isinstance(x, QTensor) else 0
+        return layout.plan_pad(array.shape, paddings, _fill(zero if value is None else value, array.dtype)).move(array)
+
+    return _moved(x, move, "cpu")
+
+
+def concatenation(
+    tensors: Sequence[QTensor | ArrayLike],
+    output_qparams: QParams | None = None,
+    *,
+    axis: int = 0,
+    runtime: RuntimeLike | None = None,
+) -> Any:
+    """The tensors joined along `axis`. The output's quantization defaults to that of the first.
+
+    A tensor that is quantized unlike the output needs a `runtime`: LiteRT rescales uint8 codes in float32, every
+    runtime copies int16 codes as they are, and none takes int8.
+
+    >>> halves, units = QTensor([1, 3], QParams(0.5, 0, "uint8")), QTensor([7], QParams(1, 0, "uint8"))
+    >>> concatenation([units, halves], runtime="litert_ref").data
+    array([7, 1, 2], dtype=uint8)
+    """
+    if not isinstance(tensors, Sequence) or not tensors:
+        raise DomainError("tensors must be a list that is not empty")
+    arrays = [_raw(x, "cpu") for x in tensors]
+    sources = [x.qparams if isinstance(x, QTensor) else None for x in tensors]
+    output = sources[0] if output_qparams is None else per_tensor(output_qparams)
+    joined = layout.plan_concatenation(arrays, sources, output, axis, runtime).move(*arrays)
+    return joined if output is None else adopt(joined, output)

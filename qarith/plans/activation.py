@@ -83,6 +83,14 @@ def usual_output(function: str, dtype: np.dtype[Any]) -> QParams:
     return QParams(1 / 256, lowest, dtype) if function == "logistic" else QParams(1 / 128, lowest + 128, dtype)
 
 
+def _accepts(record: Any, output: QParams, usual: QParams) -> bool:
+    if output.dtype == np.int16:
+        return not record.exact_output_scale
+    return (output.scale == usual.scale or record.unusual_output != "refused") and (
+        output.zero_point == usual.zero_point or record.unusual_zero_point != "refused"
+    )
+
+
 def _plan_int16(function: str, x: QParams, output: QParams, polynomial: bool) -> Activation16:
     require_symmetric_int16(function, x, output)
     if power_of_two_exponent(output.scale) != -15:
@@ -102,15 +110,16 @@ def plan_activation(
     record = arithmetic_for(runtime, function, x.dtype.name)
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{function.upper()} cannot turn {x.dtype} into {output.dtype}")
-    if x.dtype == np.int16:
-        return _plan_int16(function, x, output, record.polynomial_at_powers_of_two)
     usual = usual_output(function, x.dtype)
     if output != usual:
         detail = f"with an output other than {usual}"
-        arithmetic_for(runtime, function, x.dtype.name, detail, lambda record: record.unusual_output != "refused")
+        arithmetic_for(runtime, function, x.dtype.name, detail, lambda record: _accepts(record, output, usual))
+    if x.dtype == np.int16:
+        return _plan_int16(function, x, output, record.polynomial_at_powers_of_two)
     if record.method != "fixed_point":
-        applied = usual if record.unusual_output == "ignored" else output
-        return FloatActivation8(function, x, applied, record.method == "float32_even")
+        scale = (usual if record.unusual_output == "ignored" else output).scale
+        zero_point = (usual if record.unusual_zero_point == "ignored" else output).zero_point
+        return FloatActivation8(function, x, QParams(scale, zero_point, x.dtype), record.method == "float32_even")
     rescale = Rescale.by(record.rule, float(x.scale) * 2**27)
     if x.dtype != np.int8 or rescale.shift < 0:
         raise UnsupportedError(f"fixed-point {function.upper()} needs int8 at a scale of 2**-28 or more, not {x}")

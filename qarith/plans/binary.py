@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape
+from qarith._arguments import Shape, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.rescale import (
@@ -21,7 +21,7 @@ from qarith.plans.rescale import (
     vector_body,
 )
 from qarith.runtimes.arithmetic import Addition
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
 from qarith.tensor import QParams, QTensor
 
 # How the operands' sizes compare along an axis, with a standing for the one that is broadcast furthest in.
@@ -111,15 +111,31 @@ def _shifted(exponents: list[int], output: int) -> tuple[int, list[Rescale], Res
     return 0, [Rescale.by("single_away", 2.0 ** (e - output)) for e in exponents], Rescale.by("single", 1)
 
 
+def _reach(operand: QTensor) -> float:
+    """The largest real value that the operand can stand for, in magnitude."""
+    return max(abs(code - operand.qparams.zero_point) for code in type_range(operand.dtype)) * float(
+        operand.qparams.scale
+    )
+
+
+def _check_narrowing(operator: str, reach: float, output: QParams, runtime: RuntimeLike | None) -> None:
+    if (steps := reach / float(output.scale)) + abs(output.zero_point) > 32766:
+        detail = f"with results of up to {steps:.0f} output steps, which its vectors wrap at 16 bits"
+        arithmetic_for(runtime, operator, output.dtype.name, detail, lambda record: not record.narrows_vectors)
+
+
 def plan_add(
     a: QTensor, b: QTensor, output: QParams, activation: str, pot_scale_int16: bool, runtime: RuntimeLike | None
 ) -> Add:
-    record, shape = _record_and_shape("add", a, b, output, runtime)
     scales, output_scale = (float(a.qparams.scale), float(b.qparams.scale)), float(output.scale)
+    runtime = at_ratios(runtime, "add", *(scale_ratio(scale, 1, output_scale, "float32") for scale in scales))
+    record, shape = _record_and_shape("add", a, b, output, runtime)
     exponents = [e for scale in (*scales, output_scale) if (e := power_of_two_exponent(scale)) is not None]
     if record.method == "direct":
         left_shift, operands, last = _direct(scales, output_scale)
     elif record.shifts_powers_of_two and pot_scale_int16 and len(exponents) == 3:
+        if not a.data.size == b.data.size == math.prod(shape):
+            raise UnsupportedError("with pot_scale_int16 and power-of-two scales, LiteRT aborts on a broadcast")
         left_shift, operands, last = _shifted(exponents[:2], exponents[2])
     else:
         left_shift, common = 15 if a.dtype == np.int16 else 20, 2 * max(scales)
@@ -128,12 +144,17 @@ def plan_add(
         last = Rescale.by(record.rule, common / (2**left_shift * output_scale))
         if last.shift > 0:
             raise UnsupportedError("ADD's output scale is so far below its inputs' that the runtimes abort")
+        if vector:
+            _check_narrowing("add", _reach(a) + _reach(b), output, runtime)
     zero_points = a.qparams.zero_point, b.qparams.zero_point
     return Add(zero_points, left_shift, (operands[0], operands[1]), Requantize.to(output, last, activation), shape)
 
 
 def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
+    runtime = at_ratios(runtime, "mul", scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32"))
     record, shape = _record_and_shape("mul", a, b, output, runtime)
+    if math.prod(shape) >= record.lanes:
+        _check_narrowing("mul", _reach(a) * _reach(b), output, runtime)
     scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)
     rescale = Rescale.by(record.rule, scale, vector_body(record.vector_rule, record.lanes, math.prod(shape)))
     return Mul((a.qparams.zero_point, b.qparams.zero_point), Requantize.to(output, rescale, activation), shape)

@@ -1,12 +1,13 @@
 """QUANTIZE and DEQUANTIZE."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from qarith._arguments import Array
 from qarith.plans.rescale import Constants, Requantize, Rescale, VectorBody, scale_ratio, vector_body
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
 from qarith.tensor import QParams, QTensor
 
 
@@ -48,18 +49,25 @@ def _described(qparams: QParams, method: str) -> Constants:
     return {"method": method, "scale": float(qparams.scale), "zero_point": qparams.zero_point}
 
 
+def zero_point_record(runtime: RuntimeLike | None, operator: str, types: str, *sides: QParams) -> Any:
+    """The record of an operator that some runtimes have for symmetric tensors only."""
+    detail = "with a zero point" if any(side.zero_point for side in sides) else ""
+    return arithmetic_for(runtime, operator, types, detail, lambda record: not detail or record.accepts_zero_points)
+
+
 def plan_quantize(x: Array, output: QParams, runtime: RuntimeLike | None) -> Quantize:
     record = arithmetic_for(runtime, "quantize", f"float32->{output.dtype}")
     return Quantize(output, record.method, vector_body(record.vector_method, record.lanes, x.size), record.saturates)
 
 
 def plan_dequantize(x: QTensor, runtime: RuntimeLike | None) -> Dequantize:
-    record = arithmetic_for(runtime, "dequantize", x.dtype.name)
+    record = zero_point_record(runtime, "dequantize", x.dtype.name, x.qparams)
     return Dequantize(x.qparams, record.method, vector_body(record.vector_method, record.lanes, x.data.size))
 
 
 def plan_convert(x: QTensor, output: QParams, runtime: RuntimeLike | None) -> Convert:
-    record = arithmetic_for(runtime, "quantize", f"{x.dtype}->{output.dtype}")
+    runtime = at_ratios(runtime, "quantize", scale_ratio(x.qparams.scale, 1, output.scale, "float32"))
+    record = zero_point_record(runtime, "quantize", f"{x.dtype}->{output.dtype}", x.qparams, output)
     ratio = scale_ratio(x.qparams.scale, 1, output.scale, record.scale_arithmetic)
     if record.ratio_bits:
         ratio = np.ldexp(np.rint(np.ldexp(ratio, record.ratio_bits)), -record.ratio_bits)

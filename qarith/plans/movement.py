@@ -46,19 +46,8 @@ def _shrunk(size: int, begin: int | None, stride: int) -> int:
     return index
 
 
-def _offset_slice(size: int, begin: int | None, length: int, open_end: bool, stride: int, clamps: bool) -> slice:
-    start = slice(begin, None, stride).indices(size)[0]
-    entry = slice(begin, None if open_end else start + length, stride)
-    if not clamps and len(range(size)[entry]) != len(range(0, length, stride)):
-        raise UnsupportedError(
-            "STRIDED_SLICE with an offset that passes the end of the axis, or meets an end mask, gives stale memory; "
-            "litert_xnnpack would do"
-        )
-    return entry
-
-
 def slice_index(
-    shape: Shape, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, masks: SliceMasks, clamps_offset: bool = True
+    shape: Shape, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, masks: SliceMasks
 ) -> tuple[Any, ...]:
     """The NumPy index of a strided slice. It always holds an ellipsis, so that a result with no axes is an array."""
     lists = integer_list(begin, "begin"), integer_list(end, "end"), integer_list(strides, "strides")
@@ -81,9 +70,8 @@ def slice_index(
             continue
         if shrink[entry]:
             index.append(_shrunk(shape[axis], start, stride))
-        elif masks.offset:
-            index.append(_offset_slice(shape[axis], start, last, bool(open_end[entry]), stride, clamps_offset))
         else:
-            index.append(slice(start, None if open_end[entry] else last, stride))
+            origin = slice(start, None, stride).indices(shape[axis])[0] if masks.offset else 0
+            index.append(slice(start, None if open_end[entry] else origin + last, stride))
         axis += 1
     return tuple(index) if any(ellipsis) else (*index, ...)

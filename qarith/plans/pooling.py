@@ -7,7 +7,7 @@ from qarith._arguments import Shape
 from qarith.errors import UnsupportedError
 from qarith.plans.rescale import Constants, activation_range
 from qarith.plans.window import Window, plan_window
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
 from qarith.tensor import QParams, QTensor
 
 
@@ -35,10 +35,13 @@ def plan_pool(
     arithmetic_for(runtime, operator, x.dtype.name)
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
-    if output != x.qparams:
-        detail = "with an output quantized unlike the input"
-        arithmetic_for(runtime, operator, x.dtype.name, detail, lambda r: r.unequal_quantization == "ignored")
     size, stride, padding = geometry
     window = plan_window(x.shape, size, stride, 1, padding)
+    if any(step > taps for step, taps in zip(window.stride, window.size, strict=True)):
+        runtime = declined(runtime)
+    if output != x.qparams:
+        is_close = output.zero_point == x.qparams.zero_point and float(abs(output.scale - x.qparams.scale)) <= 1e-6
+        accepting, detail = ("ignored", is_close and "close"), "with an output quantized unlike the input"
+        arithmetic_for(runtime, operator, x.dtype.name, detail, lambda r: r.unequal_quantization in accepting)
     shape = (x.shape[0], *window.output, x.shape[3])
     return Pool(operator == "average_pool_2d", window, *activation_range(output, activation), shape)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, choice
+from qarith._arguments import Array, Shape, choice, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.rescale import (
@@ -20,7 +20,7 @@ from qarith.plans.rescale import (
 )
 from qarith.plans.window import Window, plan_window
 from qarith.runtimes.builtin import WIDE
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
 from qarith.tensor import QParams, QTensor
 
 
@@ -41,6 +41,12 @@ class Product:
         if bits == 64 and largest_bias + weights.shape[1] * 2**24 >= 2**47:
             raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
         return cls(weights, weight_zero_point, input_zero_point, bias, bits)
+
+    def reach(self, input_type: np.dtype[Any]) -> Array:
+        """A bound on the magnitude of each unit's accumulator."""
+        largest_input = max(abs(code - self.input_zero_point) for code in type_range(input_type))
+        weight_sums = np.abs(self.weights.astype(np.int16) - self.weight_zero_point).sum(axis=1, dtype=np.float64)
+        return np.minimum(weight_sums * largest_input + np.abs(self.bias), 2.0 ** (self.bits - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +117,17 @@ def _weight_zero_point(weights: QTensor, unit_axis: int) -> int:
     return 0
 
 
+def _uncentred_record(operator: str, types: str, runtime: RuntimeLike | None) -> Any:
+    """For int8 weights with a zero point. A delegate declines them in FULLY_CONNECTED, and fails on them elsewhere."""
+    return arithmetic_for(
+        declined(runtime) if operator == "fully_connected" else runtime,
+        operator,
+        types,
+        "with a zero point on int8 weights",
+        lambda record: getattr(record, "weight_zero_point", "refused") != "refused",
+    )
+
+
 def _stages(
     operator: str,
     x: QParams,
@@ -121,8 +138,14 @@ def _stages(
     activation: str,
     runtime: RuntimeLike | None,
 ) -> tuple[Product, Requantize]:
-    wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
-    record = arithmetic_for(runtime, operator, WIDE if wide else x.dtype.name)
+    wide = x.dtype == np.int16 and (
+        arithmetic_for(runtime, operator, WIDE).without_bias if bias is None else bias.dtype == np.int64
+    )
+    types, zero_point = WIDE if wide else x.dtype.name, _weight_zero_point(weights, unit_axis)
+    record = arithmetic_for(runtime, operator, types)
+    if zero_point and weights.dtype == np.int8:
+        record = _uncentred_record(operator, types, runtime)
+        zero_point *= record.weight_zero_point == "honoured"
     weight_type = "uint8" if x.dtype == np.uint8 else "int8"
     if weights.dtype != weight_type or output.dtype != x.dtype:
         given = f"{weights.dtype} weights and {output.dtype} output"
@@ -131,8 +154,13 @@ def _stages(
     units = weights.shape[unit_axis]
     _check_bias(bias, units)
     matrix = np.moveaxis(weights.data, unit_axis, 0).reshape(units, -1)
-    product = Product.of(matrix, _weight_zero_point(weights, unit_axis), x.zero_point, bias, 64 if wide else 32)
+    product = Product.of(matrix, zero_point, x.zero_point, bias, 64 if wide else 32)
     scale = scale_ratio(x.scale, weights.qparams.scale, output.scale, record.scale_arithmetic)
+    if not wide and not record.large_multipliers and scale.max() >= 256:
+        detail = f"with a multiplier of {scale.max():g}"
+        arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
+    if record.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
+        raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")
     vector = None if wide else vector_body(record.vector_rule, record.lanes, units)
     return product, Requantize.to(output, Rescale.by(record.rule, scale, vector), activation)
 

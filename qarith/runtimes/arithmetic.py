@@ -11,6 +11,7 @@ Rule = Literal[IntegerRule, "float32", "float64"]
 AddRule = Literal[IntegerRule, "double_floor", None]
 # How a * b / c is formed from float32 scales: in float64, with the product rounded to float32, or all in float32.
 ScaleArithmetic = Literal["float64", "float32_product", "float32"]
+Treatment = Literal["ignored", "honoured", "refused"]
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,29 @@ class Rescaling(Arithmetic):
 
 
 @dataclass(frozen=True)
+class Weighted(Rescaling):
+    """FULLY_CONNECTED and the convolutions."""
+
+    # What becomes of a zero point on int8 weights.
+    weight_zero_point: Treatment = "refused"
+    # Otherwise a multiplier of 256 or more is refused.
+    large_multipliers: bool = True
+
+
+@dataclass(frozen=True)
+class Multiplication(Rescaling):
+    # Vectors narrow the result to int16 before they clamp it, so that a large one wraps.
+    narrows_vectors: bool = False
+
+
+@dataclass(frozen=True)
 class WideRescaling(Arithmetic):
     """From a 64-bit accumulator to the output."""
 
     rule: Literal["reduced", "float64"] = "reduced"
     scale_arithmetic: ScaleArithmetic = "float64"
+    # Otherwise a call with no bias takes the 32-bit accumulator.
+    without_bias: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,7 @@ class Addition(Arithmetic):
     splat_lanes: int = 1
     # With pot_scale_int16 and power-of-two scales, one operand is shifted and nothing is multiplied.
     shifts_powers_of_two: bool = False
+    narrows_vectors: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +98,7 @@ class Requantizing(Rescaling):
     """QUANTIZE between integer types. With `ratio_bits`, the ratio of the scales keeps only so many fraction bits."""
 
     ratio_bits: int = 0
+    accepts_zero_points: bool = True
 
 
 @dataclass(frozen=True)
@@ -98,6 +119,7 @@ class Dequantizing(Arithmetic):
     method: Literal["product", "distributed"] = "product"
     vector_method: Literal["distributed", None] = None
     lanes: int = 1
+    accepts_zero_points: bool = True
 
 
 @dataclass(frozen=True)
@@ -106,7 +128,9 @@ class Activation8(Arithmetic):
 
     method: Literal["fixed_point", "float32_away", "float32_even"] = "fixed_point"
     rule: IntegerRule = "double"
-    unusual_output: Literal["ignored", "honoured", "refused"] = "honoured"
+    # An output scale, or zero point, other than the one that converters write.
+    unusual_output: Treatment = "honoured"
+    unusual_zero_point: Treatment = "honoured"
 
 
 @dataclass(frozen=True)
@@ -114,6 +138,8 @@ class Activation16(Arithmetic):
     """int16 LOGISTIC and TANH: TFLite's table, or gemmlowp's polynomial at the scales that suit it."""
 
     polynomial_at_powers_of_two: bool = False
+    # Otherwise an output scale may be a little off.
+    exact_output_scale: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,11 +147,15 @@ class Softmax(Arithmetic):
     method: Literal["fixed_point", "float32", "table"] = "fixed_point"
     rule: IntegerRule = "double"
     table_arithmetic: Literal["float64", "float32"] = "float64"
+    # How the table method multiplies the input scale by beta.
+    scale_arithmetic: ScaleArithmetic = "float32"
+    exact_output_scale: bool = False
 
 
 @dataclass(frozen=True)
 class Pooling(Arithmetic):
-    unequal_quantization: Literal["ignored", "refused"] = "ignored"
+    # `close` ignores a difference of up to 1e-6 between the scales, and refuses any other.
+    unequal_quantization: Literal["ignored", "close", "refused"] = "ignored"
 
 
 @dataclass(frozen=True)
@@ -184,25 +214,44 @@ class BasicLstm(Arithmetic):
 
 
 @dataclass(frozen=True)
-class Reshaping(Arithmetic):
+class Moving(Arithmetic):
+    """An operator that only moves data."""
+
+    max_rank: int = 8
     accepts_empty: bool = True
+    int64_indices: bool = False
+    negative_axes: bool = True
+    accepts_zero_points: bool = True
+    # Of a tensor that is quantized unlike the output. Only CONCATENATION can honour it, by rescaling.
+    unequal_quantization: Treatment = "ignored"
 
 
 @dataclass(frozen=True)
-class Slicing(Arithmetic):
+class Joining(Moving):
+    max_inputs: int = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Slicing(Moving):
     # Otherwise ellipsis_mask, new_axis_mask and offset are ignored, and every axis needs its own entry.
     full_indexing: bool = True
-    # Otherwise an offset that meets an end mask, or reaches past the axis, gives stale memory.
-    clamps_offset: bool = False
-    max_rank: int = 8
-    accepts_empty: bool = True
+    # An offset is added to begin as it is written, and the end is then clamped. Otherwise the output's shape is
+    # taken from the offsets alone, and is stale memory where they pass the end of an axis.
+    adds_offset_to_raw_begin: bool = False
 
 
 @dataclass(frozen=True)
 class Loading(Arithmetic):
     """What a runtime asks of a whole .tflite file."""
 
-    # Otherwise a bias may declare a quantized dimension beyond its one axis.
+    # Otherwise a tensor, such as a bias, may declare a quantized dimension beyond its axes.
     checks_quantized_dimension: bool = True
     # Otherwise each operator works out its output's shape, whatever the file declares.
     uses_declared_shapes: bool = False
+    # Otherwise the indices of a slice, a padding or a permutation may be computed as the model runs.
+    needs_constant_indices: bool = False
+    # Otherwise CONV_2D may lack a bias, and the option quantized_bias_type may contradict one.
+    checks_bias: bool = True
+    # Otherwise the shapes decide it.
+    reads_depth_multiplier: bool = False
+    max_broadcast_rank: int = 8

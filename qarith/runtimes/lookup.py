@@ -1,6 +1,8 @@
 """Finds a runtime by name, and its arithmetic for an operator, or says who would do instead."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from math import inf
 from typing import Any
 
 from qarith._arguments import choice
@@ -31,6 +33,19 @@ def get(runtime: RuntimeLike | None) -> Runtime:
     return BUILTIN[choice(runtime, "runtime", BUILTIN)]
 
 
+def declined(runtime: RuntimeLike | None) -> Runtime:
+    """What runs an operator that the runtime's delegate, if it has one, declines. It keeps the runtime's name."""
+    chosen = get(runtime)
+    return replace(chosen.delegate.fallback, name=chosen.name) if chosen.delegate else chosen
+
+
+def at_ratios(runtime: RuntimeLike | None, operator: str, *ratios: Any) -> Runtime:
+    """What runs an operator whose input scales stand in these ratios to its output scale."""
+    chosen = get(runtime)
+    low, high = (chosen.delegate.ratios if chosen.delegate else {}).get(operator, (0, inf))
+    return chosen if all(low <= ratio <= high for ratio in ratios) else declined(chosen)
+
+
 def arithmetic_for(
     runtime: RuntimeLike | None,
     operator: str,
@@ -48,6 +63,7 @@ def arithmetic_for(
     if record := accepted(chosen):
         return record
     others = ", ".join(name for name, candidate in BUILTIN.items() if accepted(candidate))
-    call = f"{operator.upper()} on {types} {detail}".rstrip()
+    subject = f"a {types} model" if operator == "model" else f"{operator.upper()} on {types}"
+    call = f"{subject} {detail}".rstrip()
     advice = f"runtimes that would do: {others}" if others else "none of the built-in runtimes would do"
     raise UnsupportedError(f"{chosen.name} refuses or does not define {call}; {advice}")

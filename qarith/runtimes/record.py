@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from qarith._arguments import choice, instance
+from qarith._arguments import choice, instance, integer, real
 from qarith._domains import RULES
 from qarith.errors import DomainError
 from qarith.runtimes import arithmetic
@@ -38,6 +38,20 @@ class FrozenMap(Mapping[str, Value]):
 
 
 @dataclasses.dataclass(frozen=True)
+class Delegate:
+    """The runtime's kernels are a delegate's. An operator that it declines runs on `fallback`."""
+
+    fallback: Runtime
+    # By operator, the least and the greatest ratio of input to output scale that it takes, in float32.
+    ratios: Mapping[str, tuple[float, float]] = dataclasses.field(hash=False)
+    max_rank: int
+
+    def __post_init__(self) -> None:
+        ratios = {name: (real(low, name), real(high, name)) for name, (low, high) in self.ratios.items()}
+        vars(self).update(ratios=FrozenMap(ratios), max_rank=integer(self.max_rank, "max_rank"))
+
+
+@dataclasses.dataclass(frozen=True)
 class Runtime:
     """Data only. `operators` maps an operator's name in `ops`, then its types, to a record of its arithmetic."""
 
@@ -45,6 +59,7 @@ class Runtime:
     summary: str
     version: str
     operators: Mapping[str, Mapping[str, Any]] = dataclasses.field(repr=False, hash=False)
+    delegate: Delegate | None = dataclasses.field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         for label in ("name", "summary", "version"):
@@ -70,7 +85,10 @@ class Runtime:
             _edit(edited[choice(operator, f"an operator of {self.name}", edited)], operator, changes)
         # A built-in name's bits never change, so an edited record does not keep it.
         name = f"{self.name.removesuffix(' (edited)')} (edited)" if name is None else name
-        return Runtime(name, self.summary, self.version, edited)
+        delegate = self.delegate and dataclasses.replace(
+            self.delegate, fallback=self.delegate.fallback.replace(name=name, rule=rule, **operators)
+        )
+        return Runtime(name, self.summary, self.version, edited, delegate)
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON-ready data, which `from_dict` reads back."""
@@ -78,7 +96,12 @@ class Runtime:
             operator: {types: {"kind": type(record).__name__, **vars(record)} for types, record in records.items()}
             for operator, records in self.operators.items()
         }
-        return {"name": self.name, "summary": self.summary, "version": self.version, "operators": operators}
+        delegate = self.delegate and {
+            "fallback": self.delegate.fallback.to_dict(),
+            "ratios": {operator: list(bounds) for operator, bounds in self.delegate.ratios.items()},
+            "max_rank": self.delegate.max_rank,
+        }
+        return {**vars(self), "operators": operators, "delegate": delegate}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Runtime:
@@ -87,8 +110,12 @@ class Runtime:
                 operator: {types: _read_record(**fields) for types, fields in records.items()}
                 for operator, records in data["operators"].items()
             }
-            return cls(data["name"], data["summary"], data["version"], operators)
-        except (AttributeError, KeyError, TypeError) as error:
+            given = data.get("delegate")
+            delegate = Delegate(cls.from_dict(given["fallback"]), given["ratios"], given["max_rank"]) if given else None
+            return cls(data["name"], data["summary"], data["version"], operators, delegate)
+        except DomainError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DomainError(f"not a runtime record: {error!r}") from error
 
 

@@ -12,6 +12,7 @@ from qarith.errors import FormatError, UnsupportedError
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tflite import lstm_reading, schema
+from qarith.tflite.bias_reading import read_bias
 from qarith.tflite.operands import Operands
 
 
@@ -34,17 +35,20 @@ def _fused(operands: Operands) -> str:
     return operands.activation
 
 
-def _weighted_args(operands: Operands) -> tuple[Any, ...]:
+def _weighted_args(operands: Operands, runtime: Runtime) -> tuple[Any, ...]:
     if not operands.has(1):
         raise FormatError("it has no weights")
-    return operands.signal(0), operands.weights(1), operands.weights(2), _output(operands)
+    return operands.signal(0), operands.weights(1), read_bias(operands, runtime), _output(operands)
 
 
 def _fully_connected(operands: Operands, runtime: Runtime) -> OperatorCall:
     if operands.options.get("weights_format"):
         raise UnsupportedError("shuffled weights are not supported")
+    x = operands.array(0)
+    if runtime.delegate is not None and x.ndim > runtime.delegate.max_rank and x.dtype != np.int16:
+        raise UnsupportedError(f"the delegate of {runtime.name} fails on an input of rank {x.ndim}")
     options = {"activation": _fused(operands), "keep_num_dims": operands.options.get("keep_num_dims", False)}
-    return OperatorCall(ops.fully_connected, _weighted_args(operands), options)
+    return OperatorCall(ops.fully_connected, _weighted_args(operands, runtime), options)
 
 
 def _pair(operands: Operands, height: str, width: str, default: int = 0) -> tuple[int, int]:
@@ -64,7 +68,13 @@ def _quantized_only(operands: Operands) -> None:
 def _convolution(function: Callable[..., Any], operands: Operands, runtime: Runtime) -> OperatorCall:
     _quantized_only(operands)
     options = _window_options(operands) | {"dilation": _pair(operands, "dilation_h_factor", "dilation_w_factor", 1)}
-    return OperatorCall(function, _weighted_args(operands), options)
+    stated, x, weights = operands.options.get("depth_multiplier", 0), operands.array(0), operands.array(1)
+    if function is ops.depthwise_conv_2d and x.ndim == weights.ndim == 4 and stated * x.shape[3] != weights.shape[3]:
+        detail = f"whose depth_multiplier of {stated} does not fit the weights"
+        if runtime.delegate is not None:
+            raise UnsupportedError(f"the delegate of {runtime.name} fails on a model {detail}")
+        arithmetic_for(runtime, "model", ".tflite", detail, lambda record: not record.reads_depth_multiplier)
+    return OperatorCall(function, _weighted_args(operands, runtime), options)
 
 
 def _pool(function: Callable[..., Any], operands: Operands, runtime: Runtime) -> OperatorCall:
@@ -75,6 +85,12 @@ def _pool(function: Callable[..., Any], operands: Operands, runtime: Runtime) ->
 
 def _binary(function: Callable[..., Any], operands: Operands, runtime: Runtime) -> OperatorCall:
     _quantized_only(operands)
+    a, b = operands.array(0), operands.array(1)
+    if a.shape != b.shape:
+        rank = max(a.ndim, b.ndim)
+        arithmetic_for(
+            runtime, "model", ".tflite", f"that broadcasts {rank} axes", lambda r: rank <= r.max_broadcast_rank
+        )
     options: dict[str, Any] = {"activation": _fused(operands)}
     if function is ops.add:  # The schema's default is true, but a missing table reads as all zeros.
         options["pot_scale_int16"] = operands.options.get("pot_scale_int16", bool(operands.options))

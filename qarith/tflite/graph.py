@@ -25,7 +25,7 @@ class Tensor:
     qparams: QParams | None = None
     data: Array | None = field(default=None, repr=False)
     variable: bool = False
-    # The quantized dimension that the file gave a vector, if not 0. Published models have such biases.
+    # The file's quantized dimension, where it is not 0 although there is only one scale or one axis.
     declared_axis: int | None = None
     # The shape with -1 for each size that LiteRT may resize.
     shape_signature: Shape | None = None

@@ -16,10 +16,15 @@ from qarith.ops.calls import Backend, Call, Step, describe, prepare
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS, OperatorCall
+from qarith.tflite.delegation import runtime_for
 from qarith.tflite.graph import Graph, check_total_size
 from qarith.tflite.lstm_reading import is_basic
 from qarith.tflite.movements import MOVEMENTS
 from qarith.tflite.operands import Operands, ValueNotYetKnown, Values
+
+
+class InvalidOperatorError(FormatError, UnsupportedError):
+    """An operator that makes no sense is a fault of the file, and also something that no runtime defines."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,8 @@ class Node:
     targets: tuple[int, ...]
     shapes: tuple[Shape, ...]
     make_step: Callable[[Backend], Step]
+    # The record that it follows: the fallback, if the runtime's delegate declines the operator.
+    runtime: Runtime
     public_call: OperatorCall | None = None
     call: Call | None = None
 
@@ -43,7 +50,7 @@ def stand_in(shape: Shape, dtype: np.dtype[Any]) -> Array:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def _lstm_node(operands: Operands, public_call: OperatorCall, call: Call) -> Node:
+def _lstm_node(operands: Operands, runtime: Runtime, public_call: OperatorCall, call: Call) -> Node:
     outputs, (x, *states) = operands.operator.outputs, operands.sources
     shapes = [
         (*operands.array(0).shape[:-1], call.inputs[1].shape[1]),
@@ -65,22 +72,21 @@ def _lstm_node(operands: Operands, public_call: OperatorCall, call: Call) -> Nod
 
         return step if as_declared else reshaping
 
-    return Node((x, *states), tuple(targets), tuple(shapes), make_step, public_call, call)
+    return Node((x, *states), tuple(targets), tuple(shapes), make_step, runtime, public_call, call)
 
 
 def _node(operands: Operands, runtime: Runtime) -> tuple[Node, np.dtype[Any]]:
     name, target = operands.operator.name, operands.operator.outputs[:1]
     if name in MOVEMENTS:
-        move = MOVEMENTS[name](operands, runtime)
-        result = move(*(operands.values[index] for index in operands.sources))
-        return Node(tuple(operands.sources), target, (result.shape,), lambda backend: move), result.dtype
+        move, shape = MOVEMENTS[name](operands, runtime)
+        return Node(tuple(operands.sources), target, (shape,), lambda backend: move, runtime), operands.array(0).dtype
     public_call = ARITHMETIC_CALLS[name](operands, runtime)
     call = describe(public_call.function, *public_call.args, **public_call.options, runtime=runtime)
     if public_call.function is ops.lstm:
-        return _lstm_node(operands, public_call, call), call.dtype
+        return _lstm_node(operands, runtime, public_call, call), call.dtype
     shape = getattr(call.plan, "output_shape", call.inputs[0].shape)
     make_step = partial(prepare, call.plan, call.dtype)
-    return Node(tuple(operands.sources), target, (shape,), make_step, public_call, call), call.dtype
+    return Node(tuple(operands.sources), target, (shape,), make_step, runtime, public_call, call), call.dtype
 
 
 def _check_output(operands: Operands, node: Node, dtype: np.dtype[Any], runtime: Runtime) -> None:
@@ -102,11 +108,11 @@ def plan_node(graph: Graph, position: int, values: Values, runtime: Runtime, pla
     try:
         if not operator.outputs:
             raise FormatError("it has no output")
-        node, dtype = _node(operands, runtime)
+        node, dtype = _node(operands, runtime_for(operands, runtime))
         _check_output(operands, node, dtype, runtime)
     except QarithError as error:
         # What is a bad argument to an operator's function is, here, a fault of the file.
-        kind = FormatError if isinstance(error, DomainError) else type(error)
+        kind = InvalidOperatorError if isinstance(error, DomainError | FormatError) else type(error)
         raise kind(f"operator {position} ({operator.name}): {error}") from None
     return node
 
@@ -117,8 +123,9 @@ def _check_graph(graph: Graph, runtime: Runtime) -> None:
         raise UnsupportedError(f"qarith lacks these operators of the model: {', '.join(lacking)}")
     arithmetic_for(runtime, "model", ".tflite")
     for index, tensor in enumerate(graph.tensors):
-        if tensor.declared_axis is not None:
-            detail = f"whose {graph.label(index)} has one axis but quantized dimension {tensor.declared_axis}"
+        axis, rank = tensor.declared_axis, len(tensor.shape)
+        if axis is not None and (axis < 0 or axis >= rank > 0):
+            detail = f"whose {graph.label(index)} has rank {rank} but quantized dimension {axis}"
             arithmetic_for(runtime, "model", ".tflite", detail, lambda record: not record.checks_quantized_dimension)
         if tensor.data is not None and (tensor.variable or index in graph.inputs):
             raise UnsupportedError(f"{graph.label(index)} is a constant, and also a variable or an input")

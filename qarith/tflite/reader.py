@@ -72,9 +72,9 @@ class _Reader:
         scales = _vector(table, "Scale")
         zero_points = _vector(table, "ZeroPoint") if table.ZeroPointLength() else 0
         self.elements += scales.size
-        if scales.size == 1:
-            return QParams(scales, zero_points, dtype), None
         declared = table.QuantizedDimension()
+        if scales.size == 1:
+            return QParams(scales, zero_points, dtype), declared or None
         axis = 0 if len(shape) == 1 else declared
         if not 0 <= axis < len(shape) or shape[axis] != scales.size:
             raise DomainError(f"{scales.size} scales along axis {declared} do not fit the shape {list(shape)}")

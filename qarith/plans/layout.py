@@ -1,0 +1,115 @@
+"""PAD, CONCATENATION, TRANSPOSE, SQUEEZE and EXPAND_DIMS, each as a function of raw arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qarith._arguments import Array, Shape, integer, integers_within
+from qarith.errors import DomainError, UnsupportedError
+from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
+from qarith.plans.conversion import zero_point_record
+from qarith.plans.movement import integer_list
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
+from qarith.tensor import QParams, nearest_ties_away
+
+
+class Movement(NamedTuple):
+    """`move` takes the operator's arrays to one of `shape`."""
+
+    move: Callable[..., Array]
+    shape: Shape
+
+
+def reshaping(shape: Shape) -> Movement:
+    check_shape(shape, "the output")
+    return Movement(lambda array: array.reshape(shape), shape)
+
+
+def _axes(axes: ArrayLike, rank: int, name: str) -> list[int]:
+    return [integer(axis, name, -rank, rank - 1) % rank for axis in integer_list(axes, name)]
+
+
+def plan_transpose(shape: Shape, axes: ArrayLike) -> Movement:
+    order = _axes(axes, len(shape), "axes")
+    if sorted(order) != list(range(len(shape))):
+        raise DomainError(f"axes must name each of the {len(shape)} axes once, not {order}")
+    return Movement(lambda array: np.transpose(array, order), tuple(shape[axis] for axis in order))
+
+
+def plan_squeeze(shape: Shape, axes: ArrayLike) -> Movement:
+    dropped = _axes(axes, len(shape), "axes") or [axis for axis, size in enumerate(shape) if size == 1]
+    if any(shape[axis] != 1 for axis in dropped):
+        raise DomainError(f"only axes of size 1 can be squeezed, not {dropped} of {shape}")
+    return reshaping(tuple(size for axis, size in enumerate(shape) if axis not in dropped))
+
+
+def plan_expand_dims(shape: Shape, axis: ArrayLike) -> Movement:
+    positions = _axes(axis, len(shape) + 1, "axis")
+    if len(positions) != 1:
+        raise DomainError(f"axis must be one integer, not {len(positions)}")
+    return reshaping((*shape[: positions[0]], 1, *shape[positions[0] :]))
+
+
+def plan_pad(shape: Shape, paddings: ArrayLike, fill: Any) -> Movement:
+    margins = integers_within(paddings, "paddings", 0, MAX_TENSOR_ELEMENTS)
+    if margins.shape != (len(shape), 2):
+        raise DomainError(f"paddings must be (before, after) for each of {len(shape)} axes, not shape {margins.shape}")
+    sides = list(zip(shape, margins.tolist(), strict=True))
+    padded = tuple(before + size + after for size, (before, after) in sides)
+    inside = tuple(slice(before, before + size) for size, (before, _) in sides)
+    check_shape(padded, "the output")
+
+    def move(array: Array) -> Array:
+        result = np.full(padded, fill, array.dtype)
+        result[inside] = array
+        return result
+
+    return Movement(move, padded)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _rescaled_codes(source: QParams, output: QParams) -> Array:
+    """What each uint8 code becomes. Every step is in float32."""
+    ratio = source.scale * (1 / output.scale)
+    steps = np.arange(256, dtype=np.float32) * ratio + -source.zero_point * ratio
+    if not np.abs(steps).max() < 2**31 - 256:
+        raise UnsupportedError(f"CONCATENATION overflows with scales in the ratio {ratio:g}")
+    return (nearest_ties_away(steps) + output.zero_point).clip(0, 255).astype(np.uint8)
+
+
+def _code_tables(sources: Sequence[QParams], output: QParams, runtime: RuntimeLike | None) -> dict[int, Array]:
+    """A table for each input that the runtime rescales, by position."""
+    unequal = [position for position, source in enumerate(sources) if source != output]
+    if runtime is None and not unequal:
+        return {}
+    record = zero_point_record(runtime, "concatenation", output.dtype.name, output, *sources)
+    if unequal:
+        detail, usable = "with unequal quantization", ("ignored", output.dtype == np.uint8 and "honoured")
+        arithmetic_for(runtime, "concatenation", output.dtype.name, detail, lambda r: r.unequal_quantization in usable)
+    rescaled = unequal if record.unequal_quantization == "honoured" else []
+    return {position: _rescaled_codes(sources[position], output) for position in rescaled}
+
+
+def plan_concatenation(
+    arrays: Sequence[Array], sources: Sequence[Any], output: QParams | None, axis: int, runtime: RuntimeLike | None
+) -> Movement:
+    """`sources` are the QParams of `arrays`, or None for each that is not quantized."""
+    kinds = {(array.dtype, source is None) for array, source in zip(arrays, sources, strict=True)}
+    if kinds != {(output.dtype if output else arrays[0].dtype, output is None)}:
+        raise DomainError("the inputs and the output must have one type, and be all quantized or all plain")
+    first = arrays[0].shape
+    if not first:
+        raise DomainError("tensors without axes cannot be joined")
+    axis = integer(axis, "axis", -len(first), len(first) - 1) % len(first)
+    if len({(array.ndim, array.shape[:axis], array.shape[axis + 1 :]) for array in arrays}) > 1:
+        raise DomainError(f"the shapes may differ along axis {axis} only: {[array.shape for array in arrays]!s:.200}")
+    shape = (*first[:axis], sum(array.shape[axis] for array in arrays), *first[axis + 1 :])
+    check_shape(shape, "the output")
+    tables = _code_tables(sources, output, runtime) if output else {}
+
+    def move(*parts: Array) -> Array:
+        return np.concatenate([tables[at][part] if at in tables else part for at, part in enumerate(parts)], axis)
+
+    return Movement(move, shape)
