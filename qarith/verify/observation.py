@@ -43,7 +43,7 @@ class Observation:
     def __init__(self, trial: Trial, got: Any, prefix: bool = False, intermediates: Any = None) -> None:
         self.trial, holds_codes = trial, trial.call.dtype.kind != "f"
         self.got = flat_values(got, "got", trial.shape, holds_codes, prefix)
-        self.trace = trial.call.trace()
+        self.trace = trial.trace
         self.expected = real(self.trace["output"]).ravel()[: self.got.size]
         self.wrong = np.flatnonzero(trial.differ(self.got, self.expected))
         if not isinstance(intermediates, Mapping | None):
@@ -76,14 +76,14 @@ class Observation:
         return self._trials[mistakes]
 
     def predicted(self, mistakes: Mistakes, at: Array | None) -> Real:
-        """NaN where the edited arithmetic is undefined, or was not worth running."""
+        """NaN where the edited arithmetic is undefined, and after an LSTM has left the user's values."""
         trial = self.with_mistakes(mistakes)
         if trial is self.trial:
             return self.expected if at is None else self.expected[at]
         if at is self.sample and trial in self._screened:
             return self._screened[trial]
         try:
-            values = predict(trial, at, self.got, self._sums)[: self.got.size]
+            values = predict(trial, at, self.got if self.wrong.size else None, self._sums)[: self.got.size]
         except QarithError:
             values = np.full(self.got.size if at is None else at.size, np.nan)
         if at is self.sample:

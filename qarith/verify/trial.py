@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from qarith.plans.conversion import Quantize
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 from qarith.reference.exact import Real, real, to_float32
 from qarith.reference.requantize import by_position
+from qarith.reference.stages import Trace
 from qarith.verify.scaling import Scaling
 
 Op = Callable[..., Any]
@@ -74,8 +76,9 @@ class Trial:
 
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
-        arguments = bound_arguments(op, args, options)
+        arguments = _bound_arguments(op, args, options)
         call = _multiplication(**arguments) if is_multiply(op) else describe(op, **arguments)
+        # The report is written later, when the caller's arrays may have changed.
         call = Call(call.plan, tuple(np.array(values) for values in call.inputs), call.dtype)
         plan, inputs = call.plan, call.inputs
         shape = getattr(plan, "output_shape", inputs[0].shape)
@@ -84,6 +87,11 @@ class Trial:
         if isinstance(plan, Quantize):
             plan, inputs = _as_requantize(plan, real(inputs[0]))
         return cls(op, arguments, call, shape, edited(plan, Rescale, lambda part: Scaling(**vars(part))), inputs)
+
+    @cached_property
+    def trace(self) -> Trace:
+        """The reference's stages."""
+        return self.call.trace()
 
     def called_with(self, **arguments: Any) -> "Trial":
         return Trial.of(self.op, **{**self.arguments, **arguments})
@@ -109,9 +117,15 @@ def is_multiply(op: Op) -> bool:
     return getattr(op, "__name__", "") == MULTIPLY and op.__module__.startswith("qarith.")
 
 
-def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
-    if not is_multiply(op) and not getattr(op, "__module__", "").startswith("qarith.ops."):
-        describe(op)
+def require_operator(op: Op) -> None:
+    is_ours = inspect.isfunction(op) and op.__module__.startswith("qarith.ops.")
+    if not (is_ours and "backend" in (op.__kwdefaults__ or {})) and not is_multiply(op):
+        name = getattr(op, "__name__", op)
+        raise DomainError(f"op must be an arithmetic operator of qarith.ops, or {MULTIPLY}, not {name!r:.60}")
+
+
+def _bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
+    require_operator(op)
     try:
         arguments = inspect.signature(op).bind(*args, **options).arguments
     except TypeError as error:

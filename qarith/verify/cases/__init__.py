@@ -1,0 +1,69 @@
+"""Seeded, directed cases for every arithmetic operator, kept to inputs that the runtime defines."""
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import element_type, integer
+from qarith.errors import DomainError, UnsupportedError
+from qarith.verify.cases.operators import CASES
+from qarith.verify.cases.values import Draw
+from qarith.verify.trial import Op, Trial, require_operator
+
+MOST_CASES = 10_000
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`op(*args, **options)`."""
+
+    op: Op
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+    @cached_property
+    def trial(self) -> Trial:
+        return Trial.of(self.op, *self.args, **self.options)
+
+
+def _types(op: Op) -> tuple[str, ...]:
+    extra = {"requantize": ("int32",), "requantize_fixed": ("int32",), "lstm": ("float32",)}
+    return "int8", "uint8", "int16", *extra.get(op.__name__, ())
+
+
+def _drawn(op: Op, draw: Draw) -> Case:
+    """An option that names a positional argument fixes that argument."""
+    drawn = dict(zip(inspect.signature(op).parameters, CASES[op.__name__](draw), strict=False))
+    args = tuple(draw.options.get(name, value) for name, value in drawn.items())
+    case = Case(op, args, {name: value for name, value in draw.options.items() if name not in drawn})
+    if any(case.trial.trace.wrapped.values()):
+        raise UnsupportedError(f"with these options, every case of {op.__name__} overflows 32 bits")
+    return case
+
+
+def directed_case(
+    op: Op, seed: int, turn: int, *, dtype: Any = "int8", per_channel: bool = True, **options: Any
+) -> Case:
+    """The case depends on the seed and its turn alone, so that a shorter run is the start of a longer one."""
+    require_operator(op)
+    if op.__name__ not in CASES:
+        raise DomainError(f"op must be one of {', '.join(CASES)}, not {op.__name__}")
+    rng = np.random.default_rng([integer(seed, "seed", 0), turn])
+    kind = element_type(dtype, "dtype", _types(op))
+    for attempt in range(_ATTEMPTS - 1):
+        try:
+            return _drawn(op, Draw(rng, turn + attempt // 4, kind, bool(per_channel), options))
+        except UnsupportedError:
+            continue
+    return _drawn(op, Draw(rng, turn, kind, bool(per_channel), options))
+
+
+def directed_cases(op: Op, seed: int = 0, cases: int | None = None, **options: Any) -> Iterator[Case]:
+    usual = 8 if getattr(op, "__name__", "") == "lstm" else 48
+    for turn in range(usual if cases is None else integer(cases, "cases", 1, MOST_CASES)):
+        yield directed_case(op, seed, turn, **options)

@@ -1,0 +1,161 @@
+"""The positional arguments of each operator, for one directed case."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qarith import ops
+from qarith._arguments import Shape, reals, type_range
+from qarith.plans import activation, softmax
+from qarith.plans.window import pair
+from qarith.reference import quantize_multiplier
+from qarith.tensor import QParams, QTensor
+from qarith.verify.cases.recurrent import layer_norm_case, lstm_case
+from qarith.verify.cases.values import Draw
+from qarith.verify.trial import MULTIPLY, Op
+
+Arguments = tuple[Any, ...]
+
+
+def _shape_and_scale(draw: Draw, fixed: Any) -> tuple[Shape, Any]:
+    if fixed is not None:
+        return (11, np.size(fixed)) if np.size(fixed) > 1 else (11 * draw.width,), fixed
+    if draw.has_channel_scales:
+        return (11, draw.width), np.array([draw.scale(turn) for turn in range(draw.width)])
+    return (11 * draw.width,), draw.scale(draw.turn)
+
+
+def _zero_point(draw: Draw) -> int:
+    wide = int(draw.rng.integers(-99, 100)) * (draw.turn % 2)
+    return draw.options.get("zero_point", draw.zero_point() if draw.dtype.itemsize == 1 else wide)
+
+
+def _requantize(draw: Draw) -> Arguments:
+    shape, scale = _shape_and_scale(draw, draw.options.get("scale"))
+    zero_point = _zero_point(draw)
+    return draw.accumulators(shape, reals(scale, "scale"), zero_point), scale, zero_point, draw.dtype.name
+
+
+def _fixed(draw: Draw, zero_point: int) -> Arguments:
+    shape, scale = _shape_and_scale(draw, draw.options.get("multiplier", draw.options.get("shift")))
+    multiplier, shift = quantize_multiplier(scale)
+    if draw.turn % 8 == 7 and np.ndim(scale) == 0:
+        multiplier = 2**31 - 1
+    multiplier, shift = draw.options.get("multiplier", multiplier), draw.options.get("shift", shift)
+    scale = reals(multiplier, "multiplier") * 2.0 ** np.clip(reals(shift, "shift") - 31, -62, 0)
+    return draw.accumulators(shape, scale, zero_point), multiplier, shift
+
+
+def _requantize_fixed(draw: Draw) -> Arguments:
+    zero_point = _zero_point(draw)
+    return *_fixed(draw, zero_point), zero_point, draw.dtype.name
+
+
+def _multiply(draw: Draw) -> Arguments:
+    return _fixed(replace(draw, per_channel=False, dtype=np.dtype("int8" if draw.turn % 3 else "int32")), 0)
+
+
+def _image(draw: Draw, size: Any, channels: int) -> Shape:
+    spacing = pair(draw.options.get("dilation", 1), "dilation")
+    extents = [(taps - 1) * step + 1 for taps, step in zip(pair(size, "size"), spacing, strict=True)]
+    return 2, extents[0] + 2 + draw.turn % 2, extents[1] + 3, channels
+
+
+def _weighted_shapes(op: Op, draw: Draw) -> tuple[Shape, Shape, int]:
+    """Those of the input and the weights, and the weights' axis of units."""
+    size = ((3, 3), (1, 1), (2, 3))[draw.turn // 2 % 3]
+    if op is ops.fully_connected:
+        depth = (21, 5, 35)[draw.turn // 2 % 3]
+        return (5, depth), (draw.width, depth), 0
+    if op is ops.conv_2d:
+        return _image(draw, size, 3), (draw.width, *size, 3), 0
+    return _image(draw, size, draw.width), (1, *size, draw.width * (2 if draw.turn % 5 == 4 else 1)), 3
+
+
+def _weighted(op: Op, draw: Draw) -> Arguments:
+    """Small operands at powers of two meet many ties. The bias takes one row of any case to directed values."""
+    x_shape, weight_shape, axis = _weighted_shapes(op, draw)
+    units, is_unsigned, is_small = weight_shape[axis], draw.dtype == np.uint8, draw.turn % 2
+    depth, highest = np.prod(weight_shape) // units, type_range(draw.dtype)[1]
+    if is_small:
+        x_scale, weight_scale, ratio = 2.0**-3, 2.0**-4, (0.25, 2.0**-3, 0.75, 0.5, 1.7, 2.0**-4)[draw.turn // 2 % 6]
+    else:
+        x_scale, weight_scale = draw.log_uniform(-6, -3), draw.log_uniform(-4, -2)
+        ratio = draw.log_uniform(-24, -22) if draw.turn % 8 == 6 else draw.log_uniform(-8, -6) / depth**0.5
+    weight_qparams = draw.qparams(weight_scale) if is_unsigned else QParams(weight_scale)
+    if draw.has_channel_scales and not is_unsigned:
+        gains = 2.0 ** -draw.rng.integers(0, 3, units) if is_small else draw.log_uniform(-2, 1, units)
+        weight_qparams = QParams(weight_scale * gains, axis=axis)
+    if is_small:
+        x = draw.near_zero(x_shape, draw.qparams(x_scale), 12)
+        codes = draw.near_zero(
+            weight_shape, QParams(1, np.max(weight_qparams.zero_point), weight_qparams.dtype), 4
+        ).data
+    else:  # The runtimes' int8 weights stop at -127.
+        x, codes = (
+            draw.tensor(x_shape, x_scale),
+            np.maximum(draw.codes(weight_shape, weight_qparams.dtype), -127 * (not is_unsigned)),
+        )
+    weights, output = QTensor(codes, weight_qparams), draw.qparams(x_scale * weight_scale / ratio)
+    options = {name: value for name, value in draw.options.items() if name in op.__kwdefaults__ or name == "runtime"}
+    first_row = ops.trace(op, x, weights, None, output, **options)["acc"].reshape(-1, units)[0]
+    scale = np.float64(x.qparams.scale) * weight_qparams.scale / output.scale
+    target = draw.accumulators((units,), scale, output.zero_point)
+    bias = np.where(np.abs(target / 2) < 2**29, target - first_row, 0)
+    return x, weights, bias.astype(np.int64 if highest > 255 else np.int32), output
+
+
+def _binary(op: Op, draw: Draw) -> Arguments:
+    shape, gain = (9, draw.width), 256 ** (draw.dtype.itemsize - 1)
+    other = shape[1:] if draw.turn % 4 == 2 and draw.per_channel else shape
+    if draw.turn % 2:
+        a, b, ratio = 2.0**-4, 2.0 ** -int(draw.rng.integers(3, 7)), 2.0 ** int(draw.rng.integers(1, 3))
+    else:
+        a, b, ratio = *draw.log_uniform(-6, -3, 2), draw.log_uniform(0, 1.5)
+    if op is ops.add:
+        return draw.tensor(shape, a), draw.tensor(other, b), draw.qparams(max(a, b) * ratio)
+    if draw.turn % 4 == 1:
+        operands = draw.near_zero(shape, draw.qparams(a), 20), draw.near_zero(other, draw.qparams(b), 20)
+        return *operands, draw.qparams(a * b * 2 * ratio)
+    return draw.tensor(shape, a), draw.tensor(other, b), draw.qparams(a * b * 32 * gain * ratio)
+
+
+def _pool(draw: Draw) -> Arguments:
+    x = draw.tensor(_image(draw, draw.options.get("size", 1), draw.width), draw.log_uniform(-5, -3))
+    return x, x.qparams
+
+
+def _activation(function: str, draw: Draw) -> Arguments:
+    exponent = 4 - 8 * draw.dtype.itemsize
+    scale = 2.0 ** (exponent + draw.turn // 2 % 2) if draw.turn % 2 else draw.log_uniform(exponent - 3, exponent + 1)
+    if function == "softmax":
+        return draw.tensor((5, draw.width), scale), softmax.usual_output(draw.dtype, draw.dtype)
+    every_byte = np.arange(259).astype(draw.dtype)
+    codes = every_byte if draw.dtype.itemsize == 1 else np.append(every_byte - 129, draw.codes((2000,)))
+    return QTensor(codes, draw.qparams(scale)), activation.usual_output(function, draw.dtype)
+
+
+def _quantize(draw: Draw) -> Arguments:
+    output, shape = draw.qparams(2.0**-3 if draw.turn % 2 else draw.log_uniform(-8, 2)), (11 * draw.width,)
+    ties = ((draw.steps(shape, output.zero_point) + 0.5) * output.scale).astype(np.float32)
+    beside = np.nextafter(ties, draw.rng.choice((-np.inf, np.inf), shape).astype(np.float32))
+    anywhere = (ties + draw.rng.uniform(-1, 1, shape) * output.scale).astype(np.float32)
+    return np.choose(draw.rng.choice(3, shape, p=(0.5, 0.25, 0.25)), (ties, beside, anywhere)), output
+
+
+CASES: dict[str, Callable[[Draw], Arguments]] = {
+    "requantize": _requantize,
+    "requantize_fixed": _requantize_fixed,
+    MULTIPLY: _multiply,
+    **{op.__name__: partial(_weighted, op) for op in (ops.fully_connected, ops.conv_2d, ops.depthwise_conv_2d)},
+    **{op.__name__: partial(_binary, op) for op in (ops.add, ops.mul)},
+    **dict.fromkeys(("average_pool_2d", "max_pool_2d"), _pool),
+    **{function: partial(_activation, function) for function in ("logistic", "tanh", "softmax")},
+    "quantize": _quantize,
+    "dequantize": lambda draw: (draw.tensor((11 * draw.width,), draw.log_uniform(-12, 2)),),
+    "qlstm_layer_norm": layer_norm_case,
+    "lstm": lstm_case,
+}
