@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from qarith._arguments import Shape, as_array, choice, frozen_copy, instance, integers, real, reals
+from qarith._frameworks import StackedWeights, keras_weights, torch_weights
 from qarith.errors import DomainError, UnsupportedError
-from qarith.tensor import QParams, QTensor
+from qarith.tensor import QParams, QTensor, on_host
 
 GATE_NAMES = ("input_gate", "forget_gate", "cell_gate", "output_gate")
 LSTM_ACTIVATIONS = ("tanh", "relu", "relu6", "relu_n1_to_1", "sign_bit", "none")
@@ -21,7 +22,7 @@ Parameter = Any
 
 def _frozen(value: object, name: str) -> Parameter:
     if value is None or isinstance(value, QTensor):
-        return value
+        return value and on_host(value)
     array = as_array(value, name)
     return frozen_copy(array if array.dtype.kind in "iu" else reals(array, name, np.float32))
 
@@ -138,6 +139,29 @@ class LSTM(_Value):
                 raise DomainError(f"forget_gate.{name} must be a matrix that is not empty, but has shape {shape}")
         self._set(**{name: self._checked_gate(name, gate) for name, gate in self.gates.items()})
         self._set(projection=self._checked_projection())
+
+    @classmethod
+    def from_torch(cls, *weights: Any, prefix: str | None = None, **named: Any) -> LSTM:
+        """The float layer of a torch.nn.LSTM with one layer and one direction, or of an LSTMCell.
+
+        Pass a state_dict, with `prefix` if it holds several LSTMs; or the arrays weight_ih, weight_hh, bias_ih, bias_hh
+        and weight_hr, in that order or by name, leaving out those that the layer lacks.
+        """
+        return cls._from_stacked(torch_weights(weights, named, prefix))
+
+    @classmethod
+    def from_keras(cls, *weights: Any, **named: Any) -> LSTM:
+        """The float layer of a keras.layers.LSTM with its default activations, tanh and sigmoid.
+
+        Pass the list from get_weights(), or the arrays kernel, recurrent_kernel and bias, in that order or by name.
+        """
+        return cls._from_stacked(keras_weights(weights, named))
+
+    @classmethod
+    def _from_stacked(cls, weights: StackedWeights) -> LSTM:
+        parts = zip(*(np.split(array, 4) for array in weights[:3]), strict=True)
+        gates: Any = {name: Gate(*arrays) for name, arrays in zip(GATE_NAMES, parts, strict=True)}
+        return cls(**gates, projection=None if weights.projection is None else Projection(weights.projection))
 
     @property
     def gates(self) -> dict[str, Gate]:

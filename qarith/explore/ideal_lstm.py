@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qarith._arguments import Array
-from qarith.explore.samples import traceable_batches
+from qarith.explore.samples import traceable_rows
 from qarith.layers import LSTM
 from qarith.plans.lstm import plan_float_lstm
 from qarith.reference.activation import REAL_FUNCTIONS
@@ -21,6 +21,7 @@ _SPOILT_ACTIVATION = 0.05
 class IdealRun:
     """`spoilt_gates` is the share of gate values that change much if each term saturates before they are added."""
 
+    input: Array
     output: Array
     ranges: dict[str, tuple[float, float]]
     spoilt_gates: float
@@ -43,7 +44,7 @@ def run_ideal(layer: LSTM, x: Array) -> IdealRun:
     """Each sequence of x [batch, time, inputs] starts from a state of zero."""
     plan, outputs, spoilt = plan_float_lstm(layer, False, None), [], 0
     ranges: dict[str, tuple[float, float]] = {}
-    for batch in traceable_batches(x, layer):
+    for batch in np.array_split(x, -(-len(x) // traceable_rows(x, layer))):
         stages, states = Stages(recording=True), [np.zeros((len(batch), n)) for n in (layer.outputs, layer.cells)]
         outputs.append(evaluate(stages, plan, batch, *states)[0])
         trace = stages.trace(integers=False)
@@ -52,4 +53,5 @@ def run_ideal(layer: LSTM, x: Array) -> IdealRun:
             ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
         if layer.forget_gate.layer_norm is None:
             spoilt += sum(_count_spoilt(trace, gate) for gate in layer.gates)
-    return IdealRun(np.concatenate(outputs), ranges, spoilt / (len(x) * x.shape[1] * layer.cells * len(layer.gates)))
+    gate_values = len(x) * x.shape[1] * layer.cells * len(layer.gates)
+    return IdealRun(x, np.concatenate(outputs), ranges, spoilt / gate_values)

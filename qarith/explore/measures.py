@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array
+from qarith._arguments import Array, type_range
+from qarith.tensor import QParams
+
+ERROR_COLUMNS = ("scale", "zero point", "range", "SQNR", "bias", "clipped", "codes", "rounding MSE", "clipping MSE")
 
 
 def decibels(signal: ArrayLike, noise: ArrayLike) -> Array:
@@ -30,3 +33,22 @@ def percent(share: float) -> str:
 
 def brief(value: float) -> str:
     return f"{value:.3g}"
+
+
+def real_range(qparams: QParams) -> tuple[float, float]:
+    """The least and the greatest value that any code stands for."""
+    low, high = ((rail - qparams.zero_point) * np.float64(qparams.scale) for rail in type_range(qparams.dtype))
+    return float(np.min(low)), float(np.max(high))
+
+
+def in_range(low: float, high: float) -> str:
+    return f"{low:.4g} to {high:.4g}"
+
+
+def error_cells(
+    qparams: QParams, sqnr: float, bias: float, clipped: float, codes: int, rounding_mse: float, clipping_mse: float
+) -> list[object]:
+    """A row under ERROR_COLUMNS."""
+    own = [qparams.scale, qparams.zero_point] if qparams.axis is None else ["-", "-"]
+    errors = brief(bias), percent(clipped), codes, brief(rounding_mse), brief(clipping_mse)
+    return [*own, in_range(*real_range(qparams)), in_db(sqnr), *errors]

@@ -1,6 +1,5 @@
 """Checks the real data that ranges are chosen from."""
 
-from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -44,9 +43,9 @@ def sequences(samples: Any, layer: LSTM) -> Array:
     return values
 
 
-def traceable_batches(x: Array, layer: LSTM) -> Iterator[Array]:
-    size = max(1, _TRACED_VALUES // (x.shape[1] * max(layer.cells, layer.outputs)))
-    return (x[start : start + size] for start in range(0, len(x), size))
+def traceable_rows(x: Array, layer: LSTM) -> int:
+    """How many of these sequences to trace at once."""
+    return max(1, _TRACED_VALUES // (x.shape[1] * max(layer.cells, layer.outputs)))
 
 
 def invocations(samples: Any, shape: Shape, name: str) -> Array:

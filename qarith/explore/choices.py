@@ -1,0 +1,117 @@
+"""The ways to calibrate one tensor, side by side."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qarith._arguments import Array
+from qarith.explore.calibration import METHODS, USUAL_PERCENTILE, calibrate
+from qarith.explore.grid import Errors, SortedValues
+from qarith.explore.measures import ERROR_COLUMNS, decibels, error_cells
+from qarith.explore.samples import real_values
+from qarith.explore.tensor_sweep import Sweep, sweep
+from qarith.report import Document, Showable, Table, Text
+from qarith.tensor import QParams
+
+# A smaller gain is not worth a range that leans more on these very values.
+_WORTHWHILE_DB = 0.5
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The measures are those of a `Sweep`. Per axis, `codes_used` is the most that any one index uses."""
+
+    method: str
+    symmetric: bool
+    qparams: QParams
+    sqnr_db: float
+    bias: float
+    clipped: float
+    codes_used: int
+    rounding_mse: float
+    clipping_mse: float
+
+    @property
+    def label(self) -> str:
+        return self.method + ", symmetric" * self.symmetric + ", per axis" * (self.qparams.axis is not None)
+
+    def to_dict(self) -> dict[str, Any]:
+        parameters = {
+            name: np.asarray(getattr(self.qparams, name)).tolist() for name in ("scale", "zero_point", "axis")
+        }
+        return parameters | {field.name: getattr(self, field.name) for field in fields(self) if field.name != "qparams"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choices(Showable):
+    """`recommended` is the first of `choices`, which come simplest first, within half a decibel of the best."""
+
+    count: int
+    low: float
+    high: float
+    choices: tuple[Choice, ...]
+    sweep: Sweep
+
+    @property
+    def recommended(self) -> Choice:
+        best = max(choice.sqnr_db for choice in self.choices)
+        return next(choice for choice in self.choices if choice.sqnr_db >= best - _WORTHWHILE_DB)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{"dtype": self.sweep.dtype.name, "count": self.count, "low": self.low, "high": self.high},
+            "choices": [choice.to_dict() for choice in self.choices],
+            "recommended": self.recommended.to_dict(),
+        }
+
+    def document(self) -> Document:
+        chosen = self.recommended
+        rows = [[choice.label, *error_cells(*list(vars(choice).values())[2:])] for choice in self.choices]
+        parameters = f": {chosen.qparams}" if chosen.qparams.axis is None else ""
+        reason = f"It is the simplest within {_WORTHWHILE_DB} dB of the best for this tensor."
+        caution = "What suits a layer's output may differ, most of all if there are outliers."
+        ranges = {choice.label: choice.qparams for choice in self.choices if choice.symmetric == chosen.symmetric}
+        per_tensor = {label: qparams for label, qparams in ranges.items() if qparams.axis is None}
+        blocks = (
+            Table("", ("method", *ERROR_COLUMNS), rows, self.choices.index(chosen)),
+            Text(f"Recommended: {chosen.label}{parameters}", "good"),
+            Text(f"{reason}\n{caution}"),
+            self.sweep.histogram(per_tensor),
+            self.sweep.heat_map(),
+        )
+        return Document(f"{self.count:,} values from {self.low:.4g} to {self.high:.4g}, as {self.sweep.dtype}", blocks)
+
+
+def _measured(values: Array, method: str, symmetric: bool, qparams: QParams) -> Choice:
+    channels = [values] if qparams.axis is None else np.moveaxis(values, qparams.axis, 0)
+    parts = zip(channels, np.ravel(qparams.scale), np.ravel(qparams.zero_point), strict=True)
+    each = Errors(*np.hstack([SortedValues(part, qparams.dtype).errors(scale, zero) for part, scale, zero in parts]))
+    bias, clipped, _, rounding, clipping = (float(measure.mean()) for measure in each)
+    sqnr = float(decibels(np.square(values).mean(), rounding + clipping))
+    return Choice(method, symmetric, qparams, sqnr, bias, clipped, int(each.codes_used.max()), rounding, clipping)
+
+
+def compare_methods(
+    real: ArrayLike,
+    dtype: DTypeLike = "int8",
+    symmetric: bool | None = None,
+    axis: int | None = None,
+    *,
+    percentile: float = USUAL_PERCENTILE,
+) -> Choices:
+    """Each method of `calibrate` with its error, and one to recommend. With `axis`, per axis as well as per tensor.
+
+    By default 8-bit types are tried symmetric and not, and int16 symmetric alone, as the runtimes take no other.
+    """
+    values = real_values(real, "real")
+    is_wide = calibrate(values, dtype, axis=axis, percentile=percentile).dtype == np.int16
+    forms = [bool(symmetric)] if symmetric is not None else [True] if is_wide else [True, False]
+    choices = [
+        _measured(values, method, form, calibrate(values, dtype, method, form, along, percentile=percentile))
+        for along in dict.fromkeys([None, axis])
+        for method in METHODS
+        for form in forms
+    ]
+    return Choices(values.size, float(values.min()), float(values.max()), tuple(choices), sweep(values, dtype))

@@ -1,0 +1,122 @@
+"""One tensor's error over a grid of scales and zero points."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qarith._arguments import Array, element_type, integers_within, reals, type_range
+from qarith.errors import DomainError
+from qarith.explore.calibration import CODE_TYPES, calibrate
+from qarith.explore.grid import Errors, SortedValues
+from qarith.explore.measures import ERROR_COLUMNS, decibels, error_cells, real_range
+from qarith.explore.samples import real_values
+from qarith.limits import check_shape
+from qarith.report import Axis, Document, HeatMap, Histogram, Range, Showable, Table
+from qarith.tensor import QParams
+
+_USUAL_OCTAVES = np.arange(-80, 17) / 16
+_BINS = 200
+# The map's colours go to the choices that are worth a look.
+_DECIBELS_SHOWN = 25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Showable):
+    """Each measure is an array [scales, zero points].
+
+    `bias` is the mean of dequantized less real. `clipped` is the share of values whose nearest code is beyond the
+    type. Those give `clipping_mse` and the others `rounding_mse`, which add up to the mean squared error.
+    """
+
+    dtype: np.dtype[Any]
+    scales: Array
+    zero_points: Array
+    sqnr_db: Array
+    bias: Array
+    clipped: Array
+    codes_used: Array
+    rounding_mse: Array
+    clipping_mse: Array
+    _counts_and_edges: tuple[Array, Array] = field(kw_only=True)
+
+    @property
+    def best(self) -> QParams:
+        """The point of the grid with the least squared error."""
+        row, column = self._best_place()
+        return QParams(self.scales[row], self.zero_points[column], self.dtype)
+
+    def _best_place(self) -> tuple[int, int]:
+        mse = self.rounding_mse + self.clipping_mse
+        rows, columns = np.nonzero(mse == mse.min())
+        # Where nothing is clipped many zero points tie. The middle one leaves room at both ends.
+        columns = columns[rows == rows[0]]
+        return int(rows[0]), int(columns[len(columns) // 2])
+
+    def histogram(self, ranges: Mapping[str, QParams]) -> Histogram:
+        marks = [Range(label, *real_range(qparams)) for label, qparams in ranges.items()]
+        return Histogram("Values and range", *self._counts_and_edges, "value", marks)
+
+    def heat_map(self) -> HeatMap:
+        finite = self.sqnr_db[np.isfinite(self.sqnr_db)]
+        top = finite.max() if finite.size else 0
+        shown = self.sqnr_db.clip(top - _DECIBELS_SHOWN, top)
+        axes = Axis("zero point", self.zero_points), Axis("scale", self.scales)
+        return HeatMap("SQNR by scale and zero point", shown, *axes, "SQNR (dB)", self._best_place())
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "scales", "zero_points", "sqnr_db", *Errors._fields
+        return {"dtype": self.dtype.name, **{name: getattr(self, name).tolist() for name in names}}
+
+    def document(self) -> Document:
+        measures = [getattr(self, name)[self._best_place()] for name in ("sqnr_db", *Errors._fields)]
+        table = Table("The best of them", ERROR_COLUMNS, [error_cells(self.best, *measures)])
+        title = f"{self.dtype}: {len(self.scales)} scales by {len(self.zero_points)} zero points"
+        return Document(title, [table, self.histogram({"best": self.best}), self.heat_map()])
+
+
+def _grid_axis(values: Array, name: str) -> Array:
+    if values.ndim > 1 or not values.size:
+        raise DomainError(f"{name} must be one number or a list that is not empty, not of shape {values.shape}")
+    return values.flatten()
+
+
+def _scales(scales: ArrayLike | None, values: Array, dtype: np.dtype[Any]) -> Array:
+    if scales is None:
+        limits = np.finfo(np.float32)
+        scales = np.clip(float(calibrate(values, dtype).scale) * 2**_USUAL_OCTAVES, limits.tiny, limits.max)
+    return QParams(_grid_axis(reals(scales, "scales"), "scales"), axis=0).scale
+
+
+def _zero_points(zero_points: ArrayLike | None, dtype: np.dtype[Any]) -> Array:
+    lowest, highest = type_range(dtype)
+    if zero_points is None:
+        zero_points = np.union1d(np.arange(lowest, highest, (highest - lowest + 1) // 256), highest)
+    return _grid_axis(integers_within(zero_points, "zero_points", lowest, highest), "zero_points").astype(np.int64)
+
+
+def _counts_and_edges(values: SortedValues) -> tuple[Array, Array]:
+    edges = np.linspace(*((values.low, values.high) if values.low < values.high else (-1, 1)), _BINS + 1)
+    return np.diff(np.searchsorted(values.ordered, edges[:-1]), append=values.ordered.size), edges
+
+
+def sweep(
+    real: ArrayLike, dtype: DTypeLike = "int8", scales: ArrayLike | None = None, zero_points: ArrayLike | None = None
+) -> Sweep:
+    """What `QParams(scale, zero_point, dtype).quantize(real)` would cost, for each scale and each zero point.
+
+    By default the scales run from 1/32 of the min/max scale to twice it, and the zero points over the whole type.
+
+    >>> result = sweep([-1.0, 0.5, 63.0], scales=[0.25, 0.5], zero_points=[-124, 0])
+    >>> result.clipped.round(2).tolist()
+    [[0.33, 0.33], [0.0, 0.0]]
+    """
+    values, kind = real_values(real, "real"), element_type(dtype, "dtype", CODE_TYPES)
+    rows, columns = _scales(scales, values, kind), _zero_points(zero_points, kind)
+    check_shape((len(rows), len(columns)), "the grid")
+    ordered = SortedValues(values, kind)
+    errors = ordered.errors(rows, columns)
+    sqnr_db = decibels(np.square(values).mean(), errors.mse)
+    return Sweep(kind, rows, columns, sqnr_db, *errors, _counts_and_edges=_counts_and_edges(ordered))

@@ -1,0 +1,63 @@
+"""Our quantized files in the real TFLM and LiteRT."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qarith import example, explore, tflite
+from tests.explore.helpers import codes_for, every_operator, samples_for
+from tests.live.real import RUNTIMES, RealRuntimes, difference, predict
+
+MNIST = Path(__file__).parents[3] / "shared" / "vectors" / "models" / "mnist_lstm_float"
+LITERT = RUNTIMES[1:]
+
+
+@pytest.fixture(scope="module")
+def real():
+    if not all(map(find_spec, ("ai_edge_litert", "tflite_micro"))):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the real runtimes are not installed")
+    runtimes = RealRuntimes()
+    yield runtimes
+    runtimes.close()
+
+
+def outputs_as_predicted(real, runtime, model, codes):
+    invocations = [[x] for x in codes]
+    (outcome, theirs), (_, ours) = (
+        real.run(runtime, model, invocations),
+        predict(runtime, model, invocations, "reference"),
+    )
+    assert outcome == "ran", theirs
+    assert difference(model, ours, theirs) is None
+    return theirs
+
+
+@pytest.mark.skipif(not MNIST.parent.exists(), reason="TFLM's MNIST example is not at hand")
+@pytest.mark.parametrize(("dtype", "runtime"), [*(("int8", runtime) for runtime in RUNTIMES), ("int16", "tflm")])
+def test_mnist_reads_its_ten_digits(real, dtype, runtime):
+    images = np.load(MNIST.with_suffix(".npz"))["input0"]
+    model = explore.quantize_model(MNIST.with_suffix(".tflite"), images, dtype)
+    read = [outputs_as_predicted(real, runtime, model, [x])[0][0].argmax() for x in codes_for(model, images)]
+    assert read == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "runtime", "options"),
+    [
+        *(("int8", runtime, {}) for runtime in RUNTIMES),
+        ("int16", "tflm", {"time_major": True}),
+        ("int8", "litert_ref", {"layer_norm": True, "peephole": True, "projection": True, "projection_clip": 0.5}),
+    ],
+)
+def test_every_operator(real, dtype, runtime, options):
+    samples = samples_for(source := every_operator(**options), 4)
+    model = explore.quantize_model(source, samples, dtype)
+    outputs_as_predicted(real, runtime, model, codes_for(model, samples))
+
+
+@pytest.mark.parametrize("runtime", LITERT)
+def test_the_example(real, runtime):
+    outputs_as_predicted(real, runtime, tflite.load(example.MODEL), np.load(example.INPUTS)["input0"])
