@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from qarith import dumps
+from qarith import dumps, runtimes
 from qarith._arguments import Array
+from qarith._files import read_bytes
 from qarith.cli.output import FILE
 from qarith.dumps._formats import FORMATS
 from qarith.dumps.names import c_identifier, file_name
 from qarith.errors import DomainError, FormatError
+from qarith.runtimes import Runtime
 
 if TYPE_CHECKING:
     from qarith.tflite.graph import Graph
@@ -111,3 +114,15 @@ def load_inputs(
     if invocations is not None and invocations > counts[0]:
         raise DomainError(f"--invocations is {invocations:,}, but --input holds {counts[0]:,}")
     return tuple(array[:invocations] for array in arrays)
+
+
+def load_runtime(text: str) -> Runtime:
+    """A runtime by name, or the record in a .json file, as `qarith runtimes NAME --json` prints one."""
+    if not text.lower().endswith(".json"):
+        return runtimes.get(text)
+    try:
+        record = Runtime.from_dict(json.loads(read_bytes(text)))
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{text} is not a runtime's record: {error}") from None
+    # An edited record must not pass for the built-in one.
+    return record.replace() if record.name in runtimes.names() and record != runtimes.get(record.name) else record

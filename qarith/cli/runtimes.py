@@ -1,0 +1,23 @@
+"""qarith runtimes."""
+
+import click
+
+from qarith.cli.model_inputs import load_runtime
+from qarith.cli.output import json_option, show
+
+
+@click.command("runtimes")
+@click.argument("name", required=False)
+@json_option
+def command(name: str | None, as_json: bool) -> int:
+    """List the runtimes, or show the arithmetic of one.
+
+    To state your own arithmetic, save a record, edit it, and give the file as --runtime:
+
+    \b
+      qarith runtimes tflm --json > mine.json
+    """
+    from qarith.verify.models.listing import RuntimeList, RuntimeSheet
+
+    show(RuntimeList() if name is None else RuntimeSheet(load_runtime(name)), as_json)
+    return 0

@@ -1,0 +1,101 @@
+"""A real scale as the integers that a kernel takes, and an accumulator under each rounding rule."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, get_args
+
+from qarith import ops, reference
+from qarith._arguments import integer, real, signed_range
+from qarith._domains import RULES
+from qarith.errors import DomainError
+from qarith.plans.rescale import scale_ratio
+from qarith.report import Block, Document, Showable, Table, Text
+from qarith.runtimes.arithmetic import ScaleArithmetic
+from qarith.tensor import QParams
+
+
+def _decomposed(arithmetic: str, scale: float) -> dict[str, Any]:
+    multiplier, shift = reference.quantize_multiplier(scale)
+    reduced = reference.reduce_multiplier(multiplier)
+
+    def error(value: int, fraction_bits: int) -> float:
+        return float(value * Fraction(2) ** (shift - fraction_bits) / Fraction(scale) - 1)
+
+    return {
+        "arithmetic": arithmetic,
+        "scale": scale,
+        "multiplier": multiplier,
+        "shift": shift,
+        "relative_error": error(multiplier, 31),
+        "reduced_multiplier": reduced,
+        "reduced_relative_error": error(reduced, 15),
+    }
+
+
+def _under_rule(acc: int, scale: float, rule: str) -> int | None:
+    try:
+        return int(ops.requantize([acc], scale, dtype="int32", rule=rule, backend="reference")[0])
+    except DomainError:  # The rule does not reach this accumulator or this scale.
+        return None
+
+
+@dataclass(frozen=True)
+class Multiplier(Showable):
+    """`forms` has the scale in float64 first, and then as other arithmetic derives it from any `scales`."""
+
+    scales: list[float]
+    forms: list[dict[str, Any]]
+    accumulators: list[dict[str, Any]]
+
+    def _blocks(self) -> Iterator[Block]:
+        if self.scales:
+            yield Text("As float32: input {!r} * weight {!r} / output {!r}".format(*self.scales))
+        columns = "derived in", "scale", "multiplier", "hex", "shift", "error", "reduced", "its error"
+        rows = [
+            [how, repr(scale), multiplier, f"{multiplier:#010x}", shift, f"{error:.2g}", reduced, f"{coarse_error:.2g}"]
+            for how, scale, multiplier, shift, error, reduced, coarse_error in (form.values() for form in self.forms)
+        ]
+        yield Table("", columns, rows)
+        yield Text(
+            "scale = multiplier * 2**(shift - 31) = reduced * 2**(shift - 15), up to the relative error.\n"
+            "A positive shift is to the left."
+        )
+        if not self.forms[0]["multiplier"]:
+            yield Text("The runtimes flush a scale below 2**-32 to zero.", "bad")
+        if self.accumulators:
+            results = [
+                [
+                    row["acc"],
+                    f"{row['exact']:.6f}",
+                    *("-" if value is None else value for value in row["rules"].values()),
+                ]
+                for row in self.accumulators
+            ]
+            yield Table("Rescaled, before the zero point and the clamp", ("acc", "exact", *RULES), results)
+
+    def document(self) -> Document:
+        return Document("Multiplier and shift", list(self._blocks()))
+
+    def to_dict(self) -> dict[str, Any]:
+        first, *others = self.forms
+        return {**first, "scales": self.scales, "alternatives": others, "accumulators": self.accumulators}
+
+
+def describe_multiplier(scales: Sequence[float], accumulators: Sequence[int] = ()) -> Multiplier:
+    """`scales` is one real multiplier, or the scales of the input, weights and output, taken as float32."""
+    if len(scales) not in (1, 3):
+        raise DomainError(f"give one scale, or three for the input, the weights and the output, not {len(scales)}")
+    if len(scales) == 1:
+        stored, derived = [], {"float64": real(scales[0], "scale")}
+    else:
+        stored = a, b, divisor = [float(QParams(scale).scale) for scale in scales]
+        derived = {how: float(scale_ratio(a, b, divisor, how)) for how in get_args(ScaleArithmetic)}
+    scale = derived["float64"]
+    if not 0 < scale < 2**31:
+        raise DomainError(f"the scale must be positive and below 2**31, but is {scale:g}")
+    rows = [
+        {"acc": acc, "exact": acc * scale, "rules": {rule: _under_rule(acc, scale, rule) for rule in RULES}}
+        for acc in (integer(value, "an accumulator", *signed_range(48)) for value in accumulators)
+    ]
+    return Multiplier(stored, [_decomposed(how, value) for how, value in derived.items() if 0 < value < 2**32], rows)

@@ -1,0 +1,141 @@
+"""Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qarith._arguments import Array
+from qarith.errors import QarithError
+from qarith.ops.calls import Call, describe, prepare
+from qarith.runtimes.record import Runtime
+from qarith.tflite.arithmetic_calls import OperatorCall
+from qarith.verify.models.execution import Moment, Program, operator_label, same_plan
+
+_WORST_SAMPLES = 5
+
+
+class Evidence:
+    """Of the earliest operator at which two runtimes differ, the first such invocation and the few worst."""
+
+    def __init__(self) -> None:
+        self._found: list[tuple[float, Moment]] = []
+
+    def add(self, ours: Moment, differences: Array) -> None:
+        position = self._found[0][1].position if self._found else ours.position
+        if ours.position <= position and differences.any():
+            first, *rest = [*self._found * (ours.position == position), (float(np.abs(differences).sum()), ours)]
+            self._found = [first, *sorted(rest, key=lambda sample: -sample[0])[:_WORST_SAMPLES]]
+
+    @property
+    def moments(self) -> list[Moment]:
+        return [moment for _, moment in self._found]
+
+
+class Field(NamedTuple):
+    operator: str
+    types: str
+    name: str
+
+    def of(self, runtime: Runtime) -> Any:
+        return getattr(runtime.operators[self.operator][self.types], self.name)
+
+
+@dataclass(frozen=True)
+class Parting:
+    """`fields` gives each field's value in the two runtimes, and `stage` is the first that those change."""
+
+    position: int
+    label: str
+    runtimes: tuple[str, str]
+    fields: dict[str, tuple[Any, Any]]
+    stage: str | None
+
+    @property
+    def rule(self) -> str:
+        ours, theirs = self.runtimes
+        parts = (f"{field} is {a} in {ours} and {b} in {theirs}" for field, (a, b) in self.fields.items())
+        return "; ".join(parts) or "the two move its data differently"
+
+    def __str__(self) -> str:
+        stage = f", stage {self.stage}" if self.stage else ""
+        return f"{' and '.join(self.runtimes)} part at {self.label}{stage}: {self.rule}."
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {field: dict(zip(self.runtimes, values, strict=True)) for field, values in self.fields.items()}
+        return {"operator": self.position, "stage": self.stage, "fields": fields}
+
+
+def differing_fields(ours: Runtime, theirs: Runtime) -> list[Field]:
+    pairs = (
+        (operator, types, record, theirs.operators.get(operator, {}).get(types))
+        for operator, records in ours.operators.items()
+        for types, record in records.items()
+    )
+    return [
+        Field(operator, types, name)
+        for operator, types, record, other in pairs
+        if type(other) is type(record)
+        for name, value in vars(record).items()
+        if value != getattr(other, name)
+    ]
+
+
+def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtime:
+    """`ours`, with these fields as `theirs` has them."""
+    operators = {operator: dict(records) for operator, records in ours.operators.items()}
+    for field in fields:
+        records = operators[field.operator]
+        records[field.types] = replace(records[field.types], **{field.name: field.of(theirs)})
+    return replace(ours, operators=operators)
+
+
+def _call(public: OperatorCall, runtime: Runtime) -> Call:
+    return describe(public.function, *public.args, **public.options, runtime=runtime)
+
+
+def _output(call: Call) -> bytes:
+    result = prepare(call.plan, call.dtype, "reference")(*call.inputs)
+    return (result[0] if isinstance(result, tuple) else result).tobytes()
+
+
+def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[OperatorCall]) -> list[Field]:
+    """Starts from all of their fields, and gives back each one that their output does not depend on."""
+    wanted = [_output(_call(sample, theirs)) for sample in samples]
+    fields, plan = differing_fields(ours, theirs), _call(samples[0], theirs).plan
+    for field in reversed(fields.copy()):
+        fewer = [other for other in fields if other != field]
+        trial = borrowing(ours, theirs, fewer)
+        try:
+            trial_plan = _call(samples[0], trial).plan
+            calls = (_call(sample, trial) for sample in samples)
+            if same_plan(trial_plan, plan) or all(_output(c) == w for c, w in zip(calls, wanted, strict=True)):
+                fields, plan = fewer, trial_plan
+        except QarithError:  # No runtime mixes the two in this way.
+            continue
+    return fields
+
+
+def _first_stage(ours: Call, theirs: Call) -> str | None:
+    a, b = ours.trace(), theirs.trace()
+    time_major = getattr(ours.plan, "time_major", None)
+    first_steps = {}
+    for stage in a:
+        if stage in b and (apart := np.argwhere(np.atleast_1d(a[stage] != b[stage]))).size:
+            first_steps[stage] = 0 if time_major is None else apart[:, 0 if time_major else 1].min()
+    return min(first_steps, key=first_steps.__getitem__, default=None)
+
+
+def find_parting(ours: Program, theirs: Runtime, evidence: Evidence) -> Parting | None:
+    if not (moments := evidence.moments):
+        return None
+    position, runtimes = moments[0].position, (ours.runtime.name, theirs.name)
+    label = operator_label(ours.model, position)
+    samples = [call for moment in moments if (call := ours.node_on(position, moment.before).public_call)]
+    if not samples:
+        return Parting(position, label, runtimes, {}, None)
+    fields = _decisive_fields(ours.runtime, theirs, samples)
+    stage = _first_stage(_call(samples[0], ours.runtime), _call(samples[0], borrowing(ours.runtime, theirs, fields)))
+    values = {f"{field.operator}.{field.name}": (field.of(ours.runtime), field.of(theirs)) for field in fields}
+    return Parting(position, label, runtimes, values, stage)

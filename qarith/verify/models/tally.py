@@ -1,0 +1,49 @@
+"""How far two tensors are apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Array
+
+# What float operators promise, absolute plus relative.
+FLOAT_TOLERANCE = 1e-5
+
+
+def difference(got: Array, expected: Array, tolerance: float = FLOAT_TOLERANCE) -> Array:
+    """got - expected, and 0 where they agree. The tolerance is for floats alone."""
+    if expected.dtype.kind != "f":
+        return np.asarray(np.subtract(got, expected, dtype=np.int64))
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.nan_to_num(np.subtract(got, expected, dtype=np.float64), nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        return np.where(np.isclose(got, expected, tolerance, tolerance, equal_nan=True), 0, apart)
+
+
+@dataclass
+class Tally:
+    """Of `total` values, how many differ, and the largest difference: in codes, or real for a float tensor."""
+
+    total: int = 0
+    mismatches: int = 0
+    largest: float = 0
+
+    def add(self, differences: Array) -> "Tally":
+        self.total += differences.size
+        self.mismatches += int(np.count_nonzero(differences))
+        self.largest = max(self.largest, np.abs(differences).max(initial=0).item())
+        return self
+
+    @property
+    def share(self) -> float:
+        return self.mismatches / max(self.total, 1)
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.share:.3g}%"
+
+    def __str__(self) -> str:
+        return f"{self.mismatches:,} of {self.total:,} values differ ({self.percent}), by up to {self.largest:g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"total": self.total, "mismatches": self.mismatches, "share": self.share, "largest": self.largest}
