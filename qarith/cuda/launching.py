@@ -40,10 +40,10 @@ def groups_of(size: int, count: int) -> int:
     return -(-count // size)
 
 
-def launch(kernel: Any, blocks: int, threads: int | tuple[int, int], *arguments: Any) -> None:
+def launch(kernel: Any, blocks: int, threads: int | tuple[int, int], *arguments: Any, shared_bytes: int = 0) -> None:
     if blocks:
         with warnings.catch_warnings(action="ignore"):  # Numba warns of every small grid.
-            configured = kernel[blocks, threads]
+            configured = kernel[blocks, threads, 0, shared_bytes]
         configured(*arguments)
 
 

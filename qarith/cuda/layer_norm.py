@@ -7,18 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda
+from numba import cuda, int64
 
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
 from qarith.cuda.launching import THREADS, groups_of, launch
 from qarith.cuda.memory import Buffer
-from qarith.cuda.requantize import narrowed
+from qarith.cuda.requantize import clamp32, narrowed
 from qarith.fixedpoint.compiler import Word, body
-from qarith.fixedpoint.rescaling import Terms, rescale
+from qarith.fixedpoint.rescaling import rescale
 from qarith.fixedpoint.words import widen, wrap32
 from qarith.kernels.buffers import Step
-from qarith.kernels.integer_lstm import saturate16
 from qarith.kernels.layer_norm import (
     EXACT_COLUMNS,
     GUARD,
@@ -35,68 +34,78 @@ from qarith.plans.layer_norm import LayerNorm
 
 _WARP = 32
 _ROWS = THREADS // _WARP
-_PARTIALS = (2, _ROWS, _WARP)
-# The six terms that divide by the deviation, then the mean.
-_MEAN = 6
-_STATISTICS = (_ROWS, _MEAN + 1)
+# A block's shared words: two partial sums for each thread, then for each row its mean and six terms.
+_TOTALS, _SQUARES, _MEANS, _DEVIATIONS = 0, THREADS, 2 * THREADS, 2 * THREADS + _ROWS
+_SHARED_BYTES = 8 * (_DEVIATIONS + 6 * _ROWS)
 
 
 @body
-def _partial_sums(row: Buffer, lane: int, lanes: int, wrapping_columns: int) -> tuple[Word, Word]:
+def _partial_sums(row: Buffer, lane: int, wrapping_columns: int) -> tuple[Word, Word]:
     """One lane's share of the row's sum and of its sum of squares, four columns at a time."""
     total = squares = widen(0)
-    whole = row.size & -4
-    for group in range(4 * lane, whole, 4 * lanes):
+    group = 4 * lane
+    while group + 4 <= row.size:  # Numba's `range` with a step costs several instructions a turn.
         four = widen(0)
         for offset in range(4):
             value = widen(row[np.uint64(group + offset)])
             total, four = total + value, four + value * value
         squares += wrap32(four) if group < wrapping_columns else four
-    for at in range(whole + lane, row.size, lanes):
-        value = widen(row[at])
+        group += 4 * _WARP
+    if lane < row.size & 3:
+        value = widen(row[(row.size & -4) + lane])
         total, squares = total + value, squares + value * value
     return total, squares
 
 
 @body
-def _store_statistics(partials: Any, slot: int, lanes: int, width: int, settings: Any, statistics: Any) -> None:
+def _store_statistics(shared: Any, slot: int, lanes: int, width: int, settings: Any) -> None:
     total = squares = widen(0)
-    for lane in range(lanes):
-        total, squares = total + partials[0, slot, lane], squares + partials[1, slot, lane]
+    for at in range(slot * _WARP, slot * _WARP + lanes):
+        total, squares = total + shared[_TOTALS + at], squares + shared[_SQUARES + at]
     mean, terms = mean_and_deviation(total, squares, width, settings[GUARD], settings[RULE])
-    statistics[0], statistics[1], statistics[2], statistics[3], statistics[4], statistics[5] = terms
-    statistics[_MEAN] = mean
+    shared[_MEANS + slot], at = mean, _DEVIATIONS + 6 * slot
+    shared[at], shared[at + 1], shared[at + 2], shared[at + 3], shared[at + 4], shared[at + 5] = terms
 
 
 @body
-def _normalized(code: Word, weight: Word, bias: Word, exact: bool, constants: tuple[Word, Terms, Terms, int]) -> Word:
+def _normalize_columns(arrays: Any, column: int, stop: int, exact: bool, constants: Any) -> int:
+    """One lane's columns from `column` up to `stop`. Gives its next column."""
+    row, out, weight, bias = arrays
     mean, by_deviation, to_output, ties_away = constants
-    centred = wrap32(rescale((widen(code) << 10) - mean, by_deviation))
-    return saturate16(wrap32(rescale(weighted(centred, widen(weight), widen(bias), exact, ties_away), to_output)))
+    while column < stop:
+        at = np.uint64(column)
+        normalized = wrap32(rescale((widen(row[at]) << 10) - mean, by_deviation))
+        acc = weighted(normalized, widen(weight[at]), widen(bias[at]), exact, ties_away)
+        out[at] = clamp32(rescale(acc, to_output), -32768, 32767)
+        column += _WARP
+    return column
 
 
 @cuda.jit
 def _normalize(x: Buffer, out: Buffer, rows: int, weight: Buffer, bias: Buffer, settings: Any) -> None:
     """`out` may be `x` itself."""
-    partials = cuda.shared.array(_PARTIALS, np.int64)
-    statistics = cuda.shared.array(_STATISTICS, np.int64)
+    # Sized at the launch, since the simulator's threads race to allocate an array of a fixed size.
+    shared = cuda.shared.array(0, int64)
     lane, lanes, slot, slots = cuda.threadIdx.x, cuda.blockDim.x, cuda.threadIdx.y, cuda.blockDim.y
     width, first_row = weight.size, cuda.blockIdx.x * slots
     start, has_row = (first_row + slot) * width, first_row + slot < rows
     if has_row:
-        sums = _partial_sums(x[start : start + width], lane, lanes, settings[WRAPPING_COLUMNS])
-        partials[0, slot, lane], partials[1, slot, lane] = sums
+        sums = _partial_sums(x[start : start + width], lane, settings[WRAPPING_COLUMNS])
+        shared[_TOTALS + slot * _WARP + lane], shared[_SQUARES + slot * _WARP + lane] = sums
     cuda.syncthreads()
     thread = slot * lanes + lane
     if thread < min(slots, rows - first_row):
-        _store_statistics(partials, thread, lanes, width, settings, statistics[thread])
+        _store_statistics(shared, thread, lanes, width, settings)
     cuda.syncthreads()
     if has_row:
-        by_deviation, to_output = narrowed(terms_at(statistics[slot], 0)), narrowed(terms_at(settings, TERMS))
-        constants = statistics[slot, _MEAN], by_deviation, to_output, settings[TIES_AWAY] & 1
-        for column in range(lane, width, lanes):
-            at, own = np.uint64(start + column), np.uint64(column)
-            out[at] = _normalized(x[at], weight[own], bias[own], column < settings[EXACT_COLUMNS], constants)
+        by_deviation, to_output = (
+            narrowed(terms_at(shared, _DEVIATIONS + 6 * slot)),
+            narrowed(terms_at(settings, TERMS)),
+        )
+        constants = shared[_MEANS + slot], by_deviation, to_output, settings[TIES_AWAY] & 1
+        arrays = x[start : start + width], out[start : start + width], weight, bias
+        column = _normalize_columns(arrays, widen(lane), settings[EXACT_COLUMNS], True, constants)
+        _normalize_columns(arrays, column, width, False, constants)
 
 
 def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
@@ -106,8 +115,10 @@ def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
 
     def run(x: Buffer, out: Buffer) -> None:
         rows = x.size // width
-        threads = min(_WARP, groups_of(4, width)), min(_ROWS, rows)
-        launch(_normalize, groups_of(_ROWS, rows), threads, x, out, rows, *parameters, settings)
+        threads = min(_WARP, width), min(_ROWS, rows)
+        launch(
+            _normalize, groups_of(_ROWS, rows), threads, x, out, rows, *parameters, settings, shared_bytes=_SHARED_BYTES
+        )
 
     return run
 

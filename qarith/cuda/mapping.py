@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numba import cuda
 
 from qarith.cuda.launching import THREADS, groups_of, launch
@@ -28,12 +29,14 @@ def _kernel(element: Element) -> Any:
             for at in range(first, x.size, THREADS):
                 out[at] = element(x[at], at, constants)
             return
-        # All loads go out before the first store, so that their waits overlap.
+        # All loads go out before the first store, so that their waits overlap. An unsigned index is not
+        # tested for counting from the end.
         values = cuda.local.array(_VALUES_A_THREAD, x.dtype)
         for slot in range(_VALUES_A_THREAD):
-            values[slot] = x[first + slot * THREADS]
+            values[slot] = x[np.uint64(first + slot * THREADS)]
         for slot in range(_VALUES_A_THREAD):
-            out[first + slot * THREADS] = element(values[slot], first + slot * THREADS, constants)
+            at = first + slot * THREADS
+            out[np.uint64(at)] = element(values[slot], at, constants)
 
     return kernel
 

@@ -13,7 +13,7 @@ from qarith.cuda.mapping import Element, map_into
 from qarith.cuda.memory import Buffer
 from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.rescaling import Terms, rescale, rescale_float32, rescale_float64, rescale_wide
-from qarith.fixedpoint.words import clamp, widen, wrap32
+from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels.buffers import Step
 from qarith.kernels.layer_norm import terms_at
 from qarith.kernels.requantize import limits_of, scaling_table
@@ -31,13 +31,19 @@ def narrowed(terms: Terms) -> Terms:
 
 
 @body
+def clamp32(x: Word, low: int, high: int) -> Word:
+    """`clamp` of a value that fits 32 bits, in a quarter of the instructions."""
+    return widen(clamp(np.int32(x), np.int32(low), np.int32(high)))
+
+
+@body
 def _narrow_formula(acc: Word, terms: Terms, low: int, high: int) -> Word:
-    return clamp(wrap32(rescale(acc, narrowed(terms))), wrap32(low), wrap32(high))
+    return clamp32(rescale(acc, narrowed(terms)), low, high)
 
 
 @body
 def _wide_formula(acc: Word, terms: Terms, low: int, high: int) -> Word:
-    return clamp(rescale_wide(acc, terms), low, high)
+    return clamp32(rescale_wide(acc, terms), low, high)
 
 
 def integer_formula(acc_type: np.dtype[Any]) -> Formula:
@@ -73,6 +79,7 @@ def output_stage(plan: Requantize, channels: int) -> Callable[[Buffer, Buffer], 
     """A function from flat rows of `channels` accumulators into their outputs."""
     is_float, limits = plan.rescale.rule in FLOAT_RULES, limits_of(plan)
     by_channel = scaling_table(plan.rescale, channels)[:, :channels].T
+    scaling_at: Callable[..., Any]
     if (by_channel == by_channel[0]).all():
         scaling_at, scaling = _for_all, by_channel[0, 0] if is_float else tuple(by_channel[0].tolist())
     else:

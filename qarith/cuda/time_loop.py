@@ -1,6 +1,6 @@
 """The loop over time that the integer and the float LSTM share. Each stage of a step is one launch over the batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ class Stages:
     projection: Any
     constants: Any
     # For each gate that is present, what normalizes its values in place, if anything.
-    norms: dict[int, Callable[[Buffer], None] | None]
+    norms: Mapping[int, Callable[[Buffer], None] | None]
 
 
 def prepare_time_loop(stages: Stages, matrices: Sequence[Matrix], time_major: bool) -> Step:

@@ -67,7 +67,7 @@ def fully_connected(
     if isinstance(x, QTensor):
         options = bool(keep_num_dims), activation, runtime
         return _run(plan_fully_connected, (x, weights, bias, output_qparams), options, backend)
-    values, matrix = floats(x, "x", backend), floats(weights, "weights")
+    values, matrix = floats(x, "x", backend), np.asarray(floats(weights, "weights", backend))
     check_float_call("fully_connected", output_qparams, runtime)
     offsets = None if bias is None else reals(bias, "bias", np.float32, finite=False)
     plan = plan_float_fully_connected(values, matrix, offsets, bool(keep_num_dims), activation)

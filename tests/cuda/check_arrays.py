@@ -131,10 +131,22 @@ def test_a_tensor_keeps_its_own_copy_and_pickles_to_the_host():
     assert pickle.loads(pickle.dumps(tensor)).data.tolist() == [2, -4]
 
 
-def test_weights_may_be_on_the_device():
-    op, x, (weights, *others), options = make_case("dense-uint8")
+@pytest.mark.parametrize("name", ["layer-norm-acl", "dense-int8", "softmax-int16", "dequantize-tflm", "lstm-int8"])
+def test_an_empty_batch_gives_an_empty_result(name):
+    op, x, arguments, options = make_case(name)
+    nothing = ops.strided_slice(x, [0], [0], [1])
+    got, want = (op(nothing, *arguments, **options, backend=backend) for backend in ("cuda", "reference"))
+    assert_same(getattr(got, "output", got), getattr(want, "output", want))
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("dense-uint8", 0), ("layer-norm-acl_ref", 0), ("dense-float", 1e-5)])
+def test_weights_may_be_on_the_device(name, tolerance):
+    op, x, (weights, *others), options = make_case(name)
     want = op(x, weights, *others, **options, backend="reference")
-    assert_same(op(x, to_device(weights), *others, **options, backend="cuda"), want)
+    assert_same(op(x, to_device(weights), *others, **options, backend="cuda"), want, tolerance)
+
+
+def test_a_layer_keeps_its_weights_on_the_host():
     gate = random_layer().forget_gate
     assert type(replace(gate, input_weights=to_device(gate.input_weights)).input_weights.data) is np.ndarray
 

@@ -1,11 +1,15 @@
 """What the checks share. They run in a process of their own, in the simulator or on a GPU."""
 
+import sys
+
 import numpy as np
 from numba import config, cuda
 
 from qarith import QTensor
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
+if SIMULATED:  # The simulator polls its threads, and so holds the GIL for a whole interval at each barrier.
+    sys.setswitchinterval(1e-4)
 
 
 class Foreign:
