@@ -1,7 +1,7 @@
 """Calls a kernel on directed cases."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -59,6 +59,15 @@ def _fault_report(kernel: Callable[..., Any], case: Case, turn: int, fault: _Fau
     return Report(subject(trial), size, size, counterexample=args, _gather=partial(Evidence, [Text(text, "bad")]))
 
 
+def report_on_cases(cases: Mapping[str, Observation]) -> Report:
+    seen, failing = list(cases.values()), [name for name, result in cases.items() if result.wrong.size]
+    if not failing:
+        return report_on(seen, seen[0], [f"They come from {len(seen):,} cases."])
+    return report_on(
+        seen, cases[failing[0]], [f"{len(failing):,} of {len(seen):,} cases fail. The first is {failing[0]}:"]
+    )
+
+
 def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | None = None, **options: Any) -> Report:
     """Call `kernel` with the positional arguments of `op` on directed cases, and diagnose any difference.
 
@@ -83,9 +92,6 @@ def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | Non
                 return replace(report_on([again], again, [note]), counterexample=_kernel_arguments(kernel, case))
         except _Fault as fault:
             return _fault_report(kernel, case, turn, fault)
-    failing = [turn for turn, observation in enumerate(seen) if observation.wrong.size]
-    if not failing:
-        return report_on(seen, seen[0], [f"They come from {len(seen):,} cases of seed {seed}."])
-    note = f"{len(failing):,} of {len(seen):,} cases of seed {seed} fail. What follows is case {failing[0]}."
-    report = report_on(seen, seen[failing[0]], [note])
-    return replace(report, counterexample=_kernel_arguments(kernel, drawn[failing[0]]))
+    failing = next((case for case, result in zip(drawn, seen, strict=True) if result.wrong.size), None)
+    report = report_on_cases({f"case {turn} of seed {seed}": result for turn, result in enumerate(seen)})
+    return replace(report, counterexample=failing and _kernel_arguments(kernel, failing))

@@ -67,7 +67,7 @@ def report_on(observations: Sequence[Observation], shown: Observation, notes: Se
         sum(seen.wrong.size for seen in observations),
         tuple(hypothesis.cause() for hypothesis in found),
         place and place.index,
-        place and place.step,
+        place.step if place else None,
         place.stage if place and shown.intermediates else None,
         partial(_evidence, shown, place, found, notes),
     )

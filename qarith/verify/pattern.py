@@ -80,15 +80,13 @@ def _places(seen: Observation) -> Iterator[str]:
         seen, np.isin(index[1], (0, shape[1] - 1)) | np.isin(index[2], (0, shape[2] - 1))
     ):
         yield "They all lie on the border of the image, so look at the padding."
-    for name, place in (("channels", index[-1]), ("rows", positions // shape[-1]), ("batches", index[0])):
-        hit, count = np.unique(place[wrong]), place.max() + 1
-        if (
-            hit.size < count and count**hit.size * (hit.size / count) ** wrong.size < _CHANCE
-            if hit.size < 64
-            else False
-        ):
-            if name != "batches" or len(shape) > 2:
-                yield f"Only {hit.size} of {count} {name} have errors: {_listed(hit)}."
+    groups = {"channels": index[-1], "rows": positions // shape[-1]} | ({"batches": index[0]} if len(shape) > 2 else {})
+    for name, place in groups.items():
+        hit, count = np.unique(place[wrong]), int(place.max()) + 1
+        # There are at most count**n ways to choose n groups, of which one may have come up by chance.
+        choices = min(hit.size, count - hit.size) * np.log(count)
+        if choices + wrong.size * np.log(hit.size / count) < np.log(_CHANCE):
+            yield f"Only {hit.size} of {count} {name} have errors: {_listed(hit)}."
 
 
 def describe(seen: Observation) -> list[str]:

@@ -40,7 +40,11 @@ class Replay(Stages):
     """One run. With `at`, the arrays hold only those flat positions of the output."""
 
     def __init__(self, trial: Trial, at: Array | None = None, recording: bool = False) -> None:
-        own = {"rescale": Replay._rescale, "activation16": Replay._activate, "over_time": Replay._over_time}
+        own: dict[str, Any] = {
+            "rescale": Replay._rescale,
+            "activation16": Replay._activate,
+            "over_time": Replay._over_time,
+        }
         super().__init__({**own, **trial.replacements, "accumulate": Replay._accumulate}, recording)
         self.trial, self.at = trial, at
         # For an LSTM: the values to stay with, NaN where they are unknown.

@@ -44,7 +44,7 @@ def edited(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return change(value)
     if isinstance(value, tuple):
-        parts = dict(enumerate(value))
+        parts: dict[Any, Any] = dict(enumerate(value))
     elif isinstance(value, dict) or is_dataclass(value):
         parts = value if isinstance(value, dict) else vars(value)
     else:
@@ -76,7 +76,7 @@ class Trial:
 
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
-        arguments = _bound_arguments(op, args, options)
+        arguments = bound_arguments(op, args, options)
         call = _multiplication(**arguments) if is_multiply(op) else describe(op, **arguments)
         # The report is written later, when the caller's arrays may have changed.
         call = Call(call.plan, tuple(np.array(values) for values in call.inputs), call.dtype)
@@ -110,7 +110,7 @@ class Trial:
         if self.call.dtype.kind != "f":
             return a != b
         tolerance = 1e-5 if self.call.inputs[0].dtype.kind == "f" else 0
-        return ~np.isclose(to_float32(a), to_float32(b), tolerance, tolerance, equal_nan=True)
+        return np.asarray(~np.isclose(to_float32(a), to_float32(b), tolerance, tolerance, equal_nan=True))
 
 
 def is_multiply(op: Op) -> bool:
@@ -124,7 +124,7 @@ def require_operator(op: Op) -> None:
         raise DomainError(f"op must be an arithmetic operator of qarith.ops, or {MULTIPLY}, not {name!r:.60}")
 
 
-def _bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
+def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
     require_operator(op)
     try:
         arguments = inspect.signature(op).bind(*args, **options).arguments
@@ -135,7 +135,7 @@ def _bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) 
 
 def _multiplication(x: Any, multiplier: Any, shift: Any, rule: str = "double") -> Call:
     operands, int32 = _domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
-    plan = Requantize(Rescale.fixed(rule, *operands.arrays[1:]), 0, *signed_range(32), int32)
+    plan = Requantize(Rescale.fixed(rule, operands.arrays[1], operands.arrays[2]), 0, *signed_range(32), int32)
     return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),), int32)
 
 

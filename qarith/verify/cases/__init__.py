@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import element_type, integer
-from qarith.errors import DomainError, UnsupportedError
+from qarith import ops, reference
+from qarith._arguments import choice, element_type, integer
+from qarith.errors import UnsupportedError
 from qarith.verify.cases.operators import CASES
 from qarith.verify.cases.values import Draw
-from qarith.verify.trial import Op, Trial, require_operator
+from qarith.verify.trial import MULTIPLY, Op, Trial, bound_arguments, require_operator
 
 MOST_CASES = 10_000
 _ATTEMPTS = 20
@@ -29,6 +30,10 @@ class Case:
     @cached_property
     def trial(self) -> Trial:
         return Trial.of(self.op, *self.args, **self.options)
+
+
+def operator_named(name: str) -> Op:
+    return getattr(reference if name == MULTIPLY else ops, choice(name, "the operator", CASES))
 
 
 def _types(op: Op) -> tuple[str, ...]:
@@ -51,8 +56,9 @@ def directed_case(
 ) -> Case:
     """The case depends on the seed and its turn alone, so that a shorter run is the start of a longer one."""
     require_operator(op)
-    if op.__name__ not in CASES:
-        raise DomainError(f"op must be one of {', '.join(CASES)}, not {op.__name__}")
+    # Binding now names a wrong or missing option, before a case is made with it.
+    positional = [p.name for p in inspect.signature(op).parameters.values() if p.kind != p.KEYWORD_ONLY]
+    bound_arguments(op, (), dict.fromkeys(positional) | options)
     rng = np.random.default_rng([integer(seed, "seed", 0), turn])
     kind = element_type(dtype, "dtype", _types(op))
     for attempt in range(_ATTEMPTS - 1):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qarith import ops
-from qarith._arguments import Shape, reals, type_range
+from qarith._arguments import Shape, reals
 from qarith.plans import activation, softmax
 from qarith.plans.window import pair
 from qarith.reference import quantize_multiplier
@@ -75,37 +75,49 @@ def _weighted_shapes(op: Op, draw: Draw) -> tuple[Shape, Shape, int]:
     return _image(draw, size, draw.width), (1, *size, draw.width * (2 if draw.turn % 5 == 4 else 1)), 3
 
 
+def _weights(draw: Draw, shape: Shape, axis: int, scale: float) -> QTensor:
+    """Odd turns have small codes, and their channels differ by powers of two."""
+    is_small, units = draw.turn % 2, shape[axis]
+    qparams = draw.qparams(scale) if draw.dtype == np.uint8 else QParams(scale)
+    codes = draw.near_zero(shape, qparams, 4).data if is_small else draw.codes(shape, qparams.dtype)
+    if draw.dtype == np.uint8:
+        return QTensor(codes, qparams)
+    if draw.has_channel_scales:
+        gains = 2.0 ** -draw.rng.integers(0, 3, units) if is_small else draw.log_uniform(-2, 1, units)
+        qparams = QParams(scale * gains, axis=axis)
+    return QTensor(np.maximum(codes, -127), qparams)  # The runtimes' int8 weights are symmetric.
+
+
 def _weighted(op: Op, draw: Draw) -> Arguments:
     """Small operands at powers of two meet many ties. The bias takes one row of any case to directed values."""
     x_shape, weight_shape, axis = _weighted_shapes(op, draw)
-    units, is_unsigned, is_small = weight_shape[axis], draw.dtype == np.uint8, draw.turn % 2
-    depth, highest = np.prod(weight_shape) // units, type_range(draw.dtype)[1]
-    if is_small:
-        x_scale, weight_scale, ratio = 2.0**-3, 2.0**-4, (0.25, 2.0**-3, 0.75, 0.5, 1.7, 2.0**-4)[draw.turn // 2 % 6]
+    units = weight_shape[axis]
+    if draw.turn % 2:
+        x, weight_scale = draw.near_zero(x_shape, draw.qparams(2.0**-3), 12), 2.0**-4
+        ratio = (0.25, 2.0**-3, 0.75, 0.5, 1.7, 2.0**-4)[draw.turn // 2 % 6]
     else:
-        x_scale, weight_scale = draw.log_uniform(-6, -3), draw.log_uniform(-4, -2)
-        ratio = draw.log_uniform(-24, -22) if draw.turn % 8 == 6 else draw.log_uniform(-8, -6) / depth**0.5
-    weight_qparams = draw.qparams(weight_scale) if is_unsigned else QParams(weight_scale)
-    if draw.has_channel_scales and not is_unsigned:
-        gains = 2.0 ** -draw.rng.integers(0, 3, units) if is_small else draw.log_uniform(-2, 1, units)
-        weight_qparams = QParams(weight_scale * gains, axis=axis)
-    if is_small:
-        x = draw.near_zero(x_shape, draw.qparams(x_scale), 12)
-        codes = draw.near_zero(
-            weight_shape, QParams(1, np.max(weight_qparams.zero_point), weight_qparams.dtype), 4
-        ).data
-    else:  # The runtimes' int8 weights stop at -127.
-        x, codes = (
-            draw.tensor(x_shape, x_scale),
-            np.maximum(draw.codes(weight_shape, weight_qparams.dtype), -127 * (not is_unsigned)),
-        )
-    weights, output = QTensor(codes, weight_qparams), draw.qparams(x_scale * weight_scale / ratio)
-    options = {name: value for name, value in draw.options.items() if name in op.__kwdefaults__ or name == "runtime"}
+        x, weight_scale = draw.tensor(x_shape, draw.log_uniform(-6, -3)), draw.log_uniform(-4, -2)
+        ordinary = draw.log_uniform(-8, -6) * (units / np.prod(weight_shape)) ** 0.5
+        ratio = draw.log_uniform(-22, -20) if draw.turn % 8 == 6 else ordinary
+    weights, output = (
+        _weights(draw, weight_shape, axis, weight_scale),
+        draw.qparams(x.qparams.scale * weight_scale / ratio),
+    )
+    options = {
+        name: value for name, value in draw.options.items() if name not in ("x", "weights", "bias", "output_qparams")
+    }
     first_row = ops.trace(op, x, weights, None, output, **options)["acc"].reshape(-1, units)[0]
-    scale = np.float64(x.qparams.scale) * weight_qparams.scale / output.scale
+    scale = np.float64(x.qparams.scale) * weights.qparams.scale / output.scale
     target = draw.accumulators((units,), scale, output.zero_point)
     bias = np.where(np.abs(target / 2) < 2**29, target - first_row, 0)
-    return x, weights, bias.astype(np.int64 if highest > 255 else np.int32), output
+    return x, weights, bias.astype(np.int64 if draw.dtype == np.int16 else np.int32), output
+
+
+def _near_a_tie(draw: Draw, a: QTensor, b: QTensor, scale: float) -> float:
+    """ADD keeps 20 spare bits, so its roundings show only under a scale that takes some sum that close to a tie."""
+    sums = np.abs(a.dequantize() + b.dequantize()).ravel()
+    chosen = sums[np.abs(sums / scale - 2.5).argmin()]
+    return float(chosen / (2.5 + draw.rng.uniform(-1, 1) * 2.0**-20)) if 1 < chosen / scale < 5 else scale
 
 
 def _binary(op: Op, draw: Draw) -> Arguments:
@@ -114,9 +126,12 @@ def _binary(op: Op, draw: Draw) -> Arguments:
     if draw.turn % 2:
         a, b, ratio = 2.0**-4, 2.0 ** -int(draw.rng.integers(3, 7)), 2.0 ** int(draw.rng.integers(1, 3))
     else:
-        a, b, ratio = *draw.log_uniform(-6, -3, 2), draw.log_uniform(0, 1.5)
+        a, b, ratio = draw.log_uniform(-6, -3), draw.log_uniform(-6, -3), draw.log_uniform(0, 1.5)
     if op is ops.add:
-        return draw.tensor(shape, a), draw.tensor(other, b), draw.qparams(max(a, b) * ratio)
+        operands = draw.tensor(shape, a), draw.tensor(other, b)
+        return *operands, draw.qparams(
+            max(a, b) * ratio if draw.turn % 2 else _near_a_tie(draw, *operands, max(a, b) * ratio)
+        )
     if draw.turn % 4 == 1:
         operands = draw.near_zero(shape, draw.qparams(a), 20), draw.near_zero(other, draw.qparams(b), 20)
         return *operands, draw.qparams(a * b * 2 * ratio)
@@ -143,7 +158,7 @@ def _quantize(draw: Draw) -> Arguments:
     ties = ((draw.steps(shape, output.zero_point) + 0.5) * output.scale).astype(np.float32)
     beside = np.nextafter(ties, draw.rng.choice((-np.inf, np.inf), shape).astype(np.float32))
     anywhere = (ties + draw.rng.uniform(-1, 1, shape) * output.scale).astype(np.float32)
-    return np.choose(draw.rng.choice(3, shape, p=(0.5, 0.25, 0.25)), (ties, beside, anywhere)), output
+    return draw.mixed(shape, (ties, beside, anywhere), (0.5, 0.25, 0.25)), output
 
 
 CASES: dict[str, Callable[[Draw], Arguments]] = {

@@ -54,12 +54,15 @@ class Draw:
     def qparams(self, scale: float) -> QParams:
         return QParams(scale, self.zero_point(), self.dtype)
 
+    def mixed(self, shape: Shape, kinds: Any, shares: Any = None) -> Array:
+        return np.choose(self.rng.choice(len(kinds), shape, p=shares), kinds)
+
     def codes(self, shape: Shape, dtype: Any = None) -> Array:
         """Uniform, with a tenth at each rail."""
         dtype = np.dtype(dtype or self.dtype)
         low, high = type_range(dtype)
-        values = low, high, self.rng.integers(low, high, shape, endpoint=True)
-        return np.choose(self.rng.choice(3, shape, p=(0.1, 0.1, 0.8)), values).astype(dtype)
+        uniform = self.rng.integers(low, high, shape, endpoint=True)
+        return self.mixed(shape, (low, high, uniform), (0.1, 0.1, 0.8)).astype(dtype)
 
     def tensor(self, shape: Shape, scale: float) -> QTensor:
         return QTensor(self.codes(shape), self.qparams(scale))
@@ -74,7 +77,7 @@ class Draw:
         near = self.rng.integers(-3, 3, shape)
         anywhere, beyond = self.rng.integers(low, high, shape), self.rng.integers(2 * low - 9, 2 * high + 9, shape)
         kinds = near, anywhere, low + near, high + near, beyond
-        return np.choose(self.rng.choice(len(kinds), shape, p=(0.2, 0.6, 0.06, 0.06, 0.08)), kinds)
+        return self.mixed(shape, kinds, (0.2, 0.6, 0.06, 0.06, 0.08))
 
     def accumulators(self, shape: Shape, scale: Any, zero_point: int) -> Array:
         """On and next to ties, of the exact product and of the high multiply. No left shift overflows."""
@@ -82,10 +85,9 @@ class Draw:
         shift = np.frexp(scale)[1]
         half_step = 2.0 ** np.minimum(shift, 0) / 2
         offsets = 0.5, 0.5 - half_step, 0.5 + half_step, self.rng.random(shape)
-        target = self.steps(shape, zero_point) + np.choose(self.rng.integers(0, len(offsets), shape), offsets)
+        target = self.steps(shape, zero_point) + self.mixed(shape, offsets)
         acc = np.rint(target / scale) + self.rng.choice((-1, 0, 0, 0, 1), shape)
         limit = np.where(scale < 0.5, 2.0**31, 2.0 ** (29 - shift))
         edges = 0, 1, -1, -limit, limit - 1, self.rng.uniform(-limit, limit, shape)
         is_edge = (self.rng.random(shape) < 0.03) | (np.abs(acc) >= limit)
-        acc = np.where(is_edge, np.choose(self.rng.integers(0, len(edges), shape), edges), acc)
-        return acc.astype(np.int32)
+        return np.where(is_edge, self.mixed(shape, edges), acc).astype(np.int32)
