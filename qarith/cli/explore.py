@@ -11,6 +11,7 @@ from qarith.cli.model_inputs import backend_option
 from qarith.cli.output import FILE, html_option, json_option, show
 from qarith.cli.samples import carry_option, format_option, name_option, read_samples
 from qarith.errors import DomainError
+from qarith.report import progress
 
 _TENSOR_OPTIONS = ("symmetric", "axis", "percentile")
 _MODEL_OPTIONS = ("data", "vary", "lstm", "runtime", "carry_state", "backend")
@@ -74,5 +75,7 @@ def command(context: click.Context, /, as_json: bool, html: Path | None, **optio
             del options[option.name]
             if context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
                 raise DomainError(f"{option.opts[0]} is for {kind}, which {options['file']} is not")
-    show((_explore_model if is_model else _explore_tensor)(**options), as_json, html)
+    with progress("exploring"):
+        result = (_explore_model if is_model else _explore_tensor)(**options)
+    show(result, as_json, html)
     return 0

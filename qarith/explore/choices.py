@@ -1,6 +1,6 @@
 """The ways to calibrate one tensor, side by side."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from qarith._arguments import Array
 from qarith.explore.calibration import METHODS, USUAL_PERCENTILE, calibrate
 from qarith.explore.grid import Errors, SortedValues
-from qarith.explore.measures import ERROR_COLUMNS, decibels, error_cells
+from qarith.explore.measures import decibels
 from qarith.explore.samples import real_values
+from qarith.explore.scored import Scored, tables
 from qarith.explore.tensor_sweep import Sweep, sweep
-from qarith.report import Document, Showable, Table, Text
+from qarith.report import Document, Showable, Text
 from qarith.tensor import QParams
 
 # A smaller gain is not worth a range that leans more on these very values.
@@ -20,28 +21,13 @@ _WORTHWHILE_DB = 0.5
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The measures are those of a `Sweep`. Per axis, `codes_used` is the most that any one index uses."""
-
+class Choice(Scored):
     method: str
     symmetric: bool
-    qparams: QParams
-    sqnr_db: float
-    bias: float
-    clipped: float
-    codes_used: int
-    rounding_mse: float
-    clipping_mse: float
 
     @property
     def label(self) -> str:
         return self.method + ", symmetric" * self.symmetric + ", per axis" * (self.qparams.axis is not None)
-
-    def to_dict(self) -> dict[str, Any]:
-        parameters = {
-            name: np.asarray(getattr(self.qparams, name)).tolist() for name in ("scale", "zero_point", "axis")
-        }
-        return parameters | {field.name: getattr(self, field.name) for field in fields(self) if field.name != "qparams"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,17 +54,16 @@ class Choices(Showable):
 
     def document(self) -> Document:
         chosen = self.recommended
-        rows = [[choice.label, *error_cells(*list(vars(choice).values())[2:])] for choice in self.choices]
-        parameters = f": {chosen.qparams}" if chosen.qparams.axis is None else ""
+        parameters = f". {chosen.qparams}" if chosen.qparams.axis is None else ""
         reason = f"It is the simplest within {_WORTHWHILE_DB} dB of the best for this tensor."
         caution = "What suits a layer's output may differ, most of all if there are outliers."
-        ranges = {choice.label: choice.qparams for choice in self.choices if choice.symmetric == chosen.symmetric}
-        per_tensor = {label: qparams for label, qparams in ranges.items() if qparams.axis is None}
+        others = [c for c in self.choices if (c.symmetric, c.qparams.axis) == (chosen.symmetric, None)]
+        ranges = {"recommended": chosen.qparams} | {c.label: c.qparams for c in others if c is not chosen}
         blocks = (
-            Table("", ("method", *ERROR_COLUMNS), rows, self.choices.index(chosen)),
+            *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
             Text(f"Recommended: {chosen.label}{parameters}", "good"),
             Text(f"{reason}\n{caution}"),
-            self.sweep.histogram(per_tensor),
+            self.sweep.histogram(ranges),
             self.sweep.heat_map(),
         )
         return Document(f"{self.count:,} values from {self.low:.4g} to {self.high:.4g}, as {self.sweep.dtype}", blocks)
@@ -90,7 +75,7 @@ def _measured(values: Array, method: str, symmetric: bool, qparams: QParams) -> 
     each = Errors(*np.hstack([SortedValues(part, qparams.dtype).errors(scale, zero) for part, scale, zero in parts]))
     bias, clipped, _, rounding, clipping = (float(measure.mean()) for measure in each)
     sqnr = float(decibels(np.square(values).mean(), rounding + clipping))
-    return Choice(method, symmetric, qparams, sqnr, bias, clipped, int(each.codes_used.max()), rounding, clipping)
+    return Choice(qparams, sqnr, bias, clipped, int(each.codes_used.max()), rounding, clipping, method, symmetric)
 
 
 def compare_methods(

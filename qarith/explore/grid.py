@@ -48,8 +48,10 @@ def _sum_by_code(magnitudes: Array, scale: float, top: int, table: Array) -> int
             code = np.floor(magnitudes[start] / scale)
             code = min(code + (magnitudes[start] >= (code + 0.5) * scale), top)
             centre, limit = code * scale, (code + 0.5) * scale if code < top else np.inf
-            while position < len(magnitudes) and magnitudes[position] < limit:
-                residue = magnitudes[position] - centre
+            for magnitude in magnitudes[start:]:
+                if magnitude >= limit:
+                    break
+                residue = magnitude - centre
                 total, squares, position = total + residue, squares + residue * residue, position + 1
         table[rows, _CODE], table[rows, _COUNT] = code, position - start
         table[rows, _SUM], table[rows, _SQUARES] = total, squares

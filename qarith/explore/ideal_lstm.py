@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from qarith._arguments import Array
-from qarith.explore.samples import traceable_rows
+from qarith.explore.tracing import traceable_rows, traces
 from qarith.layers import LSTM
-from qarith.plans.lstm import plan_float_lstm
 from qarith.reference.activation import REAL_FUNCTIONS
-from qarith.reference.backend import evaluate
-from qarith.reference.stages import Stages, Trace
+from qarith.reference.stages import Trace
 
 # Without layer norm, each of a gate's two terms is a Q3.12 value.
 GATE_LIMIT = 8
@@ -42,16 +40,17 @@ def _count_spoilt(trace: Trace, gate: str) -> int:
 
 def run_ideal(layer: LSTM, x: Array) -> IdealRun:
     """Each sequence of x [batch, time, inputs] starts from a state of zero."""
-    plan, outputs, spoilt = plan_float_lstm(layer, False, None), [], 0
-    ranges: dict[str, tuple[float, float]] = {}
+    outputs, spoilt = [], 0
+    ranges = {"input": (min(float(x.min()), 0.0), max(float(x.max()), 0.0))}
     for batch in np.array_split(x, -(-len(x) // traceable_rows(x, layer))):
-        stages, states = Stages(recording=True), [np.zeros((len(batch), n)) for n in (layer.outputs, layer.cells)]
-        outputs.append(evaluate(stages, plan, batch, *states)[0])
-        trace = stages.trace(integers=False)
-        for name, values in {"input": batch, **trace}.items():
-            low, high = ranges.get(name, (0.0, 0.0))
-            ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
-        if layer.forget_gate.layer_norm is None:
-            spoilt += sum(_count_spoilt(trace, gate) for gate in layer.gates)
+        for trace in traces(batch, layer):
+            outputs.append(trace["output"].reshape(-1, layer.outputs))
+            for name, values in trace.items():
+                low, high = ranges.get(name, (0.0, 0.0))
+                ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
+            if layer.forget_gate.layer_norm is None:
+                spoilt += sum(_count_spoilt(trace, gate) for gate in layer.gates)
+    # Only a batch of one sequence is cut in time, so the pieces are in order.
+    output = np.concatenate(outputs).reshape(*x.shape[:2], -1)
     gate_values = len(x) * x.shape[1] * layer.cells * len(layer.gates)
-    return IdealRun(x, np.concatenate(outputs), ranges, spoilt / gate_values)
+    return IdealRun(x, output, ranges, spoilt / gate_values)

@@ -1,6 +1,7 @@
 """One quantization choice of an LSTM, scored at the layer's output."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +17,10 @@ from qarith.explore.ideal_lstm import run_ideal
 from qarith.explore.lstm_choices import CHOICES, Variations
 from qarith.explore.lstm_quantization import integer_layer
 from qarith.explore.measures import brief, in_db, in_range, percent, real_range, rms, sqnr_db
-from qarith.explore.samples import sequences, signal_type, traceable_rows
+from qarith.explore.samples import sequences, signal_type
+from qarith.explore.tracing import traceable_rows, traces
 from qarith.layers import LSTM, LSTMQuantization
-from qarith.ops.calls import Backend, describe
+from qarith.ops.calls import Backend
 from qarith.report import Axis, Bars, Block, Document, Lines, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike
 
@@ -116,13 +118,15 @@ def _scores(layer: Any, x: Array, ideal: Array, runtime: RuntimeLike, backend: B
 
 def _events(layer: Any, x: Array, stride: int, runtime: RuntimeLike) -> tuple[dict[str, float], dict[str, float]]:
     qparams = layer.quantization.input
-    trace = describe(ops.lstm, qparams.quantize(x[::stride]), layer, runtime=runtime).trace()
-    saturated, wrapped = (
-        {stage: count / trace[stage].size for stage, count in counts.items()}
-        for counts in (trace.saturated, trace.wrapped)
-    )
+    saturated: Counter[str] = Counter()
+    wrapped, sizes = saturated.copy(), saturated.copy()
+    for trace in traces(qparams.quantize(x[::stride]).data, layer, runtime):
+        saturated.update(trace.saturated)
+        wrapped.update(trace.wrapped)
+        sizes.update({stage: values.size for stage, values in trace.items()})
+    shares = [{stage: counts[stage] / size for stage, size in sizes.items()} for counts in (saturated, wrapped)]
     (low, high), half_step = real_range(qparams), float(qparams.scale) / 2
-    return {"input": float(np.mean((x <= low - half_step) | (x >= high + half_step))), **saturated}, wrapped
+    return {"input": float(np.mean((x <= low - half_step) | (x >= high + half_step))), **shares[0]}, shares[1]
 
 
 def sweep_lstm(

@@ -6,8 +6,6 @@ from numpy.typing import ArrayLike
 from qarith._arguments import Array, type_range
 from qarith.tensor import QParams
 
-ERROR_COLUMNS = ("scale", "zero point", "range", "SQNR", "bias", "clipped", "codes", "rounding MSE", "clipping MSE")
-
 
 def decibels(signal: ArrayLike, noise: ArrayLike) -> Array:
     """The ratio of two powers. Without noise it is infinite, even if there is no signal."""
@@ -43,12 +41,3 @@ def real_range(qparams: QParams) -> tuple[float, float]:
 
 def in_range(low: float, high: float) -> str:
     return f"{low:.4g} to {high:.4g}"
-
-
-def error_cells(
-    qparams: QParams, sqnr: float, bias: float, clipped: float, codes: int, rounding_mse: float, clipping_mse: float
-) -> list[object]:
-    """A row under ERROR_COLUMNS."""
-    own = [qparams.scale, qparams.zero_point] if qparams.axis is None else ["-", "-"]
-    errors = brief(bias), percent(clipped), codes, brief(rounding_mse), brief(clipping_mse)
-    return [*own, in_range(*real_range(qparams)), in_db(sqnr), *errors]

@@ -53,13 +53,20 @@ class ModelErrors(Showable):
 
     def document(self) -> Document:
         state = "with the state carried over" if self.carries_state else "each from a reset"
-        columns = "tensor", "operator", "scale", "zero point", "SQNR", "rms error", "worst error", "clipped"
+        labels = [t.operator.removeprefix("UNIDIRECTIONAL_SEQUENCE_") for t in self.tensors]
+        columns = "operator", "SQNR", "rms error", "worst error", "clipped", "scale", "zero point", "tensor"
         rows = [
             (
-                *(t.name, t.operator, t.scale, t.zero_point, in_db(t.sqnr_db)),
-                *(brief(t.rms_error), brief(t.max_error), percent(t.clipped)),
+                label,
+                in_db(t.sqnr_db),
+                brief(t.rms_error),
+                brief(t.max_error),
+                percent(t.clipped),
+                t.scale,
+                t.zero_point,
+                t.name,
             )
-            for t in self.tensors
+            for label, t in zip(labels, self.tensors, strict=True)
         ]
         blocks: list[Block] = [
             Text(
@@ -69,7 +76,7 @@ class ModelErrors(Showable):
         ]
         if self.same_top_class is not None:
             blocks.append(Text(f"The top class is the float model's in {100 * self.same_top_class:.1f}% of them."))
-        labels, values = [f"{t.operator}: {t.name}" for t in self.tensors], [t.sqnr_db for t in self.tensors]
+        values = [t.sqnr_db for t in self.tensors]
         return Document("Quantization error", [*blocks, Bars("Error by layer", labels, values, "SQNR (dB)")])
 
 

@@ -10,9 +10,6 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM
 from qarith.tensor import QTensor
 
-# A trace holds about thirty arrays of this many float64 values.
-_TRACED_VALUES = 2**18
-
 
 def real_values(value: Any, name: str) -> Array:
     """Finite float64 values, at least one, within the reach of a float32 scale."""
@@ -41,11 +38,6 @@ def sequences(samples: Any, layer: LSTM) -> Array:
     if values.ndim != 3 or values.shape[2] != inputs:
         raise DomainError(f"samples must have shape [batch, time, {inputs}], not {list(values.shape)}")
     return values
-
-
-def traceable_rows(x: Array, layer: LSTM) -> int:
-    """How many of these sequences to trace at once."""
-    return max(1, _TRACED_VALUES // (x.shape[1] * max(layer.cells, layer.outputs)))
 
 
 def invocations(samples: Any, shape: Shape, name: str) -> Array:

@@ -11,10 +11,11 @@ from qarith._arguments import Array, element_type, integers_within, reals, type_
 from qarith.errors import DomainError
 from qarith.explore.calibration import CODE_TYPES, calibrate
 from qarith.explore.grid import Errors, SortedValues
-from qarith.explore.measures import ERROR_COLUMNS, decibels, error_cells, real_range
+from qarith.explore.measures import decibels, real_range
 from qarith.explore.samples import real_values
+from qarith.explore.scored import Scored, tables
 from qarith.limits import check_shape
-from qarith.report import Axis, Document, HeatMap, Histogram, Range, Showable, Table
+from qarith.report import Axis, Document, HeatMap, Histogram, Range, Showable
 from qarith.tensor import QParams
 
 _USUAL_OCTAVES = np.arange(-80, 17) / 16
@@ -72,9 +73,9 @@ class Sweep(Showable):
 
     def document(self) -> Document:
         measures = [getattr(self, name)[self._best_place()] for name in ("sqnr_db", *Errors._fields)]
-        table = Table("The best of them", ERROR_COLUMNS, [error_cells(self.best, *measures)])
+        best = tables({"best": Scored(self.best, *measures)})
         title = f"{self.dtype}: {len(self.scales)} scales by {len(self.zero_points)} zero points"
-        return Document(title, [table, self.histogram({"best": self.best}), self.heat_map()])
+        return Document(title, [*best, self.histogram({"best": self.best}), self.heat_map()])
 
 
 def _grid_axis(values: Array, name: str) -> Array:

@@ -121,3 +121,17 @@ def test_layer_norm_drifts_with_the_mean_unless_the_width_is_a_power_of_two():
 def test_bad_layer_norm_arguments(options):
     with pytest.raises(DomainError):
         explore.layer_norm_errors(runtime="tflm", **options)
+
+
+@pytest.mark.parametrize("values_a_piece", [12 * 4, 12 * 18])
+def test_tracing_in_pieces_changes_no_figure(monkeypatch, values_a_piece):
+    x = X[:1] if values_a_piece < 12 * 6 else X
+    whole = sweep("cell_scale", [2**-16], x=x)
+    monkeypatch.setattr("qarith.explore.tracing._VALUES_A_PIECE", values_a_piece)
+    pieces = sweep("cell_scale", [2**-16], x=x)
+    assert pieces.best.quantization == whole.best.quantization
+    assert pieces.best.sqnr_db == pytest.approx(whole.best.sqnr_db)
+    assert pieces.traced == min(len(x), 3)
+    codes = pieces.best.quantization.input.quantize(x[::4])
+    trace = ops.trace(ops.lstm, codes, pieces.best_layer, runtime="tflm")
+    assert pieces.best.saturated["cell"] == trace.saturated["cell"] / trace["cell"].size > 0
