@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,8 +53,9 @@ def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool 
     array = as_array(value, name)
     if array.dtype.kind not in "iuf":
         raise DomainError(f"{name} must hold real numbers, not {array.dtype.name} values")
-    with np.errstate(over="ignore", invalid="ignore"):
-        array = array.astype(dtype, copy=False)
+    if array.dtype != dtype:
+        with np.errstate(over="ignore", invalid="ignore"):
+            array = array.astype(dtype)
     if finite and not np.isfinite(array).all():
         raise DomainError(f"{name} must be finite in {array.dtype.name}, but holds NaN or infinity")
     return array
@@ -77,7 +79,7 @@ def integer(value: Any, name: str, low: int = -(2**63), high: int = 2**63 - 1) -
 
 
 def choice(value: Option, name: str, options: Collection[Option]) -> Option:
-    if not isinstance(value, str | int | np.integer) or value not in options:
+    if not isinstance(value, (str, int, np.integer)) or value not in options:
         raise DomainError(f"{name} must be one of {', '.join(map(str, options))}, not {value!r:.40}")
     return value
 
@@ -88,19 +90,26 @@ def instance(value: object, name: str, kind: type[Kind]) -> Kind:
     return value
 
 
+@lru_cache  # NumPy works the name out in Python, which takes microseconds.
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name
+
+
 def element_type(dtype: Any, name: str, options: Collection[str]) -> np.dtype[Any]:
     try:
-        type_name = np.dtype(dtype).name
+        type_name = _name_of(np.dtype(dtype))
     except (TypeError, ValueError, SyntaxError):
         type_name = str(dtype)
     return np.dtype(choice(type_name, name, options))
 
 
+@lru_cache
 def type_range(dtype: np.dtype[Any]) -> tuple[int, int]:
     bits = 8 * dtype.itemsize
     return (0, 2**bits - 1) if dtype.kind == "u" else signed_range(bits)
 
 
+@lru_cache
 def signed_range(bits: int) -> tuple[int, int]:
     return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 

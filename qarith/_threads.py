@@ -44,10 +44,15 @@ def _pool(process_id: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "qarith", initializer=lambda: setattr(_this_thread, "is_worker", True))
 
 
+def is_brief(nanoseconds: float) -> bool:
+    """Whether work of this length always stays on the caller's thread."""
+    return nanoseconds < 2 * _NANOSECONDS_WORTH_A_THREAD
+
+
 def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float) -> list[Result]:
     """Call `work(start, stop)` on consecutive shares of range(items), given a rough time for the whole."""
     # A worker that waited on its own pool could wait for ever.
-    if nanoseconds < 2 * _NANOSECONDS_WORTH_A_THREAD or hasattr(_this_thread, "is_worker"):
+    if is_brief(nanoseconds) or hasattr(_this_thread, "is_worker"):
         return [work(0, items)]
     threads = get_num_threads()
     shares = min(threads, items, int(nanoseconds // _NANOSECONDS_WORTH_A_THREAD))

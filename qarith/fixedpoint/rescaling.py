@@ -57,16 +57,27 @@ def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
         # take off one step of the high multiply.
         nudge = (1 << 30) + half
         negative_nudge = nudge - (1 << 31) if rule == DOUBLE else nudge
-    # Shifting in two parts needs no 64-bit arithmetic shift, which AVX2 lacks.
     low_places = min(places, 32)
     return left, factor, nudge, negative_nudge, low_places, places - low_places
+
+
+@body
+def shifts_right(terms: Terms) -> bool:
+    """Whether the scale is below one half, as it nearly always is."""
+    return terms[4] == 32
+
+
+@body
+def as_right_shift(terms: Terms) -> Terms:
+    """Terms that shift right, with what follows from that as constants. The compiler then drops three shifts."""
+    return 0, terms[1], terms[2], terms[3], 32, terms[5]
 
 
 @body
 def rescale(x: Word, terms: Terms) -> Word:
     """A 32-bit x under any integer rule."""
     left, multiplier, nudge, negative_nudge, low_places, high_places = terms
-    return nudged_product(wrap32(x) << left, multiplier, nudge, negative_nudge, low_places) >> high_places
+    return nudged_product(wrap32(x) << left, multiplier, nudge, negative_nudge, low_places, high_places)
 
 
 @body

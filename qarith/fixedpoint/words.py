@@ -27,11 +27,13 @@ def wrap32(x: Word) -> Word:
 
 
 @scalar_body
-def nudged_product(a: Word, b: Word, nudge: Word, negative_nudge: Word, position: Word) -> Word:
-    """The 32 bits from `position` (32 at most) upward of a * b plus the nudge for its sign. a and b are 32-bit."""
+def nudged_product(a: Word, b: Word, nudge: Word, negative_nudge: Word, low_places: Word, high_places: Word) -> Word:
+    """The product of two 32-bit words, plus the nudge for its sign, shifted right and wrapped to 32 bits.
+
+    The shift comes in two parts, the first at most 32, because AVX2 has no arithmetic shift of 64-bit lanes.
+    """
     product = wrap32(a) * wrap32(b)
-    nudged = product + (negative_nudge if product < 0 else nudge)
-    return wrap32(np.int64(np.uint64(nudged) >> np.uint64(position)))
+    return wrap32((product + (negative_nudge if product < 0 else nudge)) >> (low_places + high_places))
 
 
 @body

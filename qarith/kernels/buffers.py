@@ -1,13 +1,16 @@
 """Arrays in the form that kernels take."""
 
+import threading
 from collections.abc import Callable
 from math import prod
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
 from qarith._arguments import Array, Shape
+from qarith._threads import in_shares, is_brief
 
 Step = Callable[..., Any]
 _CACHE_LINE = 64
@@ -19,7 +22,36 @@ def plain(array: Array) -> Array:
 
 
 def flat(array: Array) -> Array:
-    return plain(array).reshape(-1)
+    return array.ravel() if array.flags.carray else array.flatten()
+
+
+def over_rows(loop: Step, source: Array, target: Array, width: int, nanoseconds_a_value: float) -> None:
+    """`loop(source, target)` on flat arrays of one size, in shares of whole rows if that is worth threads."""
+    nanoseconds = source.size * nanoseconds_a_value
+    if is_brief(nanoseconds):
+        loop(source, target)
+    else:
+        sources, targets = source.reshape(-1, width), target.reshape(-1, width)
+        in_shares(lambda a, b: loop(sources[a:b].ravel(), targets[a:b].ravel()), len(sources), nanoseconds)
+
+
+class PerThread(threading.local):
+    """Working memory, made once by each thread that uses it. On a small model, allocation outlasts the arithmetic."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.arrays = make()
+
+
+class FixedTypes:
+    """A kernel whose arguments always have the types of the first call, which spares Numba's dispatch on the rest."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        self.call: Step = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
 
 
 def rounded_up(size: int, multiple: int) -> int:

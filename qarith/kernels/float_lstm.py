@@ -8,8 +8,7 @@ import numpy as np
 from qarith._arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
-from qarith.kernels.buffers import Step, rounded_up
-from qarith.kernels.lanes import LANES
+from qarith.kernels.buffers import Step
 from qarith.kernels.product import pack
 from qarith.kernels.time_loop import (
     CELL_GATE,
@@ -35,10 +34,10 @@ def constants_of(plan: FloatLstm) -> tuple[Array, Array, Array]:
     options = layer.input_gate is None, forget.peephole is not None, forget.layer_norm is not None
     activations = FUNCTION_CODES[plan.gate_activation], FUNCTION_CODES[plan.cell_activation]
     clips = layer.cell_clip or np.inf, (layer.projection and layer.projection.clip) or np.inf
-    vectors = np.zeros((4, 3, rounded_up(layer.cells, LANES)), np.float32)
+    vectors = np.zeros((4, 3, layer.cells), np.float32)
     for name, gate in layer.gates.items():
         for slot, values in ((PEEPHOLE, gate.peephole), (NORM_WEIGHT, gate.layer_norm), (BIAS, gate.bias)):
-            vectors[GATE_NAMES.index(name), slot, : layer.cells] = 0 if values is None else values
+            vectors[GATE_NAMES.index(name), slot] = 0 if values is None else values
     settings = np.array([layer.cells, layer.outputs, *options, *activations], np.int64)
     return settings, np.array([*clips, plan.norm_epsilon]), vectors
 
@@ -65,7 +64,7 @@ def normalize(values: Array, cells: int, weight: Array, epsilon: float) -> None:
 @routine
 def _gate(constants: Any, gate: int, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
     settings, reals, vectors = constants
-    cells, first = settings[CELLS], (gate - settings[FIRST_GATE]) * vectors.shape[2]
+    cells, first = settings[CELLS], (gate - settings[FIRST_GATE]) * settings[CELLS]
     from_input, from_state, own = sums[0][first:], sums[1][first:], vectors[gate]
     for at in range(cells):
         values[at] = from_input[at] + from_state[at]

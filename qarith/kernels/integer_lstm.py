@@ -6,12 +6,12 @@ import numpy as np
 
 from qarith._arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
-from qarith.fixedpoint.rescaling import Terms, rescale
-from qarith.fixedpoint.words import clamp, widen
+from qarith.fixedpoint.rescaling import Terms, as_right_shift, rescale, shifts_right
+from qarith.fixedpoint.words import clamp
 from qarith.kernels.activation import table16
-from qarith.kernels.buffers import Step, rounded_up
-from qarith.kernels.lanes import LANES, load, store
-from qarith.kernels.layer_norm import normalize_row, parameters_of, settings_of, terms_at
+from qarith.kernels.buffers import Step
+from qarith.kernels.lanes import LANES, load, look_up, store
+from qarith.kernels.layer_norm import SETTINGS, normalize_row, parameters_of, settings_of, terms_at
 from qarith.kernels.product import centred_weights, pack
 from qarith.kernels.requantize import limits_of, rescaled, terms_of
 from qarith.kernels.time_loop import (
@@ -40,7 +40,7 @@ CELL_TABLE = 4
 
 
 def _gate_settings(gate: GatePlan) -> Array:
-    settings = np.zeros(NORM_SETTINGS + 11, np.int64)
+    settings = np.zeros(NORM_SETTINGS + SETTINGS, np.int64)
     settings[INPUT_TERMS:PEEPHOLE_BODY_TERMS] = *terms_of(gate.input_rescale), *terms_of(gate.recurrent_rescale)
     if gate.peephole:
         tail, vector = gate.peephole.rescale, gate.peephole.rescale.vector
@@ -53,7 +53,7 @@ def _gate_settings(gate: GatePlan) -> Array:
 
 
 def _gate_vectors(gate: GatePlan) -> Array:
-    vectors = np.zeros((3, rounded_up(len(gate.input.weights), LANES)), np.int32)
+    vectors = np.zeros((3, len(gate.input.weights) + LANES), np.int32)
     if gate.layer_norm:
         vectors[:PEEPHOLE_WEIGHTS] = parameters_of(gate.layer_norm)
     if gate.peephole:
@@ -100,7 +100,7 @@ def peephole_span(settings: Array, place: Place) -> tuple[int, int]:
     return clamp(batch * outputs - row * cells, 0, cells), row * cells % outputs
 
 
-@body
+@routine
 def _add_peephole(constants: Any, gate: int, place: Place, cell: Array, values: Array) -> None:
     settings, gate_settings, vectors, _ = constants
     own, weights = gate_settings[gate], vectors[gate, PEEPHOLE_WEIGHTS]
@@ -111,57 +111,60 @@ def _add_peephole(constants: Any, gate: int, place: Place, cell: Array, values: 
         terms = terms_at(own, PEEPHOLE_BODY_TERMS if in_body else PEEPHOLE_TAIL_TERMS)
         size = min(LANES, count - at, (own[PEEPHOLE_BODY_LENGTH] if in_body else settings[OUTPUTS]) - index)
         term = clamp(rescale(load(weights, index, size) * load(cell, at, size), terms), -65536, 65535)
-        store(values, at, size, saturate16(load(values, at, size) + term))
+        store(values, at, size, load(values, at, size) + term)
         at, index = at + size, (index + size if index + size < settings[OUTPUTS] else 0)
 
 
 @body
-def _look_up(table: Array, source: Array, target: Array, size: int) -> None:
-    for at in range(size):
-        target[at] = table[np.uint16(source[at])]
-
-
-@routine
-def _gate(constants: Any, gate: int, place: Place, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
-    settings, gate_settings, vectors, tables = constants
-    own, cells, width, limit = gate_settings[gate], settings[CELLS], vectors.shape[2], settings[RECURRENT_LIMIT]
-    input_terms, recurrent_terms = terms_at(own, INPUT_TERMS), terms_at(own, RECURRENT_TERMS)
-    first, joint = (gate - settings[FIRST_GATE]) * width, settings[JOINT]
-    for at in range(0, cells, LANES):
+def _add_products(settings: Array, terms: Any, sums: tuple[Array, Array], first: int, values: Array) -> None:
+    limit, joint = settings[RECURRENT_LIMIT], settings[JOINT]
+    for at in range(0, settings[CELLS], LANES):
         from_input, from_state = load(sums[0], first + at, LANES), load(sums[1], first + at, LANES)
-        if joint:
-            total = rescaled(from_input + from_state, input_terms, -32768, 32767)
-        else:
-            total = rescaled(from_input, input_terms, -32768, 32767)
-            total = saturate16(total + rescaled(from_state, recurrent_terms, -limit, limit - 1))
-        store(values, at, LANES, total)
+        total = rescaled(from_input + from_state if joint else from_input, terms[0], -32768, 32767)
+        store(values, at, LANES, total if joint else total + rescaled(from_state, terms[1], -limit, limit - 1))
+
+
+@body
+def _gate(constants: Any, gate: int, place: Place, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
+    """A gate up to its activation."""
+    settings, gate_settings, vectors, _ = constants
+    own, cells = gate_settings[gate], settings[CELLS]
+    terms, first = (terms_at(own, INPUT_TERMS), terms_at(own, RECURRENT_TERMS)), (gate - settings[FIRST_GATE]) * cells
+    if shifts_right(terms[0]) and shifts_right(terms[1]):
+        _add_products(settings, (as_right_shift(terms[0]), as_right_shift(terms[1])), sums, first, values)
+    else:
+        _add_products(settings, terms, sums, first, values)
     if own[HAS_PEEPHOLE]:
         _add_peephole(constants, gate, place, cell, values)
     if own[HAS_NORM]:
         normalize_row(values[:cells], values, vectors[gate], own[NORM_SETTINGS:])
-    _look_up(tables[gate], values, values, cells)
 
 
-@routine
+@body
+def _next_cells(settings: Array, tables: Array, gates: Array, cell: Array) -> None:
+    terms = terms_at(settings, FORGET_TERMS), terms_at(settings, UPDATE_TERMS)
+    low, high, coupled = settings[CELL_LOW], settings[CELL_HIGH], settings[FIRST_GATE] != INPUT_GATE
+    for at in range(0, settings[CELLS], LANES):
+        forget = look_up(tables[FORGET_GATE], gates[FORGET_GATE], at)
+        admitted = 32767 - forget if coupled else look_up(tables[FORGET_GATE], gates[INPUT_GATE], at)
+        update = admitted * look_up(tables[CELL_GATE], gates[CELL_GATE], at)
+        store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, terms, low, high))
+
+
+@body
 def _update_cells(
     constants: Any, place: Place, input_sums: Array, recurrent_sums: Array, gates: Array, cell: Array, hidden: Array
 ) -> None:
-    settings, sums = constants[0], (input_sums, recurrent_sums)
-    cells, coupled = settings[CELLS], settings[FIRST_GATE] != INPUT_GATE
-    for gate in range(settings[FIRST_GATE], OUTPUT_GATE):
-        _gate(constants, gate, place, sums, cell, gates[gate])
-    cell_terms = terms_at(settings, FORGET_TERMS), terms_at(settings, UPDATE_TERMS)
-    low, high = settings[CELL_LOW], settings[CELL_HIGH]
-    for at in range(0, cells, LANES):
-        forget = load(gates[FORGET_GATE], at, LANES)
-        update = (32767 - forget if coupled else load(gates[INPUT_GATE], at, LANES)) * load(gates[CELL_GATE], at, LANES)
-        store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, cell_terms, low, high))
-    _gate(constants, widen(OUTPUT_GATE), place, sums, cell, gates[OUTPUT_GATE])
-    _look_up(constants[3][CELL_TABLE], cell, hidden, cells)
+    """The three logistic gates read one table, which keeps more of it in cache."""
+    settings, _, _, tables = constants
+    for gate in range(settings[FIRST_GATE], OUTPUT_GATE + 1):
+        if gate == OUTPUT_GATE:
+            _next_cells(settings, tables, gates, cell)
+        _gate(constants, gate, place, (input_sums, recurrent_sums), cell, gates[gate])
     terms = terms_at(settings, HIDDEN_TERMS)
     low, high, zero_point = settings[HIDDEN_LIMITS], settings[HIDDEN_LIMITS + 1], settings[HIDDEN_LIMITS + 2]
-    for at in range(0, cells, LANES):
-        product = load(gates[OUTPUT_GATE], at, LANES) * load(hidden, at, LANES)
+    for at in range(0, settings[CELLS], LANES):
+        product = look_up(tables[FORGET_GATE], gates[OUTPUT_GATE], at) * look_up(tables[CELL_TABLE], cell, at)
         store(hidden, at, LANES, clamp(rescale(product, terms), low, high) + zero_point)
 
 

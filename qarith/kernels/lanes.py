@@ -1,6 +1,6 @@
-"""A Numba type for eight numbers side by side, so that the scalar bodies of `fixedpoint` also run on vectors.
+"""A Numba type for sixteen numbers side by side, so that the scalar bodies of `fixedpoint` also run on vectors.
 
-LLVM's own vectorizer widens a 32-bit rescaling to 64-bit lanes, at a third of this speed, and gives up on rows as
+LLVM's own vectorizer widens a 32-bit rescaling to 64-bit lanes, at under half this speed, and gives up on rows as
 short as a convolution's channels. The IR here is portable. Operators keep the lanes' width and wrap, a scalar
 operand takes the lanes' type, and a comparison gives 0 or 1.
 """
@@ -16,10 +16,12 @@ from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from qarith._arguments import Array
 from qarith.fixedpoint import words
+from qarith.fixedpoint.compiler import body
 
-LANES = 8
-I32, I64 = ir.IntType(32), ir.IntType(64)
+LANES = 16
+I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class Lanes(types.Type):
@@ -32,6 +34,11 @@ class Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), LANES))
+
+
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    declared = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
 
 
 def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
@@ -96,17 +103,16 @@ def _lower_cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _lower_rounding(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector, bits = values[0].type, signature.return_type.element.bitwidth
-    declared = ir.FunctionType(vector, [vector])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.v{LANES}f{bits}"), values
-    )
+    bits = signature.return_type.element.bitwidth
+    return call_llvm(builder, f"llvm.{name}.v{LANES}f{bits}", values[0].type, values[0])
 
 
 def _lower_nudged_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """x86 multiplies the even 32-bit lanes into 64 bits where they lie, so even and odd lanes go separately."""
-    elements = (types.int32, types.int32, types.int64, types.int64, types.int64)
-    a, b, *wide = (_convert(context, builder, *o) for o in zip(values, signature.args, elements, strict=True))
+    elements = (types.int32, types.int32, types.int64, types.int64, types.int64, types.int32)
+    a, b, *wide, high_places = (
+        _convert(context, builder, *o) for o in zip(values, signature.args, elements, strict=True)
+    )
     pairs = ir.VectorType(I64, LANES // 2)
     word_bits = ir.Constant(pairs, [32] * pairs.count)
 
@@ -115,12 +121,13 @@ def _lower_nudged_product(context: Any, builder: Any, signature: Any, values: An
             moved = shuffle(builder, narrow, narrow, [lane | 1 for lane in range(LANES)]) if parity else narrow
             return builder.ashr(builder.shl(builder.bitcast(moved, pairs), word_bits), word_bits)
 
-        nudge, negative_nudge, position = (shuffle(builder, v, v, range(parity, LANES, 2)) for v in wide)
+        nudge, negative_nudge, low_places = (shuffle(builder, v, v, range(parity, LANES, 2)) for v in wide)
         product = builder.mul(extended(a), extended(b))
         chosen = builder.select(builder.icmp_signed("<", product, ir.Constant(pairs, None)), negative_nudge, nudge)
-        return builder.bitcast(builder.lshr(builder.add(product, chosen), position), a.type)
+        return builder.bitcast(builder.lshr(builder.add(product, chosen), low_places), a.type)
 
-    return shuffle(builder, half(0), half(1), [lane + lane % 2 * (LANES - 1) for lane in range(LANES)])
+    woven = shuffle(builder, half(0), half(1), [lane + lane % 2 * (LANES - 1) for lane in range(LANES)])
+    return builder.ashr(woven, high_places)
 
 
 _OPERATORS: dict[Any, str] = {
@@ -142,7 +149,7 @@ _define(np.trunc, 1, _widest, partial(_lower_rounding, "trunc"))
 _define(words.cast, 2, lambda x, number_type: Lanes(number_type.instance_type), _lower_cast)
 _define(words.widen, 1, lambda x: Lanes(types.int64), _lower_cast)
 _define(words.wrap32, 1, lambda x: Lanes(types.int32), _lower_cast)
-_define(words.nudged_product, 5, lambda *operands: Lanes(types.int32), _lower_nudged_product)
+_define(words.nudged_product, 6, lambda *operands: Lanes(types.int32), _lower_nudged_product)
 
 
 def address(context: Any, builder: Any, array_type: types.Array, array: Any, at: Any, count: Any) -> Any:
@@ -187,12 +194,49 @@ def load(typing: Any, array: types.Array, at: types.Integer, count: types.Intege
 
 @intrinsic
 def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integer, lanes: Lanes) -> Any:
-    """The first `count` lanes to flat position `at`, narrowed to the array's type."""
+    """The first `count` lanes to flat position `at`, saturated to the array's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _move(context, builder, signature, values, _convert(context, builder, values[3], lanes, array.dtype))
+        vector = values[3]
+        if array.dtype.bitwidth < 32:  # x86 narrows in fewer instructions with saturation than without.
+            for order, rail in ((">", array.dtype.minval), ("<", array.dtype.maxval)):
+                rails = ir.Constant(vector.type, [rail] * LANES)
+                vector = builder.select(builder.icmp_signed(order, vector, rails), vector, rails)
+        _move(context, builder, signature, values, _convert(context, builder, vector, lanes, array.dtype))
 
     return types.none(array, types.int64, types.int64, lanes), generate
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    return Lanes(types.int32)(), lambda *unused: ir.Constant(ir.VectorType(I32, LANES), None)
+
+
+@intrinsic
+def sum_of(typing: Any, lanes: Lanes) -> Any:
+    """The sum of integer lanes, as an int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = _convert(context, builder, values[0], lanes, types.int64)
+        return call_llvm(builder, f"llvm.vector.reduce.add.v{LANES}i64", I64, wide)
+
+    return types.int64(lanes), generate
+
+
+@intrinsic
+def look_up(typing: Any, table: types.Array, codes: types.Array, at: types.Integer) -> Any:
+    """The entries of a 65,536-entry int16 table at the unsigned bits of a vector of int16 codes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        entries = address(context, builder, table, values[0], I64(0), I64(2**16))
+        first = address(context, builder, codes, values[1], values[2], I64(LANES))
+        found = ir.Constant(ir.VectorType(I16, LANES), None)
+        for lane in map(I32, range(LANES)):
+            place = builder.zext(builder.load(builder.gep(first, [lane])), I64)
+            found = builder.insert_element(found, builder.load(builder.gep(entries, [place])), lane)
+        return builder.sext(found, ir.VectorType(I32, LANES))
+
+    return Lanes(types.int32)(table, codes, types.int64), generate
 
 
 @intrinsic
@@ -201,10 +245,20 @@ def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
-        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
         for_reading, keep_close, is_data = I32(0), I32(3), I32(1)
         wanted = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        builder.call(function, [wanted, for_reading, keep_close, is_data])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, for_reading, keep_close, is_data)
 
     return types.none(array, types.int64), generate
+
+
+@body
+def copy(source: Array, source_at: int, target: Array, target_at: int, size: int) -> None:
+    """Between flat positions of two arrays, whose types may differ."""
+    whole = size - size % LANES
+    for at in range(0, whole, LANES):
+        store(target, target_at + at, LANES, load(source, source_at + at, LANES))
+    if 0 < whole < size:  # One more whole vector, overlapping the last, beats a part of one.
+        store(target, target_at + size - LANES, LANES, load(source, source_at + size - LANES, LANES))
+    elif whole < size:
+        store(target, target_at, size, load(source, source_at, size))

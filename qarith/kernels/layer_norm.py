@@ -1,33 +1,41 @@
 """QSYMM16 layer normalization: two passes over each row, with an inverse square root between them."""
 
+import math
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from qarith._arguments import Array
-from qarith._threads import in_shares
 from qarith.fixedpoint.compiler import Word, body, kernel, routine
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.functions import inverse_sqrt_multiplier
-from qarith.fixedpoint.rescaling import RULE_CODES, Terms, rescale, rescale_terms
-from qarith.fixedpoint.words import clamp, widen, wrap32
-from qarith.kernels.buffers import Step, flat, rounded_up, zero_padded
-from qarith.kernels.lanes import LANES, load, store
+from qarith.fixedpoint.rescaling import RULE_CODES, Terms, as_right_shift, rescale, rescale_terms, shifts_right
+from qarith.fixedpoint.words import widen, wrap32
+from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
+from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
 from qarith.kernels.requantize import terms_of
 from qarith.plans.layer_norm import LayerNorm
 
-# Where each setting lies in the array that `settings_of` makes. The output's terms follow them.
+# Where each setting lies in the array that `settings_of` makes.
 RULE, TIES_AWAY, GUARD, EXACT_COLUMNS, WRAPPING_COLUMNS, TERMS = range(6)
+SAFE_NORMALIZED, SETTINGS = TERMS + 6, TERMS + 7
+# How z * weight + bias is held: it is known to fit 32 bits, or is taken in 64, or wraps.
+_SMALL, _EXACT, _WRAPPING = range(3)
 _NANOSECONDS_A_VALUE = 0.7
 
 
 def settings_of(plan: LayerNorm) -> Array:
     rule, ties_away = RULE_CODES[plan.rescale.rule], plan.product_rounding == "half_away"
     columns = plan.exact_columns, plan.wrapping_columns
-    return np.array([rule, ties_away, plan.variance_guard, *columns, *terms_of(plan.rescale)], np.int64)
+    weight, bias = (int(np.abs(values, dtype=np.int64).max()) for values in (plan.weight, plan.bias))
+    safe = (2**31 - 1024 - bias) // max(weight, 1)
+    return np.array([rule, ties_away, plan.variance_guard, *columns, *terms_of(plan.rescale), safe], np.int64)
 
 
 def parameters_of(plan: LayerNorm) -> Array:
-    """The weight above the bias, padded to whole vectors."""
-    width = rounded_up(plan.weight.size, LANES)
+    """The weight above the bias, with room to read a whole vector from any column."""
+    width = plan.weight.size + LANES
     return np.stack([zero_padded(values, width, np.int32) for values in (plan.weight, plan.bias)])
 
 
@@ -51,62 +59,79 @@ def mean_and_deviation(total: Word, squares: Word, width: int, guard: int, rule:
 
 
 @body
+def _drop_ten_bits(product: Word, ties_away: int) -> Word:
+    """`nearest_shift` in fewer steps, for a product with room above it."""
+    return (product + 512 - ((product < 0) & ties_away)) >> 10
+
+
+@body
 def weighted(normalized: Word, weight: Word, bias: Word, exact: bool, ties_away: int) -> Word:
     if exact:
-        product = widen(normalized) * widen(weight) + widen(bias)
-        return wrap32((product + 512 - ((product < 0) & ties_away)) >> 10)
+        return wrap32(_drop_ten_bits(widen(normalized) * widen(weight) + widen(bias), ties_away))
     return nearest_shift(wrap32(normalized * weight + bias), 10, ties_away)
 
 
 @body
-def _sums(row: Array, wrapping_columns: int) -> tuple[Word, Word]:
-    total = squares = 0
-    for at in range(row.size):
-        value: Word = np.int32(row[at])
-        total += value
-        squares += widen(np.uint32(value * value))
-    for group in range(0, wrapping_columns, 4):
-        four = 0
-        for at in range(group, group + 4):
-            four += widen(row[at]) * row[at]
-        squares += wrap32(four) - four
-    return total, squares
+def _sums(row: Array, wrapping_columns: int) -> tuple[Word, Word, Word]:
+    """The sum, the sum of squares, and a bound on the largest magnitude."""
+    total = wrapped = high = largest = zeros()
+    for at in range(0, row.size, LANES):
+        values = load(row, at, min(LANES, row.size - at))
+        square = values * values
+        total, wrapped, high, largest = total + values, wrapped + square, high + (square >> 16), max(largest, square)
+    # The squares' low halves add up to less than 2**32 in any lane, so the wrapped sum still tells how much.
+    squares = (sum_of(high) << 16) + sum_of(widen(wrapped - (high << 16)) & 0xFFFFFFFF)
+    if sum_of(largest >> 29) > 0:  # Otherwise no four squares reach 2**31.
+        for group in range(0, wrapping_columns, 4):
+            four = 0
+            for at in range(group, group + 4):
+                four += widen(row[at]) * row[at]
+            squares += wrap32(four) - four
+    return sum_of(total), squares, widen(math.sqrt(sum_of(largest)))
+
+
+@body
+def _normalize_columns(row: Array, out: Array, columns: Any, constants: Any, parameters: Array) -> None:
+    (start, stop, product_form), (mean, by_deviation, to_output, ties_away) = columns, constants
+    for at in range(start, stop, LANES):
+        count = LANES if product_form == _SMALL else min(LANES, stop - at)
+        normalized = rescale((load(row, at, count) << 10) - mean, by_deviation)
+        weight, bias = load(parameters, at, LANES), load(parameters, parameters.shape[1] + at, LANES)
+        if product_form == _SMALL:
+            acc = _drop_ten_bits(normalized * weight + bias, ties_away)
+        else:
+            acc = weighted(normalized, weight, bias, product_form == _EXACT, ties_away)
+        store(out, at, count, rescale(acc, to_output))
 
 
 @routine
 def normalize_row(row: Array, out: Array, parameters: Array, settings: Array) -> None:
     """`out` may be `row` itself."""
-    width, exact_columns, ties_away = row.size, settings[EXACT_COLUMNS], settings[TIES_AWAY]
-    total, squares = _sums(row, settings[WRAPPING_COLUMNS])
-    mean, by_deviation = mean_and_deviation(total, squares, width, settings[GUARD], settings[RULE])
-    to_output = terms_at(settings, TERMS)
-    for start, stop, exact in ((0, exact_columns, True), (exact_columns, width, False)):
-        for at in range(start, stop, LANES):
-            count = min(LANES, stop - at)
-            normalized = rescale((load(row, at, count) << 10) - mean, by_deviation)
-            weight, bias = load(parameters, at, count), load(parameters, parameters.shape[1] + at, count)
-            acc = weighted(normalized, weight, bias, exact, ties_away)
-            store(out, at, count, clamp(rescale(acc, to_output), -32768, 32767))
+    total, squares, largest = _sums(row, settings[WRAPPING_COLUMNS])
+    mean, by_deviation = mean_and_deviation(total, squares, row.size, settings[GUARD], settings[RULE])
+    to_output, ties_away, done = terms_at(settings, TERMS), settings[TIES_AWAY], 0
+    is_small = rescale(1024 * largest + abs(mean), by_deviation) < settings[SAFE_NORMALIZED]
+    if is_small and shifts_right(by_deviation) and shifts_right(to_output):
+        done = row.size - row.size % LANES
+        simpler = mean, as_right_shift(by_deviation), as_right_shift(to_output), ties_away
+        _normalize_columns(row, out, (0, done, _SMALL), simpler, parameters)
+    constants, exact_columns = (mean, by_deviation, to_output, ties_away), max(settings[EXACT_COLUMNS], done)
+    _normalize_columns(row, out, (done, exact_columns, _EXACT), constants, parameters)
+    _normalize_columns(row, out, (exact_columns, row.size, _WRAPPING), constants, parameters)
 
 
 @kernel
-def _normalize(x: Array, out: Array, width: int, parameters: Array, settings: Array) -> None:
+def _normalize(width: int, parameters: Array, settings: Array, x: Array, out: Array) -> None:
     for start in range(0, x.size, width):
         normalize_row(x[start : start + width], out[start : start + width], parameters, settings)
 
 
 def prepare_layer_norm(plan: LayerNorm) -> Step:
-    width, parameters, settings = plan.weight.size, parameters_of(plan), settings_of(plan)
+    loop = partial(_normalize, plan.weight.size, parameters_of(plan), settings_of(plan))
 
     def run(x: Array) -> Array:
         out = np.empty(x.shape, np.int16)
-        source, target = flat(x), out.ravel()
-
-        def share(start: int, stop: int) -> None:
-            rows = slice(start * width, stop * width)
-            _normalize(source[rows], target[rows], width, parameters, settings)
-
-        in_shares(share, x.size // width, x.size * _NANOSECONDS_A_VALUE)
+        over_rows(loop, flat(x), out.ravel(), plan.weight.size, _NANOSECONDS_A_VALUE)
         return out
 
     return run

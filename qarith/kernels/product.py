@@ -50,8 +50,8 @@ def pack(weights: Array, bias: Array, run_starts: Any = (0,)) -> Matrix:
 
 
 @routine
-def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, backward: bool) -> None:
-    """out[:rows] = weights @ x + bias. Going `backward` every other time begins with what the cache still holds."""
+def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
+    """weights @ x + bias, into rows of `out` that are `pitch` apart."""
     offsets, panels, bias = matrix
     count, steps = len(panels), offsets.size
     tall_rows, wide_panels = rows - rows % _TILE_ROWS, count - count % _TILE_PANELS
@@ -61,16 +61,16 @@ def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, bac
         for block in range(0, tall_rows, _ROWS_IN_CACHE):
             for panel in range(count):
                 for row in range(block, min(block + _ROWS_IN_CACHE, tall_rows), _TILE_ROWS):
-                    _tall_tile(x, starts, offsets, panels, bias, out, row, panel, first, last)
-        for visit in range(0, wide_panels, _TILE_PANELS):
-            panel = wide_panels - _TILE_PANELS - visit if backward else visit
+                    _tall_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
+        for panel in range(0, wide_panels, _TILE_PANELS):
             for row in range(tall_rows, rows):
-                _wide_tile(x, starts, offsets, panels, bias, out, row, panel, first, last)
+                _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
         for panel in range(wide_panels, count):
             for row in range(tall_rows, rows):
-                _small_tile(x, starts, offsets, panels, bias, out, row, panel, first, last)
+                _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
 
 
 @kernel
-def multiply_rows(x: Array, starts: Array, matrix: Matrix, out: Array, backward: bool) -> None:
-    multiply(x, starts, len(out), matrix, out, backward)
+def multiply_rows(x: Array, starts: Array, rows: int, offsets: Array, panels: Array, bias: Array, out: Array) -> None:
+    """`multiply` into a flat `out`, with the matrix unpacked because Numba dispatches tuples slowly."""
+    multiply(x, starts, rows, (offsets, panels, bias), out, bias.size)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from qarith._arguments import Array, signed_range
+from qarith._arguments import Array, signed_range, type_range
 from qarith._domains import FLOAT_RULES
-from qarith._threads import in_shares
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import (
     RULE_CODES,
     Terms,
+    as_right_shift,
     rescale,
     rescale_float32,
     rescale_float64,
@@ -22,7 +23,7 @@ from qarith.fixedpoint.rescaling import (
     rescale_wide,
 )
 from qarith.fixedpoint.words import clamp, wrap32
-from qarith.kernels.buffers import Step, flat, rounded_up
+from qarith.kernels.buffers import Step, flat, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
@@ -55,7 +56,7 @@ def scaling_table(plan: Rescale, channels: int) -> Array:
     else:
         pairs = zip(plan.multiplier.flat, plan.shift.flat, strict=True)
         columns = np.array([rescale_terms(m, shift, RULE_CODES[plan.rule]) for m, shift in pairs], np.int64).T
-    table = np.zeros((len(columns), rounded_up(channels, LANES)), columns.dtype)
+    table = np.repeat(columns[:, -1:], rounded_up(channels, LANES), axis=1)
     table[:, :channels] = columns
     if vector := plan.vector:
         table[:, : vector.length] = scaling_table(plan.throughout(vector.rule), channels)[:, : vector.length]
@@ -76,15 +77,22 @@ def load_terms(table: Array, column: int) -> Terms:
     )
 
 
-def _load_scaling(table: Array, column: int) -> Any:
+def _load_scaling(table: Array, column: int, low: int, high: int) -> Any:
+    """What `rescaled` takes for a vector of channels, and the same in the form that the usual case allows."""
     raise NotImplementedError("for compiled callers only")
 
 
 @overload(_load_scaling, strict=False, jit_options={"forceinline": True})
-def _choose_scaling(table: Any, column: Any) -> Callable[..., Any]:
-    if table.dtype == types.int64:
-        return lambda table, column: load_terms(table, column)
-    return lambda table, column: load(table, column, LANES)
+def _choose_scaling(table: Any, column: Any, low: Any, high: Any) -> Callable[..., Any]:
+    def terms(table: Array, column: int, low: int, high: int) -> Any:
+        loaded = load_terms(table, column)
+        return (loaded, low, high), (as_right_shift(loaded), -(2**31), 2**31 - 1)
+
+    def scales(table: Array, column: int, low: int, high: int) -> Any:
+        scaling = load(table, column, LANES), low, high
+        return scaling, scaling
+
+    return terms if table.dtype == types.int64 else scales
 
 
 def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
@@ -101,21 +109,35 @@ def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[...
 
 
 @kernel
-def requantize_rows(acc: Array, stride: int, out: Array, channels: int, table: Array, limits: Limits) -> None:
-    """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short."""
-    low, high, zero_point = limits
+def requantize_rows(
+    stride: int,
+    channels: int,
+    table: Array,
+    low: int,
+    high: int,
+    zero_point: int,
+    is_usual: bool,
+    acc: Array,
+    out: Array,
+) -> None:
+    """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short.
+
+    A row's last vector may spill into what follows. It goes first, so that all it spoils is written again.
+    """
     rows = (out.size + channels - 1) // channels
     block_rows = max(_BLOCK_ELEMENTS // stride, 8)
     for block in range(0, rows, block_rows):
-        for column in range(0, channels, LANES):
-            scaling = _load_scaling(table, column)
-            width = min(LANES, channels - column)
+        end = min((block + block_rows) * channels, out.size)
+        for column in range((channels - 1) // LANES * LANES, -1, -LANES):
+            scaling, usual = _load_scaling(table, column, low, high)
             source, target = block * stride + column, block * channels + column
-            end = min((block + block_rows) * channels, out.size)
-            while target < end:
-                count = min(width, end - target)
+            while is_usual and target < min(end, out.size - LANES + 1):
                 prefetch(acc, source + _PREFETCH_ELEMENTS)
-                store(out, target, count, rescaled(load(acc, source, count), scaling, low, high) + zero_point)
+                store(out, target, LANES, rescaled(load(acc, source, LANES), *usual) + zero_point)
+                source, target = source + stride, target + channels
+            while target < end:
+                count = min(LANES, out.size - target)
+                store(out, target, count, rescaled(load(acc, source, count), *scaling) + zero_point)
                 source, target = source + stride, target + channels
 
 
@@ -124,7 +146,11 @@ def output_stage(plan: Requantize, channels: int, stride: int) -> Callable[[Arra
     if stride == channels and plan.rescale.scale.size == 1 and plan.rescale.vector is None:
         channels = stride = LANES
     table, limits = scaling_table(plan.rescale, channels), limits_of(plan)
-    return lambda acc, out: requantize_rows(acc, stride, out, channels, table, limits)
+    # Usually every channel shifts right and the only bounds are the type's, which a store applies by itself.
+    only_rails = plan.dtype.itemsize < 4 and (plan.low, plan.high) == type_range(plan.dtype)
+    shifts_right = plan.rescale.rule != "reduced" and bool((plan.rescale.shift < 0).all())
+    is_usual = plan.rescale.rule in FLOAT_RULES or (only_rails and shifts_right)
+    return partial(requantize_rows, stride, channels, table, *limits, is_usual)
 
 
 def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody | None) -> Step:
@@ -148,12 +174,7 @@ def _prepare_one_rule(plan: Requantize) -> Step:
 
     def run(acc: Array, out: Array | None = None) -> Array:
         out = np.empty(acc.shape, plan.dtype) if out is None else out
-        source, target = flat(acc), out.reshape(-1)
-
-        def share(start: int, stop: int) -> None:
-            stage(source[start * channels : stop * channels], target[start * channels : stop * channels])
-
-        in_shares(share, acc.size // channels, acc.size * _NANOSECONDS_A_VALUE)
+        over_rows(stage, flat(acc), out.ravel(), channels, _NANOSECONDS_A_VALUE)
         return out
 
     return run

@@ -4,39 +4,52 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qarith.kernels.lanes import I32, I64, LANES, address, shuffle, splat
+from qarith.kernels.lanes import I16, I32, I64, address, call_llvm, shuffle, splat
 
+# The sums in one register.
+_WIDTH = 8
 # A panel holds the weights of this many units.
-PANEL = 2 * LANES
-_SUMS, _PAIRS = ir.VectorType(I32, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
+PANEL = 2 * _WIDTH
+_SUMS, _PAIRS = ir.VectorType(I32, _WIDTH), ir.VectorType(I16, 2 * _WIDTH)
 
 
 def _pair_sums_avx2(builder: Any, a: Any, b: Any) -> Any:
-    declared = ir.FunctionType(_SUMS, [_PAIRS, _PAIRS])
-    return builder.call(cgutils.get_or_insert_function(builder.module, declared, "llvm.x86.avx2.pmadd.wd"), [a, b])
+    return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
 
 
 def _pair_sums_portable(builder: Any, a: Any, b: Any) -> Any:
-    wide = ir.VectorType(I32, 2 * LANES)
+    wide = ir.VectorType(I32, 2 * _WIDTH)
     products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
-    return builder.add(*(shuffle(builder, products, products, range(parity, 2 * LANES, 2)) for parity in (0, 1)))
+    return builder.add(*(shuffle(builder, products, products, range(parity, 2 * _WIDTH, 2)) for parity in (0, 1)))
 
 
-def _multiply_add(context: Any, is_float: bool) -> Callable[[Any, Any, Any, Any], Any]:
-    """The inner step for Numba's target, which need not be the host: an instruction that it lacks aborts LLVM."""
+def _broadcast_avx2(builder: Any, pointer: Any) -> Any:
+    """On Zen this form needs no vector unit, which is worth a tenth, but LLVM would choose the integer one."""
+    binding.initialize_native_asmparser()
+    declared = ir.FunctionType(_SUMS, [pointer.type])
+    assembly = ir.InlineAsm(declared, "vbroadcastss $1, $0", "=x,*m")
+    return builder.call(assembly, [pointer], arg_attrs={0: ("elementtype",)})
+
+
+def _broadcast_portable(builder: Any, pointer: Any) -> Any:
+    return splat(builder, builder.load(pointer, align=1), _WIDTH)
+
+
+def _inner_step(context: Any, is_float: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """How to broadcast an activation and to multiply-add on Numba's target, which need not be the host."""
     if is_float:
-        return lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
-    features = context.codegen().magic_tuple()[2].split(",")
-    pair_sums = _pair_sums_avx2 if "+avx2" in features else _pair_sums_portable
+        return _broadcast_portable, lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
+    has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
+    pair_sums = _pair_sums_avx2 if has_avx2 else _pair_sums_portable
 
-    def step(builder: Any, total: Any, x: Any, weights: Any) -> Any:
+    def multiply_add(builder: Any, total: Any, x: Any, weights: Any) -> Any:
         return builder.add(total, pair_sums(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)))
 
-    return step
+    return _broadcast_avx2 if has_avx2 else _broadcast_portable, multiply_add
 
 
 class _Operands:
@@ -59,8 +72,8 @@ class _Operands:
     def load(self, name: str, at: Any, count: int) -> Any:
         return self.builder.load(self.pointer(name, at, count), align=1)
 
-    def scalar(self, name: str, at: Any, count: int, kind: Any) -> Any:
-        return self.builder.bitcast(self.load(name, at, count), kind)
+    def position(self, name: str, at: Any) -> Any:
+        return self.builder.bitcast(self.load(name, at, 1), I64)
 
     def index(self, major: Any, stride: Any, minor: Any) -> Any:
         return self.builder.add(self.builder.mul(major, stride), minor)
@@ -68,33 +81,35 @@ class _Operands:
 
 def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
     operands = _Operands(context, builder, signature, values)
-    first_row, first_panel, first_step, last_step = values[6:]
+    pitch, first_row, first_panel, first_step, last_step = values[6:]
     is_float = isinstance(signature.args[0].dtype, types.Float)
     group, word = (1, ir.FloatType()) if is_float else (2, I32)
-    multiply_add = _multiply_add(context, is_float)
-    zeros = ir.Constant(ir.VectorType(word, LANES), None)
+    broadcast, multiply_add = _inner_step(context, is_float)
+    zeros = ir.Constant(ir.VectorType(word, _WIDTH), None)
     sums = {cell: cgutils.alloca_once_value(builder, zeros) for cell in product(range(rows), range(vectors))}
-    starts = [operands.scalar("starts", builder.add(first_row, I64(row)), 1, I64) for row in range(rows)]
+    starts = [operands.position("starts", builder.add(first_row, I64(row))) for row in range(rows)]
 
     with cgutils.for_range_slice(builder, first_step, last_step, I64(1)) as (step, _):
-        offset = operands.scalar("offsets", step, 1, I64)
+        offset = operands.position("offsets", step)
         weights = []
         for vector in range(vectors):
             line = operands.index(builder.add(first_panel, I64(vector // 2)), operands.size("panels", 1), step)
-            at = operands.index(line, I64(PANEL * group), I64(vector % 2 * LANES * group))
-            weights.append(operands.load("panels", at, LANES * group))
+            at = operands.index(line, I64(PANEL * group), I64(vector % 2 * _WIDTH * group))
+            weights.append(operands.load("panels", at, _WIDTH * group))
         for row, start in enumerate(starts):
-            x = splat(builder, operands.scalar("x", builder.add(start, offset), group, word))
+            x = broadcast(
+                builder, builder.bitcast(operands.pointer("x", builder.add(start, offset), group), word.as_pointer())
+            )
             for vector in range(vectors):
                 total = sums[row, vector]
                 builder.store(multiply_add(builder, builder.load(total), x, weights[vector]), total)
 
     begins = builder.icmp_signed("==", first_step, I64(0))
     for (row, vector), total in sums.items():
-        unit = operands.index(first_panel, I64(PANEL), I64(vector * LANES))
-        at = operands.index(builder.add(first_row, I64(row)), operands.size("out", 1), unit)
-        target = operands.pointer("out", at, LANES)
-        base = builder.load(builder.select(begins, operands.pointer("bias", unit, LANES), target), align=1)
+        unit = operands.index(first_panel, I64(PANEL), I64(vector * _WIDTH))
+        at = operands.index(builder.add(first_row, I64(row)), pitch, unit)
+        target = operands.pointer("out", at, _WIDTH)
+        base = builder.load(builder.select(begins, operands.pointer("bias", unit, _WIDTH), target), align=1)
         part = builder.load(total)
         result = builder.fadd(base, part) if is_float else builder.add(base, builder.sext(part, base.type))
         builder.store(result, target, align=1)
@@ -115,12 +130,13 @@ def make_tile(rows: int, panels: int) -> Any:
         weights: Any,
         bias: Any,
         out: Any,
+        pitch: Any,
         row: Any,
         panel: Any,
         first_step: Any,
         last_step: Any,
     ) -> Any:
-        signature = types.none(x, starts, offsets, weights, bias, out, *[types.int64] * 4)
-        return signature, lambda *arguments: _generate(rows, panels * PANEL // LANES, *arguments)
+        signature = types.none(x, starts, offsets, weights, bias, out, *[types.int64] * 5)
+        return signature, lambda *arguments: _generate(rows, panels * PANEL // _WIDTH, *arguments)
 
     return tile

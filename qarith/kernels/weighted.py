@@ -1,15 +1,15 @@
 """FULLY_CONNECTED and the convolutions: stage the activations as int16, multiply, requantize."""
 
-from itertools import cycle
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from qarith._arguments import Array
-from qarith._threads import in_shares
+from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import kernel
-from qarith.kernels.buffers import Step, flat, plain, rounded_up, zero_padded
-from qarith.kernels.lanes import LANES, load, store
+from qarith.kernels.buffers import PerThread, Step, plain, rounded_up, zero_padded
+from qarith.kernels.lanes import LANES, copy, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, SLACK, Matrix, centred_weights, multiply_rows, pack
 from qarith.kernels.requantize import output_stage
 from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected
@@ -20,30 +20,30 @@ _ROWS_AT_ONCE = 64
 def _dense(matrix: Matrix, depth: int, finish: Step, shape: tuple[int, ...], dtype: np.dtype) -> Step:
     """`finish(acc, out)` takes flat rows of padded sums to flat rows of outputs."""
     rows, units, bias = prod(shape[:-1]), shape[-1], matrix[2]
-    starts = np.arange(_ROWS_AT_ONCE) * depth
+    block = max(min(rows, _ROWS_AT_ONCE), 1)
+    starts, nanoseconds = np.arange(block) * depth, rows * units * depth * NANOSECONDS_A_PRODUCT
     staged_type = np.float32 if dtype == np.float32 else np.int16
-    nanoseconds, directions = rows * units * depth * NANOSECONDS_A_PRODUCT, cycle((False, True))
+    work = PerThread(lambda: (np.zeros(block * depth + SLACK, staged_type), np.empty(block * bias.size, bias.dtype)))
 
     def run_block(x: Array, out: Array) -> None:
-        staged = np.empty(x.size + SLACK, staged_type)
-        staged[:-SLACK] = x
-        acc = np.empty((x.size // depth, bias.size), bias.dtype)
-        multiply_rows(staged, starts, matrix, acc, next(directions))
-        finish(acc.ravel(), out)
+        staged, acc = work.arrays
+        staged[: x.size] = x
+        multiply_rows(staged, starts, x.size // depth, *matrix, acc)
+        finish(acc, out)
+
+    def run_rows(x: Array, out: Array, start: int, stop: int) -> None:
+        for first in range(start, stop, block):
+            last = min(first + block, stop)
+            run_block(x[first * depth : last * depth], out[first * units : last * units])
+
+    is_one_block = rows == block and is_brief(nanoseconds)
 
     def run(x: Array) -> Array:
         out = np.empty(shape, dtype)
-        source, target = x.ravel(), out.ravel()
-
-        def share(start: int, stop: int) -> None:
-            for first in range(start, stop, _ROWS_AT_ONCE):
-                last = min(first + _ROWS_AT_ONCE, stop)
-                run_block(source[first * depth : last * depth], target[first * units : last * units])
-
-        if rows == 1:
-            run_block(source, target)
+        if is_one_block:
+            run_block(x.ravel(), out.ravel())
         else:
-            in_shares(share, rows, nanoseconds)
+            in_shares(partial(run_rows, x.ravel(), out.ravel()), rows, nanoseconds)
         return out
 
     return run
@@ -61,27 +61,31 @@ def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
     matrix = pack(plan.weights, plan.bias)
 
     def finish(acc: Array, out: Array) -> None:
-        acc.reshape(-1, matrix[2].size)[:, :units].clip(plan.low, plan.high, out=out.reshape(-1, units))
+        acc.reshape(-1, matrix[2].size)[: out.size // units, :units].clip(
+            plan.low, plan.high, out=out.reshape(-1, units)
+        )
 
     return _dense(matrix, depth, finish, plan.output_shape, np.dtype(np.float32))
 
 
 @kernel
-def _pad_image(image: Array, padded: Array, row_length: int, corner: int, fill: int) -> None:
-    """Rows of `image` into a flat buffer whose rows are `row_length` long, from position `corner`."""
-    padded[:] = fill
-    rows, length = image.shape
+def _pad_image(images: Array, index: int, padded: Array, row_length: int, corner: int, fill: int) -> None:
+    """One image into a flat buffer whose rows are `row_length` long, from position `corner`."""
+    rows, length, end = images.shape[1], images.shape[2] * images.shape[3], 0
     for row in range(rows):
-        for at in range(0, length, LANES):
-            count = min(LANES, length - at)
-            store(padded, corner + row * row_length + at, count, load(image, row * length + at, count))
+        start = corner + row * row_length
+        padded[end:start] = fill
+        copy(images, (index * rows + row) * length, padded, start, length)
+        end = start + length
+    padded[end:] = fill
 
 
 @kernel
-def _multiply_depthwise(x: Array, starts: Array, matrix: Matrix, out: Array, backward: bool) -> None:
+def _multiply_depthwise(
+    x: Array, starts: Array, rows: int, offsets: Array, weights: Array, bias: Array, out: Array
+) -> None:
     """Like `multiply_rows`, with weights [tap, unit] and an activation of its own for each unit."""
-    offsets, weights, bias = matrix
-    for row in range(len(out)):
+    for row in range(rows):
         for unit in range(0, bias.size, LANES):
             total = load(bias, unit, LANES)
             for tap in range(offsets.size):
@@ -104,18 +108,16 @@ def _windowed(plan: Convolution, channels: int, matrix: Matrix, multiply: Step) 
     finish, fill = output_stage(plan.output, units, bias.size), plan.product.input_zero_point
     nanoseconds = prod(plan.output_shape) * plan.product.weights.shape[1] * NANOSECONDS_A_PRODUCT
 
+    def run_images(x: Array, out: Array, start: int, stop: int) -> None:
+        padded, acc = np.empty(size, np.int16), np.empty(starts.size * bias.size, bias.dtype)
+        for index in range(start, stop):
+            _pad_image(x, index, padded, row_length, corner, fill)
+            multiply(padded, starts, starts.size, *matrix, acc)
+            finish(acc, out[index].ravel())
+
     def run(x: Array) -> Array:
         out = np.empty(plan.output_shape, plan.output.dtype)
-        images = plain(x).reshape(len(x), x.shape[1], x.shape[2] * channels)
-
-        def share(start: int, stop: int) -> None:
-            padded, acc = np.empty(size, np.int16), np.empty((starts.size, bias.size), bias.dtype)
-            for index in range(start, stop):
-                _pad_image(images[index], padded, row_length, corner, fill)
-                multiply(padded, starts, matrix, acc, False)
-                finish(acc.ravel(), flat(out[index]))
-
-        in_shares(share, len(x), nanoseconds)
+        in_shares(partial(run_images, plain(x), out), len(x), nanoseconds)
         return out
 
     return run

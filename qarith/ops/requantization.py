@@ -21,6 +21,8 @@ _recent = SimpleNamespace()
 
 def _accumulator(acc: ArrayLike, rule: str, backend: Backend) -> Array:
     bits = _domains.accumulator_bits(choice(rule, "rule", _domains.RULES))
+    if type(acc) is np.ndarray and acc.dtype == np.int32:
+        return acc
     device = on_device(acc, "acc", backend)
     values = device or integers_within(acc, "acc", *signed_range(bits))
     dtype = np.int32 if bits == 32 or values.dtype.itemsize < 4 or values.dtype == np.int32 else np.int64
