@@ -12,7 +12,14 @@ from qarith.cuda.arrays import DeviceArray
 from qarith.cuda.mapping import Element, map_into
 from qarith.cuda.memory import Buffer
 from qarith.fixedpoint.compiler import Word, body
-from qarith.fixedpoint.rescaling import Terms, rescale, rescale_float32, rescale_float64, rescale_wide
+from qarith.fixedpoint.rescaling import (
+    Terms,
+    rescale,
+    rescale_float32,
+    rescale_float32_narrow,
+    rescale_float64,
+    rescale_wide,
+)
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels.buffers import Step
 from qarith.kernels.layer_norm import terms_at
@@ -84,7 +91,8 @@ def output_stage(plan: Requantize, channels: int) -> Callable[[Buffer, Buffer], 
         scaling_at, scaling = _for_all, by_channel[0, 0] if is_float else tuple(by_channel[0].tolist())
     else:
         scaling_at, scaling = _scale_by_channel if is_float else _terms_by_channel, memory.send(by_channel)
-    float_formula = rescale_float32 if plan.rescale.rule == "float32" else rescale_float64
+    single = rescale_float32 if plan.dtype.itemsize == 4 else rescale_float32_narrow
+    float_formula = single if plan.rescale.rule == "float32" else rescale_float64
 
     def run(acc: Buffer, out: Buffer) -> None:
         formula = float_formula if is_float else integer_formula(acc.dtype)

@@ -51,8 +51,10 @@ def scalar_body(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile on first use. A kernel allocates nothing, so it needs no reference counts, and it frees the GIL."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    with suppress(RuntimeError):  # No folder is writable: compile in every process.
+    try:
         dispatcher._cache = _SourceKeyedCache(function)
+    except RuntimeError:  # No folder is writable.
+        dispatcher._cache = _NoCache()
     return dispatcher
 
 
@@ -65,6 +67,11 @@ def _source_digest() -> str:
     root = Path(__file__).parent.parent
     sources = sorted(path for package in _COMPILED_PACKAGES for path in (root / package).rglob("*.py"))
     return _digest(b"".join(path.read_bytes() for path in sources))
+
+
+class _NoCache(caching.NullCache):
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _log.info("compiling, with no folder to keep the result in: set NUMBA_CACHE_DIR")
 
 
 class _SourceKeyedCache(caching.FunctionCache):

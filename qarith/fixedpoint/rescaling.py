@@ -101,14 +101,29 @@ def round_half_away(x: Word) -> Word:
 
 
 @body
-def rescale_float32(x: Word, scale: Word, low: int, high: int) -> Word:
-    """The float32 rule, limited to [low, high] before a conversion could overflow."""
-    nearest = np.rint(cast(x, np.float32) * scale)
-    return cast(clamp(nearest, np.float32(low), np.float32(high)), np.int32)
+def _nearest_float32(x: Word, scale: Word) -> Word:
+    return np.rint(cast(x, np.float32) * scale)
 
 
 @body
-def rescale_float64(x: Word, scale: Word, low: int, high: int) -> Word:
-    """The float64 rule, limited to [low, high] before a conversion could overflow."""
-    nearest = round_half_away(rounded_product(cast(x, np.float64), scale))
-    return cast(clamp(nearest, np.float64(low), np.float64(high)), np.int32)
+def _limited(nearest: Word, low: Word, high: Word) -> Word:
+    """Limited before a conversion could overflow."""
+    return cast(clamp(cast(nearest, np.float64), np.float64(low), np.float64(high)), np.int64)
+
+
+@body
+def rescale_float32(x: Word, scale: Word, low: Word, high: Word) -> Word:
+    """The float32 rule, limited to [low, high]."""
+    return _limited(_nearest_float32(x, scale), low, high)
+
+
+@body
+def rescale_float32_narrow(x: Word, scale: Word, low: int, high: int) -> Word:
+    """The same in 32-bit lanes, for limits that float32 holds exactly."""
+    return cast(clamp(_nearest_float32(x, scale), np.float32(low), np.float32(high)), np.int32)
+
+
+@body
+def rescale_float64(x: Word, scale: Word, low: Word, high: Word) -> Word:
+    """The float64 rule, limited to [low, high]."""
+    return _limited(round_half_away(rounded_product(cast(x, np.float64), scale)), low, high)

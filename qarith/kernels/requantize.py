@@ -18,6 +18,7 @@ from qarith.fixedpoint.rescaling import (
     as_right_shift,
     rescale,
     rescale_float32,
+    rescale_float32_narrow,
     rescale_float64,
     rescale_terms,
     rescale_wide,
@@ -28,7 +29,7 @@ from qarith.kernels.lanes import LANES, load, prefetch, store
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
 # The bounds of the rescaled value, and the zero point that is added after them.
-Limits = tuple[int, int, int]
+Limits = tuple[Any, Any, int]
 # The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
 _BLOCK_ELEMENTS = 4096
 _PREFETCH_ELEMENTS = 1024
@@ -42,6 +43,9 @@ def terms_of(plan: Rescale) -> Terms:
 
 
 def limits_of(plan: Requantize) -> Limits:
+    """A float rule can pass 32 bits, so for a 32-bit output its limits are floats, which picks the wider formula."""
+    if plan.rescale.rule in FLOAT_RULES and plan.dtype.itemsize == 4:
+        return float(plan.low - plan.zero_point), float(plan.high - plan.zero_point), plan.zero_point
     lowest, highest = signed_range(32)
     return max(plan.low - plan.zero_point, lowest), min(plan.high - plan.zero_point, highest), plan.zero_point
 
@@ -96,14 +100,15 @@ def _choose_scaling(table: Any, column: Any, low: Any, high: Any) -> Callable[..
 
 
 def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
-    """`acc` under terms or a float scale, limited to [low, high]. The types of the first two pick the formula."""
+    """`acc` under terms or a float scale, limited to [low, high]. The types pick the formula."""
     raise NotImplementedError("for compiled callers only")
 
 
 @overload(rescaled, strict=False, jit_options={"forceinline": True})
 def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[..., Any]:
     if not isinstance(scaling, types.BaseTuple):
-        return rescale_float32 if scaling.element == types.float32 else rescale_float64
+        single = rescale_float32 if isinstance(low, types.Float) else rescale_float32_narrow
+        return single if scaling.element == types.float32 else rescale_float64
     formula = rescale_wide if acc.element == types.int64 else rescale
     return lambda acc, scaling, low, high: clamp(formula(acc, scaling), low, high)
 
