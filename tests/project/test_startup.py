@@ -1,0 +1,61 @@
+"""Imports and the disk cache, each in a process of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import qarith
+
+PROBE = """
+import logging
+logging.basicConfig(level=logging.INFO, format="%(message)s")
+from qarith import fixedpoint
+print(fixedpoint.saturating_add([2**31 - 1], 1)[0])
+"""
+
+
+def python(code, folder, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-B", "-c", code]
+    done = subprocess.run(command, cwd=folder, env=inherited | environment, capture_output=True, text=True, check=True)
+    return done.stdout.strip(), "compiling" in done.stderr
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(Path(qarith.__file__).parent, tmp_path / "qarith", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import qarith; qarith.reference.tanh(1, 3); qarith.runtimes.get('tflm'); qarith.dumps",
+        "from qarith.cli import main; main(['--help'])",
+    ],
+)
+def test_numba_stays_unloaded(code, install):
+    assert python(f"{code}; import sys; print('numba' in sys.modules)", install)[0].endswith("False")
+
+
+def test_the_cache_serves_neither_stale_nor_damaged_code(install):
+    assert python(PROBE, install) == ("2147483647", True)
+    assert python(PROBE, install) == ("2147483647", False)
+    (entry,) = install.rglob("*.qarith")
+    entry.write_bytes(entry.read_bytes()[:-9] + bytes(9))
+    assert python(PROBE, install) == ("2147483647", True)
+    callee = install / "qarith" / "fixedpoint" / "words.py"
+    callee.write_text(callee.read_text().replace("low), high)", "low), high - 1)"))
+    assert python(PROBE, install) == ("2147483646", True)
+    assert len(list(install.rglob("*.qarith"))) == 1
+
+
+def test_an_install_with_nowhere_to_write(install):
+    # A file where each folder would go stops even root.
+    blocked = install / "qarith" / "fixedpoint" / "__pycache__"
+    blocked.touch()
+    assert python(PROBE, install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("2147483647", True)
