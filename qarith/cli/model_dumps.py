@@ -1,6 +1,7 @@
 """Reads what `qarith verify` is given as --got, and works out which tensor each dump is of."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from qarith import dumps
@@ -31,7 +32,7 @@ def _sources(
     if given_names and len(given_names) != len(specs):
         raise DomainError(f"give one --got-name for each --got, not {len(given_names)} for {len(specs)}")
     outputs = iter(model.outputs)
-    for spec, name in zip(specs, given_names or [None] * len(specs), strict=True):
+    for spec, name in zip_longest(specs, given_names):
         key, names_tensor, rest = spec.partition("=")
         if names_tensor and not Path(spec).exists():
             yield find_tensor(model, key), Path(rest), name

@@ -13,12 +13,12 @@ from qarith.report import progress
 
 
 def _vector_set(directory: Path, got: Sequence[str], got_format: str | None, prefix: bool, **others: Any) -> Any:
-    from qarith.verify.vectors import verify_vector_set
-
     format = got_format or others["input_format"]
     unused = [name for name, value in others.items() if value not in (None, (), "cpu") and value is not False]
     if not got or set(unused) - {"input_format"}:
         raise DomainError(f"{directory} is a folder of vectors: it needs --got, and holds its own inputs and runtime")
+    from qarith.verify.vectors import verify_vector_set
+
     return verify_vector_set(directory, [Path(path) for path in got], format=format, prefix=prefix)
 
 

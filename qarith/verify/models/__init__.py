@@ -1,1 +1,7 @@
 """Whole models: verify one, compare the runtimes on it, and inspect it for hazards."""
+
+from qarith.verify.models.comparison import compare_runtimes
+from qarith.verify.models.inspection import inspect_model
+from qarith.verify.models.verification import verify_model
+
+__all__ = ["compare_runtimes", "inspect_model", "verify_model"]

@@ -152,13 +152,16 @@ class Search:
             for theirs in (program.runtime for program in self.lineup.programs.values()):
                 fields = [field for field in differing_fields(ours, theirs) if field.operator == operator]
                 yield f"runtime:{theirs.name}", f"{theirs.name}'s {operator.upper()}", borrowing(ours, theirs, fields)
+                for name in dict.fromkeys(field.name for field in fields):
+                    one = borrowing(ours, theirs, [field for field in fields if field.name == name])
+                    yield f"runtime:{theirs.name}", f"{theirs.name}'s {operator}.{name}", one
             for rule in RULES:
                 records = {types: record.with_rule(rule) for types, record in ours.operators.get(operator, {}).items()}
                 edited = replace(ours, operators={**ours.operators, operator: records})
                 yield f"rule:{rule}", f"the rule {rule} in {operator.upper()}", edited
 
     def edited_arithmetic(self, name: str) -> Iterator[Cause]:
-        """Another rule, or another runtime's kernel, throughout or for one kind of operator."""
+        """Another rule, throughout or in one kind of operator; or another runtime's kernel, or one trait of it."""
         tried = [self.lineup.programs[name]]
         for id, change, runtime in self._edits(tried[0]):
             with suppress(QarithError):

@@ -118,6 +118,8 @@ class Pair:
 def _percentages(title: str, axis: str, series: dict[str, Sequence[Tally]]) -> Iterator[Lines]:
     if series and all(len(tallies) > 1 for tallies in series.values()):
         shares = {name: [100 * tally.share for tally in tallies] for name, tallies in series.items()}
+        # A lone line gets no legend.
+        title += f", {next(iter(series))}" * (len(series) == 1)
         yield Lines(title, Axis(axis), shares, "% of values that differ")
 
 
@@ -138,7 +140,7 @@ class Comparison(Showable):
         yield from _percentages("By layer, accumulated", "operator", {p.title: p.accumulated for p in pairs})
         yield from _percentages("Outputs over time", "invocation", {p.title: p.by_invocation for p in pairs})
         for position in pairs[0].by_step:
-            title = f"Within a sequence: {operator_label(self.model, position)}"
+            title = f"Within the sequence of operator {position}"
             yield from _percentages(title, "time step", {p.title: p.by_step[position] for p in pairs})
 
     def document(self) -> Document:

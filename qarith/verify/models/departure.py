@@ -13,11 +13,13 @@ from qarith.errors import QarithError, UnsupportedError
 from qarith.ops.calls import Backend
 from qarith.tensor import QTensor
 from qarith.tflite.arithmetic_calls import OperatorCall
-from qarith.verify.diagnosis import diagnose
+from qarith.verify.diagnosis import report_on
 from qarith.verify.models.execution import Moment, Program, Stimulus, operator_label
 from qarith.verify.models.observed import Observed
 from qarith.verify.models.tally import FLOAT_TOLERANCE, Tally
+from qarith.verify.observation import Observation
 from qarith.verify.report import Report
+from qarith.verify.trial import Trial
 
 # The diagnosis takes as many invocations at once as have this many output values.
 _DIAGNOSED_VALUES = 2**20
@@ -110,18 +112,24 @@ class Departure:
                 cases.append(
                     _Case(moment, ours, piece, bool(self.observed.apart(index, moment.invocation, ours).any()))
                 )
-        failing = [case for case in cases if case.fails]
-        call = self.program.node_on(position, failing[0].moment.before).public_call if failing else None
-        if call is None:
+        first = next((case for case in cases if case.fails), None)
+        if first is None or self.program.node_on(position, first.moment.before).public_call is None:
             return None, ""
-        start, count = failing[0].moment.invocation, max(1, _DIAGNOSED_VALUES // failing[0].ours.size)
-        batch = [case for case in cases[0 if start < count else start :][:count] if case.got.size == case.ours.size]
-        if len(batch) > 1 and failing[0] in batch and (joined := _joined(self.program, batch, backend)):
-            (call, got), scope = joined, f"invocations {batch[0].moment.invocation} to {batch[-1].moment.invocation}"
+        start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.ours.size)
+        cases = [case for case in cases[0 if start < count else start :][:count] if case.got.size]
+        whole = [case for case in cases if case.got.size == case.ours.size]
+        if len(whole) > 1 and first in whole and (joined := _joined(self.program, whole, backend)):
+            seen, shown, cases = [_observation(self.program, *joined)], 0, whole
         else:
-            got, scope = failing[0].got, f"invocation {start}"
-        options = {**call.options, "runtime": self.program.runtime, "prefix": got.size < failing[0].ours.size}
-        return diagnose(got, call.function, *call.args, **options), scope
+            calls = _calls(self.program, cases)
+            seen = [_observation(self.program, call, case.got) for call, case in zip(calls, cases, strict=True)]
+            shown = cases.index(first)
+        span = f"invocations {cases[0].moment.invocation} to {cases[-1].moment.invocation}"
+        return report_on(seen, seen[shown]), span if len(cases) > 1 else f"invocation {start}"
+
+
+def _observation(program: Program, call: OperatorCall, got: Array) -> Observation:
+    return Observation(Trial.of(call.function, *call.args, **call.options, runtime=program.runtime), got, prefix=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +140,11 @@ class _Case:
     fails: bool
 
 
+def _calls(program: Program, cases: Sequence[_Case]) -> list[OperatorCall]:
+    nodes = (program.node_on(case.moment.position, case.moment.before) for case in cases)
+    return [node.public_call for node in nodes if node.public_call]
+
+
 def _along(axis: int, pieces: Sequence[Any]) -> Any:
     joined = np.concatenate([np.asarray(piece) for piece in pieces], axis)
     return QTensor(joined, pieces[0].qparams) if isinstance(pieces[0], QTensor) else joined
@@ -139,13 +152,11 @@ def _along(axis: int, pieces: Sequence[Any]) -> Any:
 
 def _joinings(program: Program, cases: Sequence[_Case]) -> Iterator[tuple[OperatorCall, int]]:
     """Ways to make one call of many, each with the axis along which it joins them."""
-    position = cases[0].moment.position
-    nodes = [program.node_on(position, case.moment.before) for case in cases]
-    calls = [node.public_call for node in nodes if node.public_call]
-    first, signals = calls[0], nodes[0].sources
+    calls, moment = _calls(program, cases), cases[0].moment
+    first, signals = calls[0], program.node_on(moment.position, moment.before).sources
     if first.function is not ops.lstm:
-        varies = [slot < len(signals) and program.model.tensors[signals[slot]].data is None for slot in range(4)]
-        args = [_along(0, [c.args[i] for c in calls]) if varies[i] else arg for i, arg in enumerate(first.args)]
+        varying = [slot for slot, index in enumerate(signals) if program.model.tensors[index].data is None]
+        args = [_along(0, [c.args[i] for c in calls]) if i in varying else arg for i, arg in enumerate(first.args)]
         yield OperatorCall(first.function, tuple(args), first.options), 0
         return
     inputs, layer = [call.args[0] for call in calls], first.args[1]

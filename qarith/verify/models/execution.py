@@ -126,7 +126,7 @@ class Program:
 
     def walk(self, stimulus: Stimulus, backend: Backend) -> Iterator["Moment"]:
         """Every operator of every invocation. The caller may replace results, and later operators then see those."""
-        cleared = constant_values(self.model)
+        cleared: Values = constant_values(self.model)
         variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
         for index in variables:
             tensor = self.model.tensors[index]
@@ -165,7 +165,7 @@ class Moment:
         return next(iter(self.results.values()))
 
     def after(self, index: int) -> Array:
-        return self.results.get(index, self.before[index])
+        return self.results[index] if index in self.results else self.before[index]
 
 
 class Recording:

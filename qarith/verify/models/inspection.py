@@ -157,7 +157,8 @@ def _calls(model: Graph, runtime: Runtime) -> Iterator[tuple[Call | None, Sequen
     """Each operator on its own, with the shapes that the file declares, so that one refusal hides no other."""
     values: list[Any] = [stand_in(t.shape, t.dtype) if t.data is None else t.data for t in model.tensors]
     for position, operator in enumerate(model.operators):
-        call, findings = None, []
+        call = None
+        findings: list[Finding] = []
         if operator.name in LSTM_OPERATORS:
             findings += lstm_hazards(Operands(model, operator, values, planning=True), runtime)
         if operator.name in ARITHMETIC_CALLS and operator.outputs:

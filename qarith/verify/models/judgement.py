@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from qarith.verify.models.departure import Departure
 from qarith.verify.models.execution import operator_label
 from qarith.verify.models.tally import Tally
 from qarith.verify.report import Report
+
+
+def _indented(text: str) -> str:
+    return fill(text, 110, initial_indent="  ", subsequent_indent="  ")
 
 
 @dataclass(eq=False)
@@ -99,10 +104,11 @@ class Judgement:
         yield Text(f"MISMATCH: {verdict}.", "bad")
         where = f"invocation {first['invocation']}, {self.search.lineup.model.label(first['tensor'])}{first['index']}"
         yield Text(f"The first is in {where}: {self.subject} gives {first['expected']}, you have {first['got']}.")
+        yield from self._maps()
         if self.departure is not None and self.departure.position is not None:
             yield from self._departure_blocks(self.departure, self.departure.position)
         if not (self.diagnosis is not None and self.diagnosis.causes):
-            yield from (Text(f"Cause [{', '.join(cause.ids)}]: {cause.explanation}") for cause in self.causes)
+            yield from (Text(f"Cause {' + '.join(cause.ids)}\n{_indented(cause.explanation)}") for cause in self.causes)
         if not self.causes:
             yield Text("No known cause gives every one of your values.")
         yield from map(Text, self.notes())
@@ -114,7 +120,7 @@ class Judgement:
             yield from self._mismatch_blocks(first)
         else:
             yield Text(f"OK: your values are those of {', '.join(self.matching)}.", "good")
-        yield from self._maps()
+            yield from self._maps()
 
     def to_dict(self) -> dict[str, Any]:
         departure = None

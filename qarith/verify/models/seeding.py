@@ -29,7 +29,7 @@ def _codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) ->
     spread = (high - low) * 2.0 ** -rng.uniform(2, 4 * qparams.dtype.itemsize, (count, 1))
     kinds = rng.normal(zero, spread, (count, size)), rng.uniform(low - 0.5, high + 0.5, (count, size)), low, high, zero
     chosen = [rng.choice(len(kinds), size, p=_MIXES[turn % len(_MIXES)]) for turn in range(count)]
-    return np.clip(np.rint(np.choose(chosen, kinds)), low, high)
+    return np.clip(np.rint(np.choose(chosen, np.broadcast_arrays(*kinds))), low, high)
 
 
 def _around_codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) -> Array:

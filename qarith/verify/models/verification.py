@@ -2,54 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
 from qarith.errors import DomainError
 from qarith.ops.calls import Backend
 from qarith.report import Axis, Block, Document, HeatMap, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tflite.graph import Graph
 from qarith.tflite.model import ModelLike, as_model
+from qarith.verify.models.causes import Search
 from qarith.verify.models.execution import (
     Lineup,
-    Moment,
-    Program,
     Progress,
     Recording,
     Stimulus,
     model_runtimes,
     operator_label,
 )
+from qarith.verify.models.judgement import Judgement, judge
+from qarith.verify.models.kernel_check import KernelCheck
 from qarith.verify.models.observed import Observed
-from qarith.verify.models.tally import Tally, difference
 from qarith.verify.models.wording import conditions, refusals
-
-if TYPE_CHECKING:
-    from qarith.verify.models.judgement import Judgement
-
-
-class KernelCheck:
-    """Each operator's kernel against the reference on the very same inputs.
-
-    Where all integer operators agree, so do the two whole runs. A float operator may differ in its last bits, and
-    sharing the inputs keeps that from turning a code further on.
-    """
-
-    def __init__(self, program: Program, invocations: int) -> None:
-        self.program, self.tally = program, Tally()
-        self.mismatches: Array = np.zeros((len(program.model.operators), invocations), np.int64)
-
-    def observe(self, moment: Moment) -> None:
-        for index, expected in self.program.apply(moment.position, moment.before, "reference").items():
-            apart = difference(moment.results[index], expected)
-            self.tally.add(apart)
-            self.mismatches[moment.position, moment.invocation] += np.count_nonzero(apart)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**self.tally.to_dict(), "failing_operators": np.flatnonzero(self.mismatches.any(axis=1)).tolist()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +35,7 @@ class Verification(Showable):
     stimulus: Stimulus
     kernels: dict[str, KernelCheck]
     refused: dict[str, str]
-    got: "Judgement | None"
+    got: Judgement | None
 
     @property
     def ok(self) -> bool:
@@ -69,7 +44,7 @@ class Verification(Showable):
     def _kernel_blocks(self) -> Iterator[Block]:
         rows = [[name, f"{check.tally.total:,}", f"{check.tally.mismatches:,}"] for name, check in self.kernels.items()]
         yield Table("Kernels against the float64 reference, on every tensor", ("runtime", "values", "differ"), rows)
-        failing = {name: found[0] for name, c in self.kernels.items() if (found := c.to_dict()["failing_operators"])}
+        failing = {name: check.failing_operators[0] for name, check in self.kernels.items() if check.failing_operators}
         for name, position in failing.items():
             where = f"{operator_label(self.model, position)} on {name}"
             yield Text(f"MISMATCH: qarith's kernel leaves its reference at {where}. This is a fault in qarith.", "bad")
@@ -133,9 +108,6 @@ def verify_model(
                 recordings[name].observe(moment)
     judgement = None
     if observed is not None:
-        from qarith.verify.models.causes import Search
-        from qarith.verify.models.judgement import judge
-
         judgement = judge(Search(lineup, stimulus, observed, recordings, named[0].name if named else None))
     kernels = {name: check for name, check in kernels.items() if name in lineup.programs}
     return Verification(graph, stimulus, kernels, lineup.reasons(), judgement)

@@ -1,0 +1,107 @@
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from qarith import QParams, QTensor, example, ops, tflite
+from qarith.tflite.builder import GraphBuilder, scaled_bias
+from qarith.verify.models.inspection import inspect_model
+from tests.models.samples import RUNTIMES, dense_chain, lstm_model
+from tests.random_layers import random_layer
+
+LITERT, TFLM = list(RUNTIMES[1:]), ["tflm"]
+
+
+def hazards(model):
+    result = inspect_model(model)
+    assert all(hazard.advice in str(result) for hazard in result.hazards)
+    found = {}
+    for hazard in result.hazards:
+        found.setdefault(hazard.id, set()).update(hazard.runtimes)
+    return {id: [name for name in RUNTIMES if name in names] for id, names in found.items()}
+
+
+def dense(bias, output_scale):
+    """Its accumulator reaches exactly bias + 127 * 127 + 100 * 128, on the input [127, -128]."""
+    builder, weights = GraphBuilder(), QTensor([[127, -100]], QParams(1.0))
+    x, biases = builder.signal("x", (1, 2), QParams(1.0)), scaled_bias(np.array([bias], np.int32), 1.0)
+    operands = x, builder.constant("w", weights), builder.constant("b", biases)
+    y = builder.operator("FULLY_CONNECTED", operands, builder.signal("y", (1, 1), QParams(output_scale)))
+    worst = QTensor([[127, -128]], QParams(1.0))
+    trace = ops.trace(ops.fully_connected, worst, weights, biases, QParams(output_scale), runtime="tflm")
+    return tflite.Model.of(builder.graph([x], [y])), any(trace.wrapped.values())
+
+
+@pytest.mark.parametrize(
+    ("reach", "output_scale", "expected"),
+    [
+        (2**31 - 1, 2.0**24, {}),
+        (2**31, 2.0**24, {"accumulator_overflow": list(RUNTIMES)}),
+        (2**20 - 1, 2.0**-10, {}),
+        (2**20, 2.0**-10, {"left_shift_wrap": ["tflm", "litert_opt"]}),
+    ],
+)
+def test_overflow_is_warned_of_just_where_the_worst_input_wraps(reach, output_scale, expected):
+    model, wraps = dense(reach - 127 * 127 - 100 * 128, output_scale)
+    assert (hazards(model), wraps) == (expected, bool(expected))
+
+
+def with_signals(layer, **signals):
+    return tflite.Model.from_lstm(replace(layer, quantization=replace(layer.quantization, **signals)))
+
+
+def centred(outputs=None, hidden_zero_point=0, **options):
+    layer = random_layer(cells=16, outputs=outputs, projection=True, **options)
+    return with_signals(layer, hidden=QParams(1 / 127, hidden_zero_point), output=QParams(1 / 127, 9))
+
+
+def with_weight_zero_point(layer):
+    weights = layer.cell_gate.recurrent_weights
+    gate = replace(layer.cell_gate, recurrent_weights=QTensor(weights.data, QParams(weights.qparams.scale, 4)))
+    return tflite.Model.from_lstm(replace(layer, cell_gate=gate))
+
+
+PLAIN = random_layer(cells=16)
+LSTM_HAZARDS = [
+    ("layer_norm_width", LITERT, lambda: lstm_model(cells=100, layer_norm=True)),
+    ("cell_scale", LITERT, lambda: lstm_model(cell_exponent=-8)),
+    ("cell_scale", LITERT, lambda: lstm_model(cell_exponent=-16)),
+    ("cell_scale", list(RUNTIMES), lambda: lstm_model(cell_exponent=-11.5)),
+    ("cell_clip", list(RUNTIMES), lambda: lstm_model(cell_clip=1e-5)),
+    ("peephole_width", LITERT, lambda: centred(8, peephole=True)),
+    ("buffer_overrun", LITERT, lambda: centred(20, peephole=True)),
+    ("buffer_overrun", LITERT, lambda: lstm_model(dtype="float32", outputs=20, projection=True)),
+    ("hidden_zero_point", LITERT, lambda: centred(hidden_zero_point=30)),
+    ("projection_clip", LITERT, lambda: centred(projection_clip=0.5)),
+    ("hidden_quantization", LITERT, lambda: with_signals(PLAIN, hidden=QParams(0.02))),
+    ("output_quantization", list(RUNTIMES), lambda: with_signals(PLAIN, output_tensor=QParams(0.02))),
+    ("activation_option", list(RUNTIMES), lambda: lstm_model(activation="relu")),
+    ("activation_option", TFLM, lambda: lstm_model(dtype="float32", activation="relu")),
+    ("zero_point_ignored", LITERT, lambda: with_weight_zero_point(PLAIN)),
+    ("recurrent_saturation", TFLM, lambda: lstm_model(gain=8)),
+    ("initial_state", TFLM, lambda: with_signals(random_layer("int16"), output=QParams(2**-15, 7, "int16"))),
+]
+
+
+@pytest.mark.parametrize(("id", "concerned", "make"), LSTM_HAZARDS, ids=[row[0] for row in LSTM_HAZARDS])
+def test_each_lstm_defect_is_the_only_warning(id, concerned, make):
+    assert hazards(make()) == {id: concerned}
+
+
+def test_healthy_models_raise_no_alarm():
+    lstms = [lstm_model(dtype=dtype, cells=19, cell_clip=10) for dtype in ("int8", "int16", "float32")]
+    variants = lstm_model(cifg=True, peephole=True, layer_norm=True), centred(8)
+    for model in (*lstms, *variants, dense_chain(), example.MODEL):
+        assert hazards(model) == {}
+
+
+def test_constants_are_given_around_an_operator_that_we_lack():
+    model = dense_chain()
+    operators = replace(model.operators[0], name="SVDF"), *model.operators[1:]
+    result = inspect_model(replace(model, operators=operators)).to_dict()
+    assert all("SVDF" in verdict["reason"] for verdict in result["runtimes"].values())
+    assert result["operators"][0]["constants"] == {}
+    stage = result["operators"][1]["constants"]["tflm"]["output"]
+    exact = Fraction(float(np.float32(0.031))) / 128 / Fraction(float(np.float32(0.11)))
+    assert (stage["multiplier"], stage["shift"]) == (round(exact * 2**39), -8)
