@@ -8,7 +8,7 @@ import numpy as np
 from qarith._arguments import type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
-from qarith.plans.rescale import Constants, Rescale, require_symmetric_int16, scale_ratio
+from qarith.plans.rescale import Constants, Rescale, require_symmetric_int16
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
 
@@ -103,7 +103,7 @@ def plan_softmax(
     if record.method == "float32":
         return Float32Softmax(float(np.float32(exponent_scale)), output)
     require_symmetric_int16("softmax", x.qparams)
-    rescale = Rescale.by(record.rule, scale_ratio(x.qparams.scale, beta, 1, record.scale_arithmetic) / EXP_TABLE_STEP)
+    rescale = Rescale.by(record.rule, exponent_scale / EXP_TABLE_STEP)
     if rescale.shift > 15 or x.shape[-1] > 65536:
         raise UnsupportedError("int16 SOFTMAX overflows with an input scale times beta of 5, or rows over 65,536")
     return TableSoftmax(rescale, record.table_arithmetic)

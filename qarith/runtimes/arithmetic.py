@@ -147,8 +147,6 @@ class Softmax(Arithmetic):
     method: Literal["fixed_point", "float32", "table"] = "fixed_point"
     rule: IntegerRule = "double"
     table_arithmetic: Literal["float64", "float32"] = "float64"
-    # How the table method multiplies the input scale by beta.
-    scale_arithmetic: ScaleArithmetic = "float32"
     exact_output_scale: bool = False
 
 
@@ -250,7 +248,7 @@ class Loading(Arithmetic):
     uses_declared_shapes: bool = False
     # Otherwise the indices of a slice, a padding or a permutation may be computed as the model runs.
     needs_constant_indices: bool = False
-    # Otherwise CONV_2D may lack a bias, and the option quantized_bias_type may contradict one.
+    # Otherwise a convolution may lack a bias, and the option quantized_bias_type may contradict one.
     checks_bias: bool = True
     # Otherwise the shapes decide it.
     reads_depth_multiplier: bool = False

@@ -86,7 +86,7 @@ _TFLM: Operators = {
     "softmax": {
         "int8->int8": Softmax(exact_output_scale=True),
         "int8->int16": Softmax(),
-        "int16->int16": Softmax("table", table_arithmetic="float32", scale_arithmetic="float64"),
+        "int16->int16": Softmax("table", table_arithmetic="float32"),
         "float32": _ACCEPTED,
     },
     "quantize": {

@@ -86,6 +86,11 @@ def _pool(function: Callable[..., Any], operands: Operands, runtime: Runtime) ->
 def _binary(function: Callable[..., Any], operands: Operands, runtime: Runtime) -> OperatorCall:
     _quantized_only(operands)
     a, b = operands.array(0), operands.array(1)
+    if runtime.delegate and function is ops.mul and a.itemsize == 1 and len(set(operands.operator.inputs)) == 1:
+        raise UnsupportedError(
+            f"the delegate of {runtime.name} turns a tensor times itself into a square, which qarith lacks; "
+            "litert_opt would do"
+        )
     if a.shape != b.shape:
         rank = max(a.ndim, b.ndim)
         arithmetic_for(

@@ -41,7 +41,7 @@ def read_bias(operands: Operands, runtime: Runtime) -> Any:
     if stated not in (None, "int32", "int64"):
         raise UnsupportedError(f"its quantized_bias_type is {stated}")
     if not operands.has(BIAS):
-        if name == "CONV_2D":
+        if name != "FULLY_CONNECTED":
             require_lenience("has no bias")
         if name == "DEPTHWISE_CONV_2D" and len(operands.operator.inputs) > BIAS:
             raise UnsupportedError("the runtimes fail on a bias input of -1; leave that input out")

@@ -17,7 +17,7 @@ def _takes_weights(operands: Operands) -> bool:
         if multiplier < 1 or len(weights.shape) != 4 or weights.shape[3] % multiplier:
             return False
     if not operands.has(2):
-        return weights.data is not None and name == "FULLY_CONNECTED"
+        return weights.data is not None
     bias = operands.tensor(2)
     return weights.data is not None and bias.data is not None and (bias.qparams is not None or bias.dtype.kind == "f")
 

@@ -1,5 +1,6 @@
 """Runs a model with a named runtime's arithmetic."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from qarith.ops.calls import BACKENDS, Backend, Step
 from qarith.ops.recurrent import initial_value
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QTensor
-from qarith.tflite.graph import Tensor
+from qarith.tflite.graph import Tensor, check_total_size
 from qarith.tflite.model import ModelLike, as_model
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 
@@ -101,9 +102,8 @@ class Interpreter:
         if self._on_gpu:
             self._downloads = all(isinstance(values[index], np.ndarray) for index in self.model.inputs)
         _execute(self._program or self._prepare(), values)
-        for position in range(len(self._nodes), len(self.model.operators)):
-            known = _with_host_copies(values, self.model.operators[position].inputs) if self._on_gpu else values
-            _execute([self._instruction(plan_node(self.model, position, known, self.runtime))], values)
+        if len(self._nodes) < len(self.model.operators):
+            self._plan_and_execute_rest(values)
         for index in self.model.outputs:
             if values[index] is None:
                 raise FormatError(f"the model's output, {self.model.label(index)}, is never computed")
@@ -160,6 +160,16 @@ class Interpreter:
         self._program = list(map(self._instruction, self._nodes))
         return self._program
 
+    def _plan_and_execute_rest(self, values: list[Any]) -> None:
+        """The operators from the first whose plan needs values that the model computes."""
+        elements = 0
+        for position in range(len(self._nodes), len(self.model.operators)):
+            known = _with_host_copies(values, self.model.operators[position].inputs) if self._on_gpu else values
+            node = plan_node(self.model, position, known, self.runtime)
+            elements += sum(map(prod, node.shapes))
+            check_total_size(elements)
+            _execute([self._instruction(node)], values)
+
     def _instruction(self, node: Node) -> Instruction:
         step = node.make_step(self.backend)
         return cuda_arrays().uploading(step) if self._on_gpu else step, node.sources, node.targets
@@ -191,7 +201,8 @@ class Interpreter:
             "quantization_parameters": {
                 "scales": np.array(qparams.scale if qparams else [], np.float32).reshape(-1),
                 "zero_points": np.array(qparams.zero_point if qparams else [], np.int32).reshape(-1),
-                "quantized_dimension": (qparams and qparams.axis) or 0,
+                "quantized_dimension": tensor.declared_axis or (qparams and qparams.axis) or 0,
+                "block_size": 0,
             },
             "sparsity_parameters": {},
         }

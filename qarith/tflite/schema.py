@@ -12,6 +12,7 @@ def _names(enumeration: type) -> dict[int, str]:
 
 OPERATOR_NAMES = _names(tflite.BuiltinOperator)
 OPTIONS_NAMES = _names(tflite.BuiltinOptions)
+_OPTIONS_BY_CAPITALS = {name.upper(): name for name in OPTIONS_NAMES.values()}
 TYPE_NAMES = {number: name.lower() for number, name in _names(tflite.TensorType).items()}
 PLAIN_TYPES = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
 # By their numbers in the schema.
@@ -21,10 +22,10 @@ IDENTIFIER = b"TFL3"
 VERSION = 3
 
 
-def options_type_of(operator: str) -> str:
+def options_type_of(operator: str) -> str | None:
     """The options table that goes with an operator, such as Conv2DOptions."""
     wanted = "POOL2D" if operator.endswith("_POOL_2D") else operator.replace("_", "")
-    return {name.upper(): name for name in OPTIONS_NAMES.values()}[f"{wanted}OPTIONS"]
+    return _OPTIONS_BY_CAPITALS.get(f"{wanted}OPTIONS")
 
 
 @cache

@@ -1,5 +1,6 @@
 """From a graph to the bytes of a .tflite file."""
 
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from qarith.errors import UnsupportedError
+from qarith.errors import DomainError, UnsupportedError
 from qarith.tflite import schema
 from qarith.tflite.graph import Graph, Operator, Signature, Tensor
 
@@ -74,8 +75,11 @@ class _Writer:
     def operator(self, operator: Operator, code_index: int) -> int:
         options = {}
         if operator.options or operator.options_type:
-            kind = operator.options_type or schema.options_type_of(operator.name)
-            fields = {schema.option_fields(kind)[key]: self.option(value) for key, value in operator.options.items()}
+            kind = operator.options_type or schema.options_type_of(operator.name) or "NONE"
+            known = schema.option_fields(kind)
+            if unknown := [key for key in operator.options if key not in known]:
+                raise DomainError(f"{operator.name:.40} has no options {unknown}")
+            fields = {known[key]: self.option(value) for key, value in operator.options.items()}
             options["BuiltinOptions"] = self.table(kind, **fields)
             options["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
         return self.table(
@@ -128,5 +132,8 @@ def write(graph: Graph) -> bytes:
     if graph.omitted:
         raise UnsupportedError(f"saving this model would lose its {' and '.join(graph.omitted)}")
     writer = _Writer()
-    writer.builder.Finish(writer.model(graph), file_identifier=schema.IDENTIFIER)
+    try:
+        writer.builder.Finish(writer.model(graph), file_identifier=schema.IDENTIFIER)
+    except (AttributeError, OverflowError, TypeError, struct.error) as error:
+        raise DomainError(f"the model holds a value that a .tflite file cannot: {error}") from error
     return bytes(writer.builder.Output())
