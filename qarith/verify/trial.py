@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,18 +24,30 @@ Value = TypeVar("Value")
 MULTIPLY = "multiply_by_quantized_multiplier"
 
 
+def same_plan(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if is_dataclass(a):
+        return all(same_plan(getattr(a, part.name), getattr(b, part.name)) for part in fields(a))
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(same_plan(a[key], b[key]) for key in a)
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same_plan, a, b))
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else bool(a == b)
+
+
 def _is_same(old: Any, new: Any) -> bool:
     if isinstance(old, np.ndarray):
         return old is new or np.array_equal(old, new)
     return old is new or (isinstance(old, int | str) and old == new)
 
 
-def changed(value: Value, **fields: Any) -> Value:
+def changed(value: Value, **values: Any) -> Value:
     """A copy with other fields, and without the constructor's checks. The very same object if none differs."""
-    if all(_is_same(getattr(value, name), new) for name, new in fields.items()):
+    if all(_is_same(getattr(value, name), new) for name, new in values.items()):
         return value
     copy = object.__new__(type(value))
-    vars(copy).update(vars(value), **fields)
+    vars(copy).update(vars(value), **values)
     return copy
 
 

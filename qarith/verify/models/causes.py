@@ -12,10 +12,11 @@ from qarith._domains import RULES
 from qarith.errors import QarithError
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.comparison import compare_runtimes
-from qarith.verify.models.execution import Lineup, Program, Recording, Stimulus, same_plan
+from qarith.verify.models.execution import Lineup, Program, Recording, Stimulus
 from qarith.verify.models.observed import Observed
 from qarith.verify.models.parting import Parting, borrowing, differing_fields
 from qarith.verify.models.wording import has_state
+from qarith.verify.trial import same_plan
 
 
 @dataclass(frozen=True)

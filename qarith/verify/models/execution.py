@@ -1,10 +1,8 @@
 """Runs a model on several runtimes side by side, an operator at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from qarith._arguments import Array, Shape, as_array, choice, integers, reals
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
@@ -15,6 +13,7 @@ from qarith.runtimes.record import Runtime
 from qarith.tflite.graph import Graph
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 from qarith.verify.models.seeding import seeded_inputs
+from qarith.verify.trial import same_plan
 
 Values = list[Any]
 Results = dict[int, Array]
@@ -29,18 +28,6 @@ def model_runtimes() -> list[Runtime]:
 
 def operator_label(model: Graph, position: int) -> str:
     return f"operator {position} ({model.operators[position].name})"
-
-
-def same_plan(a: Any, b: Any) -> bool:
-    if type(a) is not type(b):
-        return False
-    if is_dataclass(a):
-        return all(same_plan(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
-    if isinstance(a, dict):
-        return a.keys() == b.keys() and all(same_plan(a[key], b[key]) for key in a)
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(same_plan, a, b))
-    return np.array_equal(a, b) if isinstance(a, np.ndarray) else bool(a == b)
 
 
 @dataclass(frozen=True, eq=False)

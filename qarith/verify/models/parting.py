@@ -11,7 +11,8 @@ from qarith.errors import QarithError
 from qarith.ops.calls import Call, describe, prepare
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import OperatorCall
-from qarith.verify.models.execution import Moment, Program, operator_label, same_plan
+from qarith.verify.models.execution import Moment, Program, operator_label
+from qarith.verify.trial import same_plan
 
 _WORST_SAMPLES = 5
 
