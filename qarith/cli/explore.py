@@ -23,8 +23,9 @@ def _explore_tensor(file: Path, dtype: str, data_format: str | None, names: tupl
         raise DomainError("give --name once: a tensor is one array")
     values = dumps.read(file, "float32", format=data_format, name=names[0] if names else None)
     from qarith import explore
+    from qarith.explore.samples import real_values
 
-    return explore.compare_methods(values, dtype, **options)
+    return explore.compare_methods(real_values(values, str(file)), dtype, **options)
 
 
 def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple[str, ...], **options: Any) -> Any:

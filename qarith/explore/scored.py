@@ -41,5 +41,10 @@ def tables(entries: Mapping[str, Scored], highlight: int | None = None) -> tuple
         errors.append([label, brief(entry.bias), percent(entry.clipped), entry.codes_used, *parts])
     return (
         Table("", ("", "scale", "zero point", "range", "SQNR"), parameters, highlight),
-        Table("", ("", "bias", "clipped", "codes used", "rounding MSE", "clipping MSE"), errors, highlight),
+        Table(
+            "Where the error comes from",
+            ("", "bias", "clipped", "codes used", "rounding MSE", "clipping MSE"),
+            errors,
+            highlight,
+        ),
     )

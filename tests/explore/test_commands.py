@@ -76,7 +76,7 @@ def test_explore_the_second_lstm_of_a_model(cli):
         ((*QUANTIZE, "--data=x.npy", "--html=nowhere/page.html"), "cannot write"),
         (("quantize", example.MODEL, "--data=x.npy", "-o", "out.tflite"), "must be float32"),
         (("quantize", example.FLOAT_MODEL, "--data", example.SAMPLES, "-o", "out.tflite", "--dtype=int16"), "none of"),
-        (("explore", "nan.npy"), "NaN"),
+        (("explore", "nan.npy"), "nan.npy must be finite"),
         (("explore", "empty.npy"), "empty"),
         (("explore", "named.npz"), "name one of"),
         (("explore", "x.npy", "--axis=4"), "no axis 4"),
