@@ -9,9 +9,9 @@ import numpy as np
 from qarith._arguments import Array, Shape, as_array
 from qarith.errors import DomainError, QarithError
 from qarith.reference.exact import Real, real
-from qarith.verify.mistakes import Mistake
+from qarith.verify.mistakes import Mistake, Part
 from qarith.verify.replay import predict
-from qarith.verify.trial import Trial
+from qarith.verify.trial import Trial, same_plan
 
 Mistakes = tuple[Mistake, ...]
 
@@ -51,6 +51,7 @@ class Observation:
         self.intermediates = {name: self._stage(name, values, prefix) for name, values in (intermediates or {}).items()}
         self.sample = self._sample()
         self._trials: dict[Mistakes, Trial] = {(): trial}
+        self._runtimes = [trial]
         self._screened: dict[Trial, Real] = {}
         self._sums: dict[Any, Any] = {}
 
@@ -72,7 +73,11 @@ class Observation:
         """Each of them is made in the order of the parts."""
         if mistakes not in self._trials:
             *earlier, last = sorted(mistakes, key=lambda mistake: mistake.part)
-            self._trials[mistakes] = last.made_in(self.with_mistakes(tuple(earlier)))
+            trial = last.made_in(self.with_mistakes(tuple(earlier)))
+            if last.part == Part.RUNTIME:  # Runtimes often agree, and then one run serves them all.
+                self._runtimes.append(trial)
+                trial = next(known for known in self._runtimes if same_plan(known.call.plan, trial.call.plan))
+            self._trials[mistakes] = trial
         return self._trials[mistakes]
 
     def predicted(self, mistakes: Mistakes, at: Array | None) -> Real:

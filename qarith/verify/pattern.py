@@ -44,7 +44,7 @@ def _sizes(seen: Observation, errors: Real) -> Iterator[str]:
         and abs(np.corrcoef(x, y)[0, 1]) > 0.99
     ):
         slope, offset = np.polyfit(x, y, 1)
-        yield f"Between the rails, got is close to {slope:.4g} * expected {offset:+.3g}."
+        yield f"Between the rails, got is close to {slope:.3g} * expected {offset:+.3g}."
 
 
 def _signs(seen: Observation, errors: Real) -> Iterator[str]:

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from qarith import ops
-from qarith._arguments import Shape, reals
+from qarith._arguments import Array, Shape, integer, reals
+from qarith._domains import multipliers, shifts
+from qarith.errors import DomainError
+from qarith.limits import check_shape
 from qarith.plans import activation, softmax
 from qarith.plans.window import pair
 from qarith.reference import quantize_multiplier
@@ -20,33 +23,37 @@ from qarith.verify.trial import MULTIPLY, Op
 Arguments = tuple[Any, ...]
 
 
-def _shape_and_scale(draw: Draw, fixed: Any) -> tuple[Shape, Any]:
-    if fixed is not None:
-        return (11, np.size(fixed)) if np.size(fixed) > 1 else (11 * draw.width,), fixed
+def _drawn_scale(draw: Draw) -> Any:
     if draw.has_channel_scales:
-        return (11, draw.width), np.array([draw.scale(turn) for turn in range(draw.width)])
-    return (11 * draw.width,), draw.scale(draw.turn)
+        return np.array([draw.scale(turn) for turn in range(draw.width)])
+    return draw.scale(draw.turn)
+
+
+def _accumulators(draw: Draw, scale: Any, zero_point: int) -> Array:
+    return draw.accumulators((11, *scale.shape) if scale.size > 1 else (11 * draw.width,), scale, zero_point)
 
 
 def _zero_point(draw: Draw) -> int:
     wide = int(draw.rng.integers(-99, 100)) * (draw.turn % 2)
-    return draw.options.get("zero_point", draw.zero_point() if draw.dtype.itemsize == 1 else wide)
+    drawn = draw.zero_point() if draw.dtype.itemsize == 1 else wide
+    return integer(draw.options.get("zero_point", drawn), "zero_point")
 
 
 def _requantize(draw: Draw) -> Arguments:
-    shape, scale = _shape_and_scale(draw, draw.options.get("scale"))
-    zero_point = _zero_point(draw)
-    return draw.accumulators(shape, reals(scale, "scale"), zero_point), scale, zero_point, draw.dtype.name
+    scale, zero_point = draw.options.get("scale", _drawn_scale(draw)), _zero_point(draw)
+    return _accumulators(draw, reals(scale, "scale"), zero_point), scale, zero_point, draw.dtype.name
 
 
 def _fixed(draw: Draw, zero_point: int) -> Arguments:
-    shape, scale = _shape_and_scale(draw, draw.options.get("multiplier", draw.options.get("shift")))
-    multiplier, shift = quantize_multiplier(scale)
-    if draw.turn % 8 == 7 and np.ndim(scale) == 0:
+    is_free = not draw.options.keys() & {"multiplier", "shift"}
+    multiplier, shift = quantize_multiplier(_drawn_scale(draw) if is_free else draw.scale(draw.turn))
+    if draw.turn % 8 == 7 and np.ndim(multiplier) == 0:
         multiplier = 2**31 - 1
     multiplier, shift = draw.options.get("multiplier", multiplier), draw.options.get("shift", shift)
-    scale = reals(multiplier, "multiplier") * 2.0 ** np.clip(reals(shift, "shift") - 31, -62, 0)
-    return draw.accumulators(shape, scale, zero_point), multiplier, shift
+    if len({np.size(multiplier), np.size(shift)} - {1}) > 1:
+        raise DomainError("multiplier and shift must have one value each, or equally many")
+    scale = multipliers(multiplier) * 2.0 ** (shifts(shift, "double") - 31)
+    return _accumulators(draw, scale, zero_point), multiplier, shift
 
 
 def _requantize_fixed(draw: Draw) -> Arguments:
@@ -61,7 +68,9 @@ def _multiply(draw: Draw) -> Arguments:
 def _image(draw: Draw, size: Any, channels: int) -> Shape:
     spacing = pair(draw.options.get("dilation", 1), "dilation")
     extents = [(taps - 1) * step + 1 for taps, step in zip(pair(size, "size"), spacing, strict=True)]
-    return 2, extents[0] + 2 + draw.turn % 2, extents[1] + 3, channels
+    shape = 2, extents[0] + 2 + draw.turn % 2, extents[1] + 3, channels
+    check_shape(shape, "an image for this window")
+    return shape
 
 
 def _weighted_shapes(op: Op, draw: Draw) -> tuple[Shape, Shape, int]:

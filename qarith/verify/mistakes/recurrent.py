@@ -14,12 +14,10 @@ from qarith.plans.layer_norm import LayerNorm
 from qarith.plans.lstm import FloatLstm
 from qarith.plans.rescale import vector_body
 from qarith.reference.activation import REAL_FUNCTIONS
-from qarith.reference.backend import evaluate
 from qarith.reference.exact import Real, away, saturate
 from qarith.reference.stages import Stages
 from qarith.verify.mistakes.entry import Edit, Mistake, Part, each, setting, stage, where, with_input
 from qarith.verify.mistakes.rounding import scaling
-from qarith.verify.replay import Replay
 from qarith.verify.trial import Trial, changed
 
 _LSTMS = (IntegerLstm, FloatLstm)
@@ -30,7 +28,7 @@ def _state(id: str, explanation: str, edit: Edit) -> Mistake:
 
 
 def _second_call(trial: Trial) -> Trial:
-    _, output, cell = evaluate(Replay(trial), trial.plan, *trial.inputs)
+    output, cell = (np.take(trial.trace[name], -1, 0 if trial.plan.time_major else 1) for name in ("output", "cell"))
     return changed(trial, inputs=(trial.inputs[0], output, cell))
 
 

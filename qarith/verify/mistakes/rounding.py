@@ -68,8 +68,7 @@ def _rounding(mode: str, old: Scaling) -> dict[str, Any]:
 
 
 def _runtime(name: str, trial: Trial) -> Trial:
-    given = trial.arguments.get("runtime")
-    return trial if given is None or runtimes.get(given) == runtimes.get(name) else trial.called_with(runtime=name)
+    return trial if trial.arguments.get("runtime") is None else trial.called_with(runtime=name)
 
 
 def edited_record(trial: Trial, **changes: Any) -> Trial:

@@ -1,0 +1,81 @@
+import ctypes
+
+import numba
+import pytest
+
+import qarith
+from qarith import DomainError, verify
+from qarith.verify import proof
+from tests.verify.tools import run
+
+SOURCE = "int halve(int x) { return x / 2; }"
+
+
+@numba.njit
+def floor_half(x):
+    return x >> 1
+
+
+@pytest.fixture
+def threads():
+    yield qarith.set_num_threads
+    qarith.set_num_threads(None)
+
+
+def test_every_int32_is_tried():
+    report = verify.exhaustive(lambda x: (x == -(2**31)) | (x == 2**31 - 1) | (x == 2**30), numba.njit(lambda x: False))
+    assert (report.total, report.mismatches, report.counterexample) == (2**32, 3, 2**30)
+
+
+def test_a_c_function(tmp_path):
+    (tmp_path / "halve.c").write_text(SOURCE)
+    run("gcc", "-shared", "-fPIC", "halve.c", "-o", "halve.so", cwd=tmp_path)
+    halve = ctypes.CDLL(str(tmp_path / "halve.so")).halve
+    with pytest.raises(DomainError, match="argtypes"):
+        verify.exhaustive(halve, floor_half, 16)
+    halve.argtypes = [ctypes.c_int32]
+    report = verify.exhaustive(halve, floor_half, 16)
+    assert (report.mismatches, report.counterexample) == (2**14, -1)
+    assert "f gives 0, and g gives -1" in str(report)
+    assert verify.exhaustive(halve, lambda x: int(x / 2), 16).ok
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("wrong", "smallest"), [({700, -700, 9000}, -700), ({699, -700}, 699), ({-32768}, -32768), ({0}, 0)]
+)
+def test_the_smallest_counterexample_on_any_thread_count(wrong, smallest, count, threads, monkeypatch):
+    threads(count)
+    monkeypatch.setattr(proof, "_SHARE", 1000)
+    monkeypatch.setattr("qarith._threads._NANOSECONDS_WORTH_A_THREAD", 1)
+    report = verify.exhaustive(lambda x: x in wrong, lambda x: False, 16)
+    assert (report.mismatches, report.counterexample) == (len(wrong), smallest)
+
+
+def test_an_interrupt_stops_the_sweep(threads, monkeypatch):
+    def interrupted(x):
+        seen.append(x)
+        if x == 5:
+            raise KeyboardInterrupt
+
+    threads(2)
+    monkeypatch.setattr(proof, "_SHARE", 100)
+    monkeypatch.setattr("qarith._threads._NANOSECONDS_WORTH_A_THREAD", 1)
+    seen = []
+    with pytest.raises(KeyboardInterrupt):
+        verify.exhaustive(interrupted, lambda x: None, 16)
+    assert max(seen) < 200
+
+
+@pytest.mark.parametrize(
+    ("f", "options", "told"),
+    [
+        (3, {}, "must be a function"),
+        (floor_half, {"bits": 8}, "bits"),
+        (lambda x, y: x, {}, "one integer"),
+        (floor_half, {"backend": "gpu"}, "backend"),
+    ],
+)
+def test_bad_arguments(f, options, told):
+    with pytest.raises(DomainError, match=told):
+        verify.exhaustive(f, floor_half, **options)
