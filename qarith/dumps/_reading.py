@@ -1,6 +1,5 @@
 """From a file in any format to an array of the wanted type and shape."""
 
-import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -124,10 +123,12 @@ def _open(source: Path, format: str | None) -> tuple[str, bytes]:
 
 
 def _text(data: bytes) -> str:
-    text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig", "replace")
+    text = data.decode("utf-8-sig", "replace")
     # A serial line may start with some noise, but not this much.
     if 4 * sum(not " " <= char <= "~" and not char.isspace() for char in text[:4096]) > len(text[:4096]) + 3:
-        raise FormatError('is not text: if it holds raw bytes, name it .bin or use format "raw"')
+        raise FormatError(
+            'is not text in UTF-8: save it so, or if it holds raw bytes, name it .bin or use format "raw"'
+        )
     return text.replace("\r\n", "\n").translate(_TYPOGRAPHY).replace("\N{HORIZONTAL ELLIPSIS}", "...")
 
 

@@ -29,7 +29,8 @@ def saved(save, *args, **arrays):
 def test_every_form_gives_the_same_values(read, file):
     values = read(file, SAMPLES[file])
     assert (values.tolist(), values.dtype, values.flags.writeable) == (VALUES, np.int8, True)
-    assert read(file, SAMPLES[file].encode("utf-16"), "int8", (2, 3)).tolist() == [VALUES[:3], VALUES[3:]]
+    with pytest.raises(FormatError, match="UTF-8"):
+        read(file, SAMPLES[file].encode("utf-16"), "int8", (2, 3))
 
 
 @pytest.mark.parametrize(
