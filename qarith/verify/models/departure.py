@@ -119,17 +119,18 @@ class Departure:
         cases = [case for case in cases[0 if start < count else start :][:count] if case.got.size]
         whole = [case for case in cases if case.got.size == case.ours.size]
         if len(whole) > 1 and first in whole and (joined := _joined(self.program, whole, backend)):
-            seen, shown, cases = [_observation(self.program, *joined)], 0, whole
+            seen, shown, cases = [_observation(self.program, first, *joined)], 0, whole
         else:
             calls = _calls(self.program, cases)
-            seen = [_observation(self.program, call, case.got) for call, case in zip(calls, cases, strict=True)]
+            seen = [_observation(self.program, case, call, case.got) for call, case in zip(calls, cases, strict=True)]
             shown = cases.index(first)
         span = f"invocations {cases[0].moment.invocation} to {cases[-1].moment.invocation}"
         return report_on(seen, seen[shown]), span if len(cases) > 1 else f"invocation {start}"
 
 
-def _observation(program: Program, call: OperatorCall, got: Array) -> Observation:
-    return Observation(Trial.of(call.function, *call.args, **call.options, runtime=program.runtime), got, prefix=True)
+def _observation(program: Program, case: "_Case", call: OperatorCall, got: Array) -> Observation:
+    runtime = program.node_on(case.moment.position, case.moment.before).runtime
+    return Observation(Trial.of(call.function, *call.args, **call.options, runtime=runtime), got, prefix=True)
 
 
 @dataclass(frozen=True, eq=False)

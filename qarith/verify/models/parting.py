@@ -11,6 +11,7 @@ from qarith.errors import QarithError
 from qarith.ops.calls import Call, describe, prepare
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import OperatorCall
+from qarith.tflite.nodes import plan_node
 from qarith.verify.models.execution import Moment, Program, operator_label
 from qarith.verify.trial import same_plan
 
@@ -136,7 +137,9 @@ def find_parting(ours: Program, theirs: Runtime, evidence: Evidence) -> Parting 
     samples = [call for moment in moments if (call := ours.node_on(position, moment.before).public_call)]
     if not samples:
         return Parting(position, label, runtimes, {}, None)
-    fields = _decisive_fields(ours.runtime, theirs, samples)
-    stage = _first_stage(_call(samples[0], ours.runtime), _call(samples[0], borrowing(ours.runtime, theirs, fields)))
-    values = {f"{field.operator}.{field.name}": (field.of(ours.runtime), field.of(theirs)) for field in fields}
+    # An operator that a delegate declines follows the record of its fallback.
+    own, theirs = (plan_node(ours.model, position, moments[0].before, each).runtime for each in (ours.runtime, theirs))
+    fields = _decisive_fields(own, theirs, samples)
+    stage = _first_stage(_call(samples[0], own), _call(samples[0], borrowing(own, theirs, fields)))
+    values = {f"{field.operator}.{field.name}": (field.of(own), field.of(theirs)) for field in fields}
     return Parting(position, label, runtimes, values, stage)
