@@ -216,7 +216,6 @@ class Moving(Arithmetic):
     """An operator that only moves data."""
 
     max_rank: int = 8
-    accepts_empty: bool = True
     int64_indices: bool = False
     negative_axes: bool = True
     accepts_zero_points: bool = True
@@ -253,3 +252,5 @@ class Loading(Arithmetic):
     # Otherwise the shapes decide it.
     reads_depth_multiplier: bool = False
     max_broadcast_rank: int = 8
+    # Otherwise an empty output of several axes is taken for one whose shape is not yet known.
+    accepts_empty: bool = True

@@ -65,6 +65,7 @@ _TFLM_LOADING = Loading(
     checks_bias=False,
     reads_depth_multiplier=True,
     max_broadcast_rank=6,
+    accepts_empty=False,
 )
 _TFLM_PAD = _each("float32 int8 int16 int32", Moving(max_rank=5))
 _TFLM: Operators = {
@@ -101,8 +102,8 @@ _TFLM: Operators = {
         "int16": WideLstm(**_TFLM_LSTM),
         "float32": FloatLstm(variants=False, activation_option="cell_gate_only"),
     },
-    "reshape": _each(_MOVED_TYPES, Moving(accepts_empty=False)),
-    "strided_slice": _each("float32 int8 int16 int32 bool", Slicing(4, accepts_empty=False, full_indexing=False)),
+    "reshape": _each(_MOVED_TYPES, Moving()),
+    "strided_slice": _each("float32 int8 int16 int32 bool", Slicing(max_rank=4, full_indexing=False)),
     "pad": _TFLM_PAD,
     "concatenation": {
         **_each("float32 int32 int64 bool", Joining(max_rank=6, max_inputs=10)),

@@ -157,8 +157,6 @@ def _plan(operator: str, planner: Callable[[_Mover], Movement], operands: Operan
     movement = planner(mover)
     rank = max(mover.x.ndim, len(movement.shape))
     mover.require(f"of rank {rank}", lambda record: rank <= record.max_rank)
-    if 0 in movement.shape:
-        mover.require("with an empty result", lambda record: record.accepts_empty)
     return movement
 
 

@@ -96,6 +96,8 @@ def _check_output(operands: Operands, node: Node, dtype: np.dtype[Any], runtime:
         raise UnsupportedError(f"it gives {dtype}, but its output is declared as {declared.dtype}")
     if declared.variable or operands.values[node.targets[0]] is not None:
         raise FormatError(f"its output {declared.name!r:.60} already has a value")
+    if len(shape) > 1 and 0 in shape:
+        arithmetic_for(runtime, "model", ".tflite", "with an empty output", lambda record: record.accepts_empty)
     if shape != declared.shape and arithmetic_for(runtime, "model", ".tflite").uses_declared_shapes:
         shapes = f"{list(declared.shape)} for an output that is {list(shape)}"
         raise UnsupportedError(f"{runtime.name} would take the declared shape {shapes}; LiteRT works it out")

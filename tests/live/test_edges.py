@@ -43,6 +43,7 @@ class Insisting(Sketch):
         ("TANH-int8", "unusual output", "tflm"),
         ("TANH-uint8", "unusual output", "litert_ref"),
         ("STRIDED_SLICE-int8", "ellipsis", "litert_ref"),
+        ("STRIDED_SLICE-int8", "any bounds", "tflm"),
         ("PAD-int8", "int64 indices", "litert_xnnpack"),
         ("CONCATENATION-uint8", "unequal quantization", "litert_xnnpack"),
         ("CONCATENATION-int16", "unequal quantization", "tflm"),
