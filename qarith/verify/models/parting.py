@@ -1,6 +1,6 @@
 """Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -103,20 +103,28 @@ def _output(call: Call) -> bytes:
 
 
 def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[OperatorCall]) -> list[Field]:
-    """Starts from all of their fields, and gives back each one that their output does not depend on."""
-    wanted = [_output(_call(sample, theirs)) for sample in samples]
-    fields, plan = differing_fields(ours, theirs), _call(samples[0], theirs).plan
-    for field in reversed(fields.copy()):
-        fewer = [other for other in fields if other != field]
-        trial = borrowing(ours, theirs, fewer)
+    """Starts from all of their fields, and gives back those that their output does not depend on."""
+    their_calls = [_call(sample, theirs) for sample in samples]
+    wanted = [_output(call) for call in their_calls]
+
+    def suffice(fields: Sequence[Field], by_plan_alone: bool = False) -> bool:
+        trial = borrowing(ours, theirs, fields)
         try:
-            trial_plan = _call(samples[0], trial).plan
-            calls = (_call(sample, trial) for sample in samples)
-            if same_plan(trial_plan, plan) or all(_output(c) == w for c, w in zip(calls, wanted, strict=True)):
-                fields, plan = fewer, trial_plan
+            if by_plan_alone:
+                return same_plan(_call(samples[0], trial).plan, their_calls[0].plan)
+            return all(_output(_call(sample, trial)) == output for sample, output in zip(samples, wanted, strict=True))
         except QarithError:  # No runtime mixes the two in this way.
-            continue
-    return fields
+            return False
+
+    def reduced(fields: list[Field], unit: Callable[[Field], object], by_plan_alone: bool) -> list[Field]:
+        for dropped in dict.fromkeys(map(unit, reversed(fields))):
+            fewer = [field for field in fields if unit(field) != dropped]
+            fields = fewer if suffice(fewer, by_plan_alone) else fields
+        return fields
+
+    # The cheap tests come first: whole operators that leave the plan alone, then fields that do, then one field only.
+    fields = reduced(reduced(differing_fields(ours, theirs), lambda field: field.operator, True), tuple, True)
+    return next(([field] for field in fields if suffice([field])), None) or reduced(fields, tuple, False)
 
 
 def _first_stage(ours: Call, theirs: Call) -> str | None:
