@@ -1,7 +1,7 @@
 """Calls a kernel on directed cases."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -15,6 +15,7 @@ from qarith.verify.cases import Case, directed_cases
 from qarith.verify.diagnosis import report_on, subject
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence, Report
+from qarith.verify.search import causes_of_most, find_causes
 from qarith.verify.trial import Op
 
 
@@ -52,20 +53,43 @@ def _summary(value: Any) -> str:
     return f"{type(value).__name__} of {value.dtype} {list(shape)}" if shape else f"{value!r:.40}"
 
 
-def _fault_report(kernel: Callable[..., Any], case: Case, turn: int, fault: _Fault) -> Report:
-    trial, args = case.trial, _kernel_arguments(kernel, case)
-    text = f"In case {turn} the kernel {fault}\nIts arguments were: {', '.join(map(_summary, args))}."
-    size = prod(trial.shape)
-    return Report(subject(trial), size, size, counterexample=args, _gather=partial(Evidence, [Text(text, "bad")]))
+def _fault_note(kernel: Callable[..., Any], cases: Mapping[str, Case], faults: Mapping[str, _Fault]) -> str:
+    name, fault = next(iter(faults.items()))
+    args = ", ".join(map(_summary, _kernel_arguments(kernel, cases[name])))
+    count = f"{len(faults):,} of {len(cases):,} cases gave no result, and all their values count as wrong"
+    return f"{count}.\nIn {name} the kernel {fault}\nIts arguments were: {args}."
 
 
-def report_on_cases(cases: Mapping[str, Observation]) -> Report:
+def report_on_cases(cases: Mapping[str, Observation], notes: Sequence[str] = ()) -> Report:
+    """`notes` tell of further cases, which gave no result."""
     seen, failing = list(cases.values()), [name for name, result in cases.items() if result.wrong.size]
     if not failing:
-        return report_on(seen, seen[0], [f"They come from {len(seen):,} cases."])
-    return report_on(
-        seen, cases[failing[0]], [f"{len(failing):,} of {len(seen):,} cases fail. The first is {failing[0]}:"]
-    )
+        return report_on(seen, seen[0], notes or [f"They come from {len(seen):,} cases."])
+    found, reproduced = find_causes(seen), seen
+    if not found and len(failing) > 1:
+        found, reproduced = causes_of_most(seen)
+    others = [name for name, result in cases.items() if found and result not in reproduced]
+    notes = [
+        *notes,
+        *[f"Something more is wrong in {', '.join(others[:8])}{' and others' * (len(others) > 8)}."] * bool(others),
+        f"{len(failing):,} of {len(seen):,} cases fail. The first is {failing[0]}:",
+    ]
+    report = report_on(seen, cases[failing[0]], notes, found)
+    return replace(report, _scope=f" of {len(reproduced):,} cases" * (len(notes) > 1))
+
+
+def _verdict(
+    kernel: Callable[..., Any], cases: Mapping[str, Case], seen: Mapping[str, Observation], faults: Mapping[str, _Fault]
+) -> Report:
+    notes = [_fault_note(kernel, cases, faults)] if faults else []
+    if seen:
+        report = report_on_cases(seen, notes)
+    else:
+        report = Report(subject(cases["case 0"].trial), 0, 0, _gather=partial(Evidence, [Text(notes[0])]))
+    lost = sum(prod(cases[name].trial.shape) for name in faults)
+    failing = [name for name in cases if name in faults or seen[name].wrong.size]
+    args = _kernel_arguments(kernel, cases[failing[0]]) if failing else None
+    return replace(report, total=report.total + lost, mismatches=report.mismatches + lost, counterexample=args)
 
 
 def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | None = None, **options: Any) -> Report:
@@ -83,15 +107,18 @@ def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | Non
     """
     if not callable(kernel):
         raise DomainError(f"kernel must be a function, not {type(kernel).__name__}")
-    drawn, seen = list(directed_cases(op, seed, cases, **options)), []
-    for turn, case in enumerate(drawn):
+    drawn = {f"case {turn}": case for turn, case in enumerate(directed_cases(op, seed, cases, **options))}
+    seen, faults = dict[str, Observation](), dict[str, _Fault]()
+    for name, case in drawn.items():
         try:
-            seen.append(_observe(kernel, case))
-            if turn == 0 and not np.array_equal((again := _observe(kernel, case)).got, seen[0].got, equal_nan=True):
+            seen[name] = _observe(kernel, case)
+            again = _observe(kernel, case) if len(seen) == 1 else seen[name]
+            if case.trial.differ(again.got, seen[name].got).any():
                 note = "The kernel gave other values when it was called again with the same arguments."
-                return replace(report_on([again], again, [note]), counterexample=_kernel_arguments(kernel, case))
+                worse = again if again.wrong.size else seen[name]
+                report = report_on([worse], worse, [note])
+                return replace(report, counterexample=_kernel_arguments(kernel, case))
         except _Fault as fault:
-            return _fault_report(kernel, case, turn, fault)
-    failing = next((case for case, result in zip(drawn, seen, strict=True) if result.wrong.size), None)
-    report = report_on_cases({f"case {turn} of seed {seed}": result for turn, result in enumerate(seen)})
-    return replace(report, counterexample=failing and _kernel_arguments(kernel, failing))
+            seen.pop(name, None)
+            faults[name] = fault
+    return _verdict(kernel, drawn, seen, faults)

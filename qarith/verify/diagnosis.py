@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,14 @@ def _evidence(seen: Observation, place: Departure | None, found: list[Hypothesis
     return Evidence([*blocks, *separation.blocks, *charts], separation.separating_input)
 
 
-def report_on(observations: Sequence[Observation], shown: Observation, notes: Sequence[str] = ()) -> Report:
-    """Causes must reproduce all the observations. The evidence comes from the one that is `shown`."""
-    found, place = find_causes(observations), departure(shown)
+def report_on(
+    observations: Sequence[Observation],
+    shown: Observation,
+    notes: Sequence[str] = (),
+    found: list[Hypothesis] | None = None,
+) -> Report:
+    """Causes must reproduce all the observations, unless `found` already. The evidence is of the one `shown`."""
+    found, place = find_causes(observations) if found is None else found, departure(shown)
     if shown.intermediates and len(found) > 1:
         found = [hypothesis for hypothesis in found if _gives_intermediates(hypothesis, shown)] or found
     return Report(
@@ -69,7 +75,7 @@ def report_on(observations: Sequence[Observation], shown: Observation, notes: Se
         place and place.index,
         place.step if place else None,
         place.stage if place and shown.intermediates else None,
-        partial(_evidence, shown, place, found, notes),
+        _gather=partial(_evidence, shown, place, found, notes),
     )
 
 
@@ -84,14 +90,13 @@ def diagnose(
 
     >>> from qarith import ops
     >>> report = diagnose([1, 0, 1, 0, 2, -1], ops.requantize, [1, -1, 2, -2, 6, -6], 0.25)
-    >>> report.mismatches, [cause.ids for cause in report.causes]
-    (2, [('rule:double_up',), ('rounding:half_up',)])
+    >>> report.mismatches, report.causes[0].ids
+    (2, ('rule:double_up',))
     """
     seen = Observation(Trial.of(op, *args, **options), got, prefix, intermediates)
-    size = np.prod(seen.trial.shape)
-    return report_on(
-        [seen], seen, [f"Only the first {seen.got.size:,} of {size:,} were given."] * int(seen.got.size < size)
-    )
+    size = prod(seen.trial.shape)
+    notes = [f"Only the first {seen.got.size:,} of {size:,} were given."] * (seen.got.size < size)
+    return report_on([seen], seen, notes)
 
 
 def assert_matches(got: Any, op: Op, *args: Any, **options: Any) -> None:

@@ -91,6 +91,8 @@ class Observation:
             values = predict(trial, at, self.got if self.wrong.size else None, self._sums)[: self.got.size]
         except QarithError:
             values = np.full(self.got.size if at is None else at.size, np.nan)
-        if at is self.sample:
+        if at is self.sample and not trial.is_recurrent:
             self._screened[trial] = values
+        elif at is self.sample and len(mistakes) == 1:  # An LSTM's sample is its whole output, so little is kept.
+            self._screened[trial] = values.astype(np.float32)
         return values

@@ -34,7 +34,8 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Showable):
-    """Print it for the diagnosis. `causes` come simplest first, and each reproduces all `total` values.
+    """Print it for the diagnosis. `causes` come simplest first, and each reproduces every value, or after `check`
+    every value of the cases that the report names.
 
     `counterexample` is the index of the smallest failing element from `diagnose`, the kernel's arguments in a
     failing case from `check`, and the smallest failing input from `exhaustive`.
@@ -47,6 +48,8 @@ class Report(Showable):
     counterexample: Any = None
     first_bad_step: int | None = None
     first_bad_stage: str | None = None
+    # What the causes reproduce, where that is not everything.
+    _scope: str = ""
     # Evidence can take longer than the verdict, so it is gathered when someone looks.
     _gather: Callable[[], Evidence] = field(default=Evidence)
 
@@ -82,7 +85,7 @@ class Report(Showable):
         if self.causes:
             heading = "This cause reproduces" if len(self.causes) == 1 else "Each of these causes reproduces"
             lines = [f"  {cause}: {cause.explanation}" for cause in self.causes]
-            blocks.append(Text("\n".join([f"{heading} every value:", *lines])))
+            blocks.append(Text("\n".join([f"{heading} every value{self._scope}:", *lines])))
         return Document(self.subject, [*blocks, *self._evidence.blocks])
 
     def to_dict(self) -> dict[str, Any]:

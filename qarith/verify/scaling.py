@@ -48,6 +48,7 @@ class Scaling(Rescale):
     shift_left: Callable[[Array, Array], Array] = lambda x, places: wrap32(x << places)
     multiply: Callable[[Array, Array], Array] = np.multiply
     high_half: Callable[[Array], Array] = lambda product: (product + 2**30) >> 31
+    right_places: Callable[[Array], Array] = lambda shift: np.maximum(-shift, 0)
     # Takes the result and the shift.
     finish: Callable[[Array, Array], Array] = lambda result, shift: result
 
@@ -63,7 +64,7 @@ class Scaling(Rescale):
         x, multiplier, shift = map(partial(np.asarray, dtype=np.int64), (acc, pick(self.multiplier), pick(self.shift)))
         if rule.startswith("double"):
             product = self.multiply(self.shift_left(x, np.maximum(shift, 0)), multiplier)
-            result = shift_right(note("high multiply", self.high_half(product)), np.maximum(-shift, 0), rounding)
+            result = shift_right(note("high multiply", self.high_half(product)), self.right_places(shift), rounding)
         else:
             if rule == "reduced":
                 multiplier = np.minimum((multiplier + 2**15) >> 16, 32767)

@@ -1,7 +1,8 @@
 """Finds the mistakes that reproduce every value: screens each on a few positions, then confirms it on all."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -11,7 +12,7 @@ from qarith._arguments import Array, Shape
 from qarith.reference.exact import Real
 from qarith.verify.mistakes import CATALOGUE, Mistake, Part
 from qarith.verify.observation import Mistakes, Observation
-from qarith.verify.replay import is_sampled
+from qarith.verify.replay import is_sampled, predict
 from qarith.verify.report import Cause
 
 LANES = (4, 8, 16, 32)
@@ -80,6 +81,10 @@ class Hypothesis:
         return np.where(inside, seen.predicted((*self.mistakes, self.confined[0]), at), values)
 
 
+def _screened(mistake: Mistake, seen: Observation) -> Real:
+    return seen.predicted((mistake,), seen.sample)
+
+
 class _Search:
     def __init__(self, observations: Sequence[Observation]) -> None:
         self.observations = sorted(observations, key=lambda seen: -seen.wrong.size / max(seen.got.size, 1))
@@ -115,22 +120,22 @@ class _Search:
                 found[hypothesis.ids] = hypothesis
         return list(found.values())
 
-    def distance(self, mistakes: Mistakes) -> tuple[float, float]:
+    def distance(self, values_of: Callable[[Observation], Real]) -> tuple[float, float]:
         """How far the samples stay from the user's values: in count, and in size."""
         count = size = 0.0
         for seen in self.failing[:3]:
-            values, got = seen.predicted(mistakes, seen.sample), seen.got[seen.sample]
+            values, got = values_of(seen), seen.got[seen.sample]
             count += seen.trial.differ(values, got).mean()
-            size += np.nan_to_num(np.abs(np.nan_to_num(values) - np.nan_to_num(got))).mean()
+            with np.errstate(all="ignore"):
+                size += np.abs(np.nan_to_num(values) - np.nan_to_num(got)).mean()
         return count, size
 
     def anchors(self) -> list[Mistake]:
         """The mistakes that come closest on their own, by either measure."""
-        distances = {mistake: self.distance((mistake,)) for mistake in self.candidates}
+        distances = {mistake: self.distance(partial(_screened, mistake)) for mistake in self.candidates}
         if self.failing[0].trial.is_recurrent:  # One that changes nothing would run every step again in each pair.
-            errors = [seen.trial.differ(seen.expected, seen.got) for seen in self.failing[:3]]
-            unchanged = sum(_lost_after_first_step(*pair) for pair in zip(errors, self.failing, strict=False))
-            distances = {mistake: distance for mistake, distance in distances.items() if distance[0] < unchanged}
+            count, size = self.distance(lambda seen: predict(seen.trial, seen.sample, seen.got))
+            distances = {mistake: pair for mistake, pair in distances.items() if pair[0] < count or pair[1] < size}
         by_count = sorted(distances, key=lambda mistake: distances[mistake])
         by_size = sorted(distances, key=lambda mistake: distances[mistake][::-1])
         ranked = dict.fromkeys(mistake for pair in zip(by_count, by_size, strict=True) for mistake in pair)
@@ -146,21 +151,16 @@ class _Search:
         if self.failing[0].trial.is_recurrent:
             return
         wrong = [(seen.sample[self._errors(Hypothesis(base), seen, seen.sample)], seen) for seen in self.failing]
-        regions = [region for region in REGIONS if all(region.holds(at, s.trial.shape).all() for at, s in wrong)]
+        regions = [
+            region
+            for region in REGIONS
+            if all(region.holds(at, seen.trial.shape).all() for at, seen in wrong)
+            and not all(region.holds(seen.sample, seen.trial.shape).all() for seen in self.observations)
+        ]
         for mistake, region in product(self.candidates, regions):
             # A short tail leaves room for chance, so one wrong value is evidence only for a rare effect.
             if not self.is_lone or mistake.id.startswith(("rule:", "rounding:half")):
                 yield Hypothesis(base, (mistake, region))
-
-
-def _lost_after_first_step(errors: Array, seen: Observation) -> float:
-    """The share of values that count as wrong if the run stops at the first bad step."""
-    x, time_major = seen.trial.inputs[0], seen.trial.plan.time_major
-    known = np.zeros(prod(seen.trial.shape), bool)
-    known[: errors.size] = errors
-    steps = np.moveaxis(known.reshape(*x.shape[:2], -1), 0 if time_major else 1, 0)
-    steps[steps.any(axis=(1, 2)).argmax() + 1 :] = True
-    return float(known[: errors.size].mean())
 
 
 def find_causes(observations: Sequence[Observation]) -> list[Hypothesis]:
@@ -182,3 +182,18 @@ def find_causes(observations: Sequence[Observation]) -> list[Hypothesis]:
         or search.confirmed(pair for pair in pairs if pair.is_compound)
         or search.confirmed(tail for anchor in anchors[:_ANCHORS] for tail in search.tails((anchor,)))
     )
+
+
+def causes_of_most(observations: Sequence[Observation]) -> tuple[list[Hypothesis], list[Observation]]:
+    """Where nothing explains all the cases: causes of one that also reproduce most others, and the cases they do."""
+    failing = [seen for seen in observations if seen.wrong.size]
+    found = find_causes(failing[:1])
+    reach = [[seen for seen in observations if _reproduces(hypothesis, seen)] for hypothesis in found]
+    widest = max(reach, key=len, default=[])
+    if 2 * sum(seen in widest for seen in failing) <= len(failing):
+        return [], []
+    return [hypothesis for hypothesis, cases in zip(found, reach, strict=True) if cases == widest], widest
+
+
+def _reproduces(hypothesis: Hypothesis, seen: Observation) -> bool:
+    return not seen.trial.differ(hypothesis.predicted(seen, None), seen.got).any()

@@ -108,6 +108,18 @@ def test_a_tail_that_differs(lanes):
     assert f"vector of {lanes} in each row" in cause.explanation
 
 
+def test_a_cause_is_named_beside_trouble_at_the_edges():
+    def kernel(acc, scale, zero_point):
+        if np.ndim(scale):
+            raise NotImplementedError("one scale only")
+        return planted.requantize(acc, scale, zero_point, ("rule:single",)) + 3 * (scale > 5)
+
+    report = verify.check(kernel, ops.requantize)
+    assert named(report) == [("rule:single",)]
+    for told in ("every value of 30 cases", "16 of 48 cases gave no result", "Something more is wrong in case"):
+        assert told in str(report)
+
+
 def test_a_state_that_is_never_cleared():
     report = verify.check(partial(planted_recurrent.lstm, memory={}), ops.lstm, **TFLM)
     assert named(report) == [("state_not_cleared",)]

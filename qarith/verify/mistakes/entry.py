@@ -15,7 +15,7 @@ class Part(IntEnum):
     """What a mistake edits. A pair edits two different parts, and in this order."""
 
     RUNTIME, INPUT, INPUT_ZERO_POINT, WEIGHT_ZERO_POINT, SUM, PADDING, GATES, STATE, ACTIVATION, STATISTICS = range(10)
-    ACCUMULATOR, RULE, ROUNDING, MULTIPLIER, SHIFT, PRODUCT, HIGH_HALF, ZERO_POINT, CLAMP, DUMP = range(10, 20)
+    ACCUMULATOR, RULE, ROUNDING, MULTIPLIER, SHIFT, PRODUCT, HIGH_HALF, ZERO_POINT, BOUNDS, CLAMP, DUMP = range(10, 21)
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,6 +102,8 @@ def conventions() -> Iterator[Mistake]:
     for step, effect in ((-1, "too far right, which halves"), (1, "too far left, which doubles")):
         explanation = f"The shift is one {effect} the result"
         yield from by_stage("shift_off_by_one", Part.SHIFT, explanation, partial(_shifted, step))
+        right_only = _steps(right_places=lambda shift, step=step: np.maximum(np.maximum(-shift, 0) - step, 0))
+        yield Mistake("shift_off_by_one", Part.SHIFT, explanation.replace("The shift", "The last shift"), right_only)
     explanation = "The product is kept in 32 bits, where it needs 64: cast an operand before multiplying"
     yield Mistake("product_32_bits", Part.PRODUCT, explanation, _steps(multiply=lambda x, m: wrap32(x * m)))
     yield Mistake(

@@ -106,7 +106,7 @@ def _bounds(id: str, explanation: str, bounds: Callable[[Any, int, int], tuple[i
 
         return each((Requantize, Pool), fields)(trial)
 
-    return Mistake(id, Part.CLAMP, explanation, edit)
+    return Mistake(id, Part.BOUNDS, explanation, edit)
 
 
 def _has_relu(stage: Any, lowest: int) -> bool:

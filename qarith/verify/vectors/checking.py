@@ -94,11 +94,11 @@ def _verify_cases(stored: Stored, paths: Sequence[Path], format: str | None, pre
             f"there are results for {len(got):,} of {len(cases):,} cases; to check just those, ask for a prefix"
         )
     if _matches(got, expected):
-        return _agreement(f"The vectors for {op.__name__}", got, sum(values.size for values in expected.values()))
+        return _agreement(f"{op.__name__} vectors", got, sum(values.size for values in expected.values()))
     seen = {name: Observation(cases[name].trial, values, prefix) for name, values in got.items()}
     if any(o.trial.differ(o.expected, expected[name].ravel()[: o.got.size]).any() for name, o in seen.items()):
         raise _inconsistent(stored)
-    return replace(report_on_cases(seen), subject=f"The vectors for {op.__name__}")
+    return replace(report_on_cases(seen), subject=f"{op.__name__} vectors")
 
 
 def _verify_model(stored: Stored, paths: Sequence[Path], format: str | None, prefix: bool) -> Report | Verification:
@@ -111,7 +111,7 @@ def _verify_model(stored: Stored, paths: Sequence[Path], format: str | None, pre
         wanted = sum(expected[key].size for key in order)
     got = _results(paths, expected, order, format, prefix)
     if _matches(got, expected):
-        return _agreement("The vectors for a model", got, wanted * (got.keys() <= set(order)))
+        return _agreement("model vectors", got, wanted * (got.keys() <= set(order)))
     by_index = {index: got[key] for index, key in keys.items() if key in got}
     result = verify_model(model, inputs, got=by_index, runtime=runtime, reset=reset, prefix=prefix, backend="reference")
     if result.ok and all(expected[key].dtype.kind != "f" for key in got):
