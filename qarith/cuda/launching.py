@@ -13,7 +13,7 @@ from qarith.errors import UnsupportedError
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 THREADS = 256
-_INSTALL = "pip install 'qarith[cuda]'"
+_INSTALL = "pip install '.[cuda]' in qarith's checkout"
 
 
 def _obstacle() -> str | None:
