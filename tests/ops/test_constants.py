@@ -77,3 +77,47 @@ def test_a_cell_clip_below_one_step(runtime, bounds):
     layer = replace(random_layer(), cell_clip=2**-13)
     stage = ops.constants(ops.lstm, np.zeros((1, 7), int), layer, runtime=runtime)["cell"]
     assert (stage["low"], stage["high"]) == bounds
+
+
+@pytest.mark.parametrize(("scale", "guard"), [(1e-4, 1), (0.001, 10), (0.5, 5000)])
+def test_the_default_variance_guard(scale, guard):
+    weight = QTensor([1], QParams(scale, 0, "int16"))
+    assert ops.constants(ops.qlstm_layer_norm, [0], weight, [0], runtime="tflm")["output"]["variance_guard"] == guard
+
+
+def test_only_tflite_flushes_a_tiny_layer_norm_scale():
+    def stage(scale, runtime):
+        weight = QTensor([1], QParams(scale, 0, "int16"))
+        return pair(ops.constants(ops.qlstm_layer_norm, [0], weight, [0], runtime=runtime)["output"])
+
+    assert [stage(2**-32, "tflm"), stage(2**-33, "tflm"), stage(2**-33, "acl")] == [(2**30, -19), (0, 0), (2**30, -20)]
+
+
+def test_xnnpack_adds_with_weights_of_21_bits():
+    a, b = QTensor([1], QParams(1.5)), QTensor([1], QParams(0.1))
+    stages = ops.constants(ops.add, a, b, QParams(1), runtime="litert_xnnpack")
+    assert [stages[name]["scale"] for name in ("a", "b", "output")] == [3 * 2**19, 104858, 2**-20]
+
+
+def test_softmax_ignores_what_is_31_below_the_maximum():
+    assert ops.constants(ops.softmax, QTensor([1], QParams(0.1)), runtime="tflm")["input"]["radius"] == 31 * 2**3
+
+
+@pytest.mark.parametrize(
+    ("op", "scale", "method"),
+    [
+        (ops.tanh, 2**-11, "polynomial"),
+        (ops.logistic, 2**-11, "table"),
+        (ops.logistic, 1.0005 * 2**-12, "polynomial"),
+        (ops.logistic, 1.001 * 2**-12, "table"),
+    ],
+)
+def test_where_litert_opt_leaves_the_table(op, scale, method):
+    x = QTensor([1], QParams(scale, 0, "int16"))
+    assert ops.constants(op, x, runtime="litert_opt")["output"]["method"] == method
+
+
+def test_the_cell_products_of_litert_send_ties_away():
+    stages = ops.constants(ops.lstm, np.zeros((1, 7), int), random_layer(), runtime="litert_ref")
+    products = [(stages[name]["rule"], stages[name]["scale"]) for name in ("cell.forget", "cell.update")]
+    assert products == [("single_away", 2**-15), ("single_away", 2**-18)]

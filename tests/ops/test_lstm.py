@@ -103,3 +103,19 @@ def test_bad_calls(change, message):
 def test_bad_layers(change, message):
     with pytest.raises(DomainError, match=message):
         replace(PLAIN, **change)
+
+
+def test_before_a_projection_the_hidden_zero_point_has_the_opposite_sign():
+    trace = ops.lstm(random_input(FULL, 2, 3), FULL, runtime="litert_ref", trace=True).trace
+    zero_point, projection = FULL.quantization.hidden.zero_point, FULL.projection
+    assert zero_point != 0
+    assert_array_equal(
+        trace["projection_acc"], (trace["hidden"] + zero_point) @ projection.weights.data.T + projection.bias
+    )
+
+
+def test_the_basic_kernel_multiplies_in_16_bits():
+    layer = random_layer("uint8")
+    trace = ops.lstm(random_input(layer, 3), layer, runtime="litert_ref", trace=True).trace
+    update = (trace["input_gate.activation"] * trace["cell_gate.activation"] + 2**14) >> 15
+    assert_array_equal(trace["cell"], np.sign(update) * ((abs(update) + 8) >> 4))

@@ -75,3 +75,8 @@ def test_slices():
     assert ops.strided_slice(v, [0, 1], [0, 3], [1, 1], new_axis_mask=1).tolist() == [[20, 30]]
     with pytest.raises(UnsupportedError, match="stale memory"):
         ops.strided_slice(v, [2], [3], [-1], shrink_axis_mask=1)
+
+
+def test_odd_padding_goes_after_the_image(results):
+    image, taps = QTensor([[[[1], [2], [3]]]], QParams(1)), QTensor([[[[1], [10]]]], QParams(1))
+    assert results(ops.conv_2d, image, taps, [0], QParams(1), padding="same") == [[21, 32, 3]] * 4
