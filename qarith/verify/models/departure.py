@@ -19,7 +19,6 @@ from qarith.verify.models.observed import Observed
 from qarith.verify.models.tally import FLOAT_TOLERANCE, Tally
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
-from qarith.verify.search import find_causes
 from qarith.verify.trial import Trial
 
 # The diagnosis takes as many invocations at once as have this many output values.
@@ -126,7 +125,7 @@ class Departure:
             seen = [_observation(self.program, case, call, case.got) for call, case in zip(calls, cases, strict=True)]
             shown = cases.index(first)
         span = f"invocations {cases[0].moment.invocation} to {cases[-1].moment.invocation}"
-        report = report_on(seen, find_causes(seen), seen[shown], ())
+        report = report_on(seen, seen[shown])
         return report, span if len(cases) > 1 else f"invocation {start}"
 
 
