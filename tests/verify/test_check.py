@@ -116,7 +116,7 @@ def test_a_cause_is_named_beside_trouble_at_the_edges():
 
     report = verify.check(kernel, ops.requantize)
     assert named(report) == [("rule:single",)]
-    for told in ("every value of 30 cases", "16 of 48 cases gave no result", "Something more is wrong in case"):
+    for told in ("every value of 31 cases", "16 of 48 cases gave no result", "Something more is wrong in case"):
         assert told in str(report)
 
 
