@@ -82,6 +82,8 @@ def _entries_read(rank: int, entries: int, masks: SliceMasks) -> int:
 
 def _strided_slice(mover: _Mover) -> Movement:
     x, record = mover.x, mover.require()
+    if mover.operands.options.get("offset") and mover.operands.tensor(2).data is None:
+        raise UnsupportedError("with offset, end must be a constant: LiteRT reads it before the model runs")
     begin, end, strides = (mover.indices(slot) for slot in (1, 2, 3))
     if not begin.shape == end.shape == strides.shape == (begin.size,):
         raise FormatError("begin, end and strides must be vectors of one length")

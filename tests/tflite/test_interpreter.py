@@ -95,6 +95,14 @@ def test_shapes_that_are_fed_may_change_between_invocations():
         interpreter_of(model, "tflm")
 
 
+def test_offsets_that_are_fed_are_refused():
+    model = one_operator("STRIDED_SLICE", (4,), [[1], [2], [1]], (2,), offset=True)
+    assert interpreter_of(model).run([1, 2, 3, 4])[0].tolist() == [2, 3]
+    tensors = tuple(replace(t, data=None) if index == 2 else t for index, t in enumerate(model.tensors))
+    with pytest.raises(UnsupportedError, match="end must be a constant"):
+        interpreter_of(replace(model, tensors=tensors, inputs=(0, 2)))
+
+
 def test_a_senseless_operator_is_both_a_bad_file_and_a_refusal():
     with pytest.raises(FormatError, match="cannot reshape") as caught:
         interpreter_of(one_operator("RESHAPE", (2,), [[3]], (3,)))
