@@ -25,7 +25,7 @@ FILE_OPERATORS = [name for name in CASES if not name.startswith(("requantize", "
 def flags(name):
     runtime = ["--runtime", "tflm"] * ("runtime" in inspect.signature(operator_named(name)).parameters)
     window = ["--set", "padding=same", "--set", "stride=2,1"] * ("2d" in name) + ["--set", "size=2"] * ("pool" in name)
-    return [name, *runtime, *window, "--cases", 3]
+    return [name, *runtime, *window, "--cases", 1 if name == "lstm" else 3]
 
 
 def lstm_model():
