@@ -21,8 +21,10 @@ Parameter = Any
 
 
 def _frozen(value: object, name: str) -> Parameter:
-    if value is None or isinstance(value, QTensor):
-        return value and on_host(value)
+    if value is None:
+        return None
+    if isinstance(value, QTensor):
+        return on_host(value)
     array = as_array(value, name)
     return frozen_copy(array if array.dtype.kind in "iu" else reals(array, name, np.float32))
 

@@ -100,6 +100,13 @@ def _plan(layer: LSTM, time_major: bool, runtime: RuntimeLike | None) -> Plan:
     return plan_integer_lstm(layer, layer.quantization, time_major, runtime)
 
 
+def _trace(plan: Plan, inputs: tuple[Array, ...], dtype: np.dtype[Any], one_step: bool) -> Trace:
+    stages = Call(plan, tuple(map(np.asarray, inputs)), dtype).trace()
+    if one_step:
+        return Trace({name: values[0] for name, values in stages.items()}, stages.saturated, stages.wrapped)
+    return stages
+
+
 def lstm(
     x: QTensor | ArrayLike,
     layer: LSTM,
@@ -121,24 +128,23 @@ def lstm(
     if values.ndim not in (2, 3) or values.shape[-1] != layer.inputs:
         raise DomainError(f"x must have two or three axes, the last of size {layer.inputs}, not shape {values.shape}")
     one_step = values.ndim == 2
-    sequence, time_major = values[None] if one_step else values, one_step or bool(time_major)
-    steps, batch = sequence.shape[:2] if time_major else sequence.shape[1::-1]
+    sequence = values[None] if one_step else values
+    time_major = one_step or bool(time_major)
+    steps, batch = sequence.shape[:2] if time_major else (sequence.shape[1], sequence.shape[0])
     if steps == 0:
         raise DomainError("x has no time steps")
-    if not 0 < batch * steps * max(layer.inputs, layer.outputs, layer.cells) <= MAX_TENSOR_ELEMENTS:
-        check_shape((batch, steps, max(layer.inputs, layer.outputs, layer.cells)), "the sequence")
+    widest = max(layer.inputs, layer.outputs, layer.cells)
+    if not 0 < batch * steps * widest <= MAX_TENSOR_ELEMENTS:  # The full check is too slow for every streamed step.
+        check_shape((batch, steps, widest), "the sequence")
     inputs = sequence, *_starting_state(state, layer, batch, backend)
     record = None if runtime is None and signals is None else get(runtime)
     step = remembered(
         layer, (time_major, record), backend, lambda: prepare(_plan(layer, time_major, record), layer.dtype, backend)
     )
     y, output, cell = step(*inputs)
-    stages = (
-        Call(_plan(layer, time_major, record), tuple(map(np.asarray, inputs)), layer.dtype).trace() if trace else None
-    )
+    stages = _trace(_plan(layer, time_major, record), inputs, layer.dtype, one_step) if trace else None
     if one_step:
         y = y[0]
-        stages = stages and Trace({name: v[0] for name, v in stages.items()}, stages.saturated, stages.wrapped)
     if signals is None:
         return LSTMResult(y, LSTMState(output, cell), stages)
     final = LSTMState(adopt(output, signals.output), adopt(cell, signals.cell))

@@ -48,8 +48,8 @@ class GatePlan:
         stages = {
             "input": {**self.input_rescale.constants(), "input_zero_point": self.input.input_zero_point},
             "recurrent": {**self.recurrent_rescale.constants(), "input_zero_point": self.recurrent.input_zero_point},
-            "peephole": self.peephole and self.peephole.rescale.constants(),
-            "layer_norm": self.layer_norm and self.layer_norm.stage(),
+            "peephole": self.peephole.rescale.constants() if self.peephole else None,
+            "layer_norm": self.layer_norm.stage() if self.layer_norm else None,
             "activation": self.activation.stage(),
         }
         return {f"{name}.{stage}": values for stage, values in stages.items() if values}
@@ -84,7 +84,9 @@ class IntegerLstm:
 
 
 def _gate_activation(name: str, method: str, skipped: bool = False) -> Activation16:
-    function = "logistic" if name != "cell_gate" else "identity" if skipped else "tanh"
+    function = "logistic"
+    if name == "cell_gate":
+        function = "identity" if skipped else "tanh"
     return activation_at_power_of_two(function, method, GATE_EXPONENT)
 
 
@@ -158,12 +160,13 @@ class _FullKernel:
 
     def cell_range(self) -> tuple[int, int]:
         steps = _clip_steps(self.layer.cell_clip, self.signals.cell.scale, 32767, self.record.scale_arithmetic)
-        applies = steps is not None and (steps > 0 or self.record.clips_below_one_step)
-        return (-steps, steps) if applies and steps is not None else (-32768, 32767)
+        if steps is not None and (steps > 0 or self.record.clips_below_one_step):
+            return -steps, steps
+        return -32768, 32767
 
     def output_stages(self) -> tuple[Requantize, Product | None, Requantize | None]:
         state, projection = self.signals.output, self.layer.projection
-        middle = (self.record.reads_hidden_quantization and self.signals.hidden) or state
+        middle = self.signals.hidden if self.record.reads_hidden_quantization and self.signals.hidden else state
         hidden = Requantize.to(middle, self.rescale(self.record.rule, PRODUCT_SCALE, 1, middle.scale))
         if projection is None:
             return hidden, None, None
@@ -179,17 +182,20 @@ class _FullKernel:
     def plan(self, time_major: bool) -> IntegerLstm:
         cell_activation = activation_at_power_of_two("tanh", self.record.activations, self.cell_exponent())
         hidden, projection, projection_output = self.output_stages()
+        gates = {name: self.gate(name) for name in self.layer.gates}
+        forget_rescale, update_rescale = self.cell_rescales()
         return IntegerLstm(
-            {name: self.gate(name) for name in self.layer.gates},
-            False,
-            self.record.saturates_recurrent_term,
-            *self.cell_rescales(),
-            self.cell_range(),
-            cell_activation,
-            hidden,
-            projection,
-            projection_output,
-            time_major,
+            gates,
+            joint_accumulator=False,
+            saturates_recurrent_term=self.record.saturates_recurrent_term,
+            forget_rescale=forget_rescale,
+            update_rescale=update_rescale,
+            cell_range=self.cell_range(),
+            cell_activation=cell_activation,
+            hidden=hidden,
+            projection=projection,
+            projection_output=projection_output,
+            time_major=time_major,
         )
 
 

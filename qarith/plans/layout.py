@@ -86,7 +86,8 @@ def _code_tables(sources: Sequence[QParams], output: QParams, runtime: RuntimeLi
         return {}
     record = zero_point_record(runtime, "concatenation", output.dtype.name, output, *sources)
     if unequal:
-        detail, usable = "with unequal quantization", ("ignored", output.dtype == np.uint8 and "honoured")
+        usable = ("ignored", "honoured") if output.dtype == np.uint8 else ("ignored",)
+        detail = "with unequal quantization"
         arithmetic_for(runtime, "concatenation", output.dtype.name, detail, lambda r: r.unequal_quantization in usable)
     rescaled = unequal if record.unequal_quantization == "honoured" else []
     return {position: _rescaled_codes(sources[position], output) for position in rescaled}

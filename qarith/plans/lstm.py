@@ -29,7 +29,7 @@ def lstm_record(layer: LSTM, runtime: RuntimeLike | None) -> Any:
         "layer norm": layer.forget_gate.layer_norm is not None,
     }
     used = ", ".join(name for name, present in variants.items() if present)
-    detail = used and f"with {used}"
+    detail = f"with {used}" if used else ""
     return arithmetic_for(
         runtime, "lstm", layer.dtype.name, detail, lambda r: not used or getattr(r, "variants", False)
     )

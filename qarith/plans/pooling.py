@@ -41,7 +41,8 @@ def plan_pool(
         runtime = declined(runtime)
     if output != x.qparams:
         is_close = output.zero_point == x.qparams.zero_point and float(abs(output.scale - x.qparams.scale)) <= 1e-6
-        accepting, detail = ("ignored", is_close and "close"), "with an output quantized unlike the input"
+        accepting = ("ignored", "close") if is_close else ("ignored",)
+        detail = "with an output quantized unlike the input"
         arithmetic_for(runtime, operator, x.dtype.name, detail, lambda r: r.unequal_quantization in accepting)
     shape = (x.shape[0], *window.output, x.shape[3])
     return Pool(operator == "average_pool_2d", window, *activation_range(output, activation), shape)

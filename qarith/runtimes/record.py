@@ -50,6 +50,10 @@ class Delegate:
         ratios = {name: (real(low, name), real(high, name)) for name, (low, high) in self.ratios.items()}
         vars(self).update(ratios=FrozenMap(ratios), max_rank=integer(self.max_rank, "max_rank"))
 
+    def to_dict(self) -> dict[str, Any]:
+        ratios = {operator: list(bounds) for operator, bounds in self.ratios.items()}
+        return {"fallback": self.fallback.to_dict(), "ratios": ratios, "max_rank": self.max_rank}
+
 
 @dataclasses.dataclass(frozen=True)
 class Runtime:
@@ -85,9 +89,10 @@ class Runtime:
             _edit(edited[choice(operator, f"an operator of {self.name}", edited)], operator, changes)
         # A built-in name's bits never change, so an edited record does not keep it.
         name = f"{self.name.removesuffix(' (edited)')} (edited)" if name is None else name
-        delegate = self.delegate and dataclasses.replace(
-            self.delegate, fallback=self.delegate.fallback.replace(name=name, rule=rule, **operators)
-        )
+        delegate = self.delegate
+        if delegate is not None:
+            fallback = delegate.fallback.replace(name=name, rule=rule, **operators)
+            delegate = dataclasses.replace(delegate, fallback=fallback)
         return Runtime(name, self.summary, self.version, edited, delegate)
 
     def to_dict(self) -> dict[str, Any]:
@@ -96,12 +101,7 @@ class Runtime:
             operator: {types: {"kind": type(record).__name__, **vars(record)} for types, record in records.items()}
             for operator, records in self.operators.items()
         }
-        delegate = self.delegate and {
-            "fallback": self.delegate.fallback.to_dict(),
-            "ratios": {operator: list(bounds) for operator, bounds in self.delegate.ratios.items()},
-            "max_rank": self.delegate.max_rank,
-        }
-        return {**vars(self), "operators": operators, "delegate": delegate}
+        return {**vars(self), "operators": operators, "delegate": self.delegate.to_dict() if self.delegate else None}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Runtime:

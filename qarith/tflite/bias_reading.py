@@ -45,7 +45,7 @@ def read_bias(operands: Operands, runtime: Runtime) -> Any:
             require_lenience("has no bias")
         if name == "DEPTHWISE_CONV_2D" and len(operands.operator.inputs) > BIAS:
             raise UnsupportedError("the runtimes fail on a bias input of -1; leave that input out")
-        return stated and np.zeros(operands.array(1).shape[:1], stated)
+        return np.zeros(operands.array(1).shape[:1], stated) if stated else None
     bias = operands.tensor(BIAS)
     if bias.dtype.name not in {"float32": ["float32"], "int16": ["int32", "int64"]}.get(dtype.name, ["int32"]):
         raise UnsupportedError(f"a bias of {bias.dtype} does not go with {dtype} input")

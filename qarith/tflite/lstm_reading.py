@@ -46,8 +46,11 @@ def _quantization(operands: Operands, has_norm: bool) -> LSTMQuantization | None
         raise UnsupportedError("the 8x8->8 LSTM, with 12 intermediates, is not supported")
     hidden = gate_scales = None
     if len(middle) == INTERMEDIATES:
-        hidden = middle[4].qparams and QParams(_scaled(middle[4]).scale, middle[4].qparams.zero_point, x.dtype)
-        gate_scales = [_scaled(t).scale if t.qparams else None for t in middle[:4]] if has_norm else None
+        *gate_sums, product = middle
+        if product.qparams:
+            hidden = QParams(_scaled(product).scale, product.qparams.zero_point, x.dtype)
+        if has_norm:
+            gate_scales = [_scaled(tensor).scale if tensor.qparams else None for tensor in gate_sums]
     output = _scaled(operands.output)
     return LSTMQuantization(x, state, cell, hidden, gate_scales, None if output == state else output)
 
@@ -59,15 +62,16 @@ def _basic_layer(operands: Operands) -> LSTM:
     if len(operands.operator.outputs) != 4 or operands.activation != "tanh" or operands.options.get("cell_clip"):
         raise UnsupportedError("the basic LSTM needs four outputs, activation tanh and no clip")
 
-    def piece(slot: int, index: object) -> object:
-        data, qparams = operands.parameter(slot)[index], operands.tensor(slot).qparams  # type: ignore[call-overload]
+    def piece(slot: int, *index: slice) -> object:
+        data, qparams = operands.parameter(slot)[index], operands.tensor(slot).qparams
         return data if qparams is None else QTensor(data, qparams)
 
     cells, gates = shape[0] // 4, {}
     for block, name in enumerate(BASIC_GATE_ORDER):
         rows = slice(block * cells, (block + 1) * cells)
-        weights = (piece(BASIC_WEIGHTS, (rows, part)) for part in (slice(inputs[0]), slice(inputs[0], None)))
-        gates[name] = Gate(*weights, piece(BASIC_BIAS, rows))  # type: ignore[call-arg]
+        input_weights = piece(BASIC_WEIGHTS, rows, slice(inputs[0]))
+        recurrent_weights = piece(BASIC_WEIGHTS, rows, slice(inputs[0], None))
+        gates[name] = Gate(input_weights, recurrent_weights, piece(BASIC_BIAS, rows))
     signals = _quantization(operands, has_norm=False)
     if signals is not None:  # The kernel looks at the scale of the cell that it writes, not of the one that it reads.
         cell = _scaled(operands.graph.tensors[operands.operator.outputs[1]])
@@ -88,7 +92,7 @@ def read_layer(operands: Operands) -> LSTM:
         raise UnsupportedError("hybrid weights (integer weights with a float input) are not supported")
 
     def gate(name: str) -> Gate:
-        return Gate(*(slot and operands.weights(slot) for slot in GATE_SLOTS[name]))
+        return Gate(*(None if slot is None else operands.weights(slot) for slot in GATE_SLOTS[name]))
 
     def clip(key: str) -> float | None:
         return operands.options.get(key)

@@ -31,7 +31,7 @@ def _parameters(builder: GraphBuilder, layer: LSTM, prefix: str) -> list[int]:
             if slot is not None:
                 inputs[slot] = builder.constant(f"{prefix}/{name}.{part}", value)
     if projection := layer.projection:
-        scale = signals and (signals.hidden or signals.output).scale * projection.weights.qparams.scale
+        scale = (signals.hidden or signals.output).scale * projection.weights.qparams.scale if signals else None
         inputs[slots.PROJECTION] = builder.constant(f"{prefix}/projection.weights", projection.weights)
         inputs[slots.PROJECTION_BIAS] = builder.constant(
             f"{prefix}/projection.bias", scaled_bias(projection.bias, scale)
@@ -70,13 +70,15 @@ def _basic_operator(builder: GraphBuilder, layer: LSTM, tensors: tuple[int, ...]
 def add_lstm(builder: GraphBuilder, layer: LSTM, x: int, time_major: bool = False, prefix: str = "lstm") -> int:
     """The sequence operator, or for an input of two axes the one-step operator. Returns its output."""
     shape = builder.tensors[x].shape
-    signals: Any = layer.quantization
+    state_qparams = cell_qparams = output_qparams = None
+    if signals := layer.quantization:
+        state_qparams, cell_qparams = signals.output, signals.cell
+        output_qparams = signals.output_tensor or signals.output
     batch = shape[1] if time_major and len(shape) == 3 else shape[0]
     states = (
-        builder.signal(f"{prefix}/output_state", (batch, layer.outputs), signals and signals.output, variable=True),
-        builder.signal(f"{prefix}/cell_state", (batch, layer.cells), signals and signals.cell, variable=True),
+        builder.signal(f"{prefix}/output_state", (batch, layer.outputs), state_qparams, variable=True),
+        builder.signal(f"{prefix}/cell_state", (batch, layer.cells), cell_qparams, variable=True),
     )
-    output_qparams = signals and (signals.output_tensor or signals.output)
     y = builder.signal(f"{prefix}/output", (*shape[:-1], layer.outputs), output_qparams)
     if layer.dtype == np.uint8:
         builder.operators.append(_basic_operator(builder, layer, (x, *states, y), prefix))
@@ -86,7 +88,7 @@ def add_lstm(builder: GraphBuilder, layer: LSTM, x: int, time_major: bool = Fals
     options = {
         "fused_activation_function": schema.ACTIVATIONS.index(layer.activation),
         "cell_clip": layer.cell_clip or 0.0,
-        "proj_clip": (layer.projection and layer.projection.clip) or 0.0,
+        "proj_clip": (layer.projection.clip or 0.0) if layer.projection else 0.0,
         **({"time_major": time_major} if len(shape) == 3 else {}),
     }
     name = "UNIDIRECTIONAL_SEQUENCE_LSTM" if len(shape) == 3 else "LSTM"
@@ -136,6 +138,7 @@ def lstm_graph(layer: LSTM, leading: Shape, dense: Any, softmax: bool) -> Graph:
         y = _add_dense(builder, y, dense)
     if softmax:
         scores = builder.tensors[y]
-        output = builder.signal("softmax", scores.shape, scores.qparams and usual_output(scores.dtype, scores.dtype))
+        qparams = usual_output(scores.dtype, scores.dtype) if scores.qparams else None
+        output = builder.signal("softmax", scores.shape, qparams)
         y = builder.operator("SOFTMAX", [y], output, beta=1.0)
     return builder.graph([x], [y])

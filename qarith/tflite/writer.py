@@ -49,13 +49,14 @@ class _Writer:
         return len(self.buffers) - 1
 
     def tensor(self, tensor: Tensor) -> int:
-        qparams = tensor.qparams
-        quantization = qparams and self.table(
-            "QuantizationParameters",
-            Scale=self.numbers(qparams.scale, "<f4"),
-            ZeroPoint=self.numbers(qparams.zero_point, "<i8"),
-            QuantizedDimension=tensor.declared_axis or (qparams.axis or 0) % max(len(tensor.shape), 1),
-        )
+        quantization = None
+        if qparams := tensor.qparams:
+            quantization = self.table(
+                "QuantizationParameters",
+                Scale=self.numbers(qparams.scale, "<f4"),
+                ZeroPoint=self.numbers(qparams.zero_point, "<i8"),
+                QuantizedDimension=tensor.declared_axis or (qparams.axis or 0) % max(len(tensor.shape), 1),
+            )
         return self.table(
             "Tensor",
             Name=self.text(tensor.name),
@@ -64,7 +65,7 @@ class _Writer:
             Buffer=0 if tensor.data is None else self.buffer(tensor.data.tobytes()),
             Quantization=quantization,
             IsVariable=tensor.variable,
-            ShapeSignature=tensor.shape_signature and self.numbers(tensor.shape_signature),
+            ShapeSignature=self.numbers(tensor.shape_signature) if tensor.shape_signature else None,
         )
 
     def option(self, value: Any) -> Any:
