@@ -9,7 +9,14 @@ from qarith.errors import DomainError, FormatError, QarithError, UnsupportedErro
 from qarith.tensor import QParams, QTensor
 
 if TYPE_CHECKING:
-    from qarith import dumps, explore, fixedpoint, ops, reference, runtimes, tflite, verify  # noqa: F401
+    from qarith import dumps as dumps
+    from qarith import explore as explore
+    from qarith import fixedpoint as fixedpoint
+    from qarith import ops as ops
+    from qarith import reference as reference
+    from qarith import runtimes as runtimes
+    from qarith import tflite as tflite
+    from qarith import verify as verify
 
 __version__ = "0.1.0"
 __all__ = [
