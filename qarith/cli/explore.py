@@ -7,14 +7,14 @@ import click
 from click.core import ParameterSource
 
 from qarith import dumps
-from qarith.cli.model_inputs import backend_option
+from qarith.cli.model_inputs import backend_option, load_runtime
 from qarith.cli.output import FILE, html_option, json_option, show
-from qarith.cli.samples import carry_option, format_option, name_option, read_samples
+from qarith.cli.samples import format_option, name_option, read_samples, state_option
 from qarith.errors import DomainError
 from qarith.report import progress
 
 _TENSOR_OPTIONS = ("symmetric", "axis", "percentile")
-_MODEL_OPTIONS = ("data", "vary", "lstm", "runtime", "carry_state", "backend")
+_MODEL_OPTIONS = ("data", "vary", "lstm", "runtime", "reset", "backend")
 _CHOICES = ("input_range", "output_range", "hidden_zero_point", "cell_scale", "dtype")
 
 
@@ -38,17 +38,24 @@ def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple
     if not options["data"]:
         raise DomainError("a model needs real samples of its input: give --data")
     model, kind = tflite.load(file), signal_type(dtype)
+    named = load_runtime(options["runtime"]) if options["runtime"] else None
     float_nodes(model)
     layer = model.lstm(options["lstm"])
-    ideal = run_ideal_model(model, read_samples(model, options["data"], data_format, names), options["carry_state"])
-    runtime = options["runtime"] or first_runtime_that_takes(Rewriter(model, ideal, kind, None).rewrite())
+    ideal = run_ideal_model(model, read_samples(model, options["data"], data_format, names), options["reset"])
+    runtime = named or first_runtime_that_takes(Rewriter(model, ideal, kind, None).rewrite())
     x = list(ideal.lstms.values())[options["lstm"]].input
     return explore.sweep_lstm(layer, x, options["vary"], runtime=runtime, dtype=kind, backend=options["backend"])
 
 
 @click.command("explore")
 @click.argument("file", type=FILE)
-@click.option("--dtype", type=click.Choice(["int8", "uint8", "int16"]), default="int8", show_default=True)
+@click.option(
+    "--dtype",
+    type=click.Choice(["int8", "uint8", "int16"]),
+    default="int8",
+    show_default=True,
+    help="The type of the codes.",
+)
 @format_option
 @name_option
 @click.option("--symmetric/--asymmetric", default=None, help="Tensor: try only one form. [default: both, for 8 bits]")
@@ -58,7 +65,7 @@ def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple
 @click.option("--vary", type=click.Choice(_CHOICES), default=_CHOICES[0], show_default=True, help="Model: the choice.")
 @click.option("--lstm", type=int, default=0, show_default=True, help="Model: which of its LSTMs.")
 @click.option("--runtime", metavar="NAME", help="Model: whose arithmetic. [default: the first that takes it]")
-@carry_option
+@state_option
 @backend_option
 @json_option
 @html_option

@@ -12,6 +12,7 @@ import click
 from qarith import dumps, runtimes
 from qarith._arguments import Array
 from qarith._files import read_bytes
+from qarith._wording import counted
 from qarith.cli.output import FILE
 from qarith.dumps._formats import FORMATS
 from qarith.dumps.names import c_identifier, file_name
@@ -81,12 +82,15 @@ def _read_input(model: Graph, position: int, path: Path, format: str | None, nam
         raise FormatError(f"{cause} (input {position} is {tensor.dtype} {list(tensor.shape)})") from None
 
 
-def _read_inputs(model: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str]) -> list[Array]:
+def read_inputs(
+    model: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str], flag: str
+) -> list[Array]:
+    """An array for each input. `flag` is the option that gave `paths`."""
     count = len(model.inputs)
     holds_all = len(paths) == 1 and count > 0 and (names or len(array_names(paths[0], format)) > 1)
-    for option, given in (("--input", count if holds_all else len(paths)), ("--name", len(names) or count)):
+    for option, given in ((flag, count if holds_all else len(paths)), ("--name", len(names) or count)):
         if given != count:
-            raise DomainError(f"the model has {count} input{'s' * (count != 1)}: give one {option} each, not {given}")
+            raise DomainError(f"the model has {counted(count, 'input')}: give one {option} each, not {given}")
     return [_read_input(model, i, paths[i % len(paths)], format, names[i] if names else None) for i in range(count)]
 
 
@@ -107,7 +111,7 @@ def load_inputs(
         return seeded_inputs(model, seed or 0, invocations)
     if seed is not None:
         raise DomainError("--seed makes up inputs, so it does not go with --input")
-    arrays = _read_inputs(model, input_paths, input_format, input_names)
+    arrays = read_inputs(model, input_paths, input_format, input_names, "--input")
     counts = [len(array) for array in arrays]
     if len(set(counts)) > 1:
         raise FormatError(f"the inputs hold different numbers of invocations: {', '.join(map(str, counts))}")

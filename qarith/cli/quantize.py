@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from qarith.cli.model_inputs import backend_option
+from qarith.cli.model_inputs import backend_option, load_runtime
 from qarith.cli.output import FILE, html_option, json_option, show
-from qarith.cli.samples import carry_option, format_option, name_option, read_samples
+from qarith.cli.samples import format_option, name_option, read_samples, state_option
 from qarith.errors import DomainError
 from qarith.report import progress
 
@@ -19,7 +19,7 @@ from qarith.report import progress
 @click.option("-o", "--output", type=FILE, required=True, metavar="FILE", help="Where the quantized model goes.")
 @click.option("--dtype", type=click.Choice(["int8", "int16"]), default="int8", help="int8 (default), or int16: 16x8.")
 @click.option("--runtime", metavar="NAME", help="Refuse what this runtime would, and measure the error on it.")
-@carry_option
+@state_option
 @backend_option
 @json_option
 @html_option
@@ -31,7 +31,7 @@ def command(
     output: Path,
     dtype: str,
     runtime: str | None,
-    carry_state: bool | None,
+    reset: bool | None,
     backend: str,
     as_json: bool,
     html: Path | None,
@@ -47,14 +47,14 @@ def command(
     from qarith.explore.model_quantization import Rewriter
     from qarith.explore.samples import signal_type
 
-    model = tflite.load(model_file)
+    model, record = tflite.load(model_file), load_runtime(runtime) if runtime else None
     float_nodes(model)
     if output.resolve() in [path.resolve() for path in (model_file, *data)]:
         raise DomainError(f"{output} is an input of this command: name another file with -o")
     with progress("quantizing") as advance:
-        ideal = run_ideal_model(model, read_samples(model, data, data_format, names), carry_state)
-        quantized = Rewriter(model, ideal, signal_type(dtype), runtime).rewrite()
-        interpreter = tflite.Interpreter(quantized, runtime or first_runtime_that_takes(quantized), backend)
+        ideal = run_ideal_model(model, read_samples(model, data, data_format, names), reset)
+        quantized = Rewriter(model, ideal, signal_type(dtype), record).rewrite()
+        interpreter = tflite.Interpreter(quantized, record or first_runtime_that_takes(quantized), backend)
         errors = errors_against(ideal, model, interpreter, advance)
     if html is not None:  # First, so that a failure here leaves no model behind.
         errors.save_html(html)

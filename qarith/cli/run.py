@@ -94,7 +94,7 @@ def command(
     from qarith.tflite import load
     from qarith.verify.models.running import run_model
 
-    model, record = load(model_path), get(runtime and load_runtime(runtime))
+    model, record = load(model_path), load_runtime(runtime) if runtime else get(None)
     formats = _checked_formats(paths, output_format, len(model.outputs), all_tensors)
     arrays = load_inputs(model, **inputs)
     with progress("running") as advance:

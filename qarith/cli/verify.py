@@ -98,6 +98,11 @@ def command(target: Path | None, example: bool, as_json: bool, html: Path | None
     """
     if example == (target is not None):
         raise DomainError("give a model, a folder of vectors or --example, and just one of them")
-    result = _example(**options) if target is None else (_vector_set if target.is_dir() else _model)(target, **options)
+    if target is None:
+        result = _example(**options)
+    elif target.is_dir():
+        result = _vector_set(target, **options)
+    else:
+        result = _model(target, **options)
     show(result, as_json, html)
     return 0 if result.ok else 1

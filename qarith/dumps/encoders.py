@@ -41,7 +41,8 @@ def npz(arrays: Mapping[str, Array], constants: Constants | None = None) -> byte
 def hex_words(array: Array, title: str = "") -> bytes:
     """For $readmemh: one word a line, two's complement at the type's width. Floats give their IEEE bits."""
     words = array.astype(array.dtype.newbyteorder(">")).tobytes().hex("\n", array.itemsize)
-    return (f"// {names.comment(title)}\n" * bool(title) + words + "\n" * bool(words)).encode()
+    heading = f"// {names.comment(title)}\n" if title else ""
+    return (f"{heading}{words}\n" if words else heading).encode()
 
 
 def csv(array: Array, title: str = "") -> bytes:
@@ -62,9 +63,10 @@ def c_header(arrays: Mapping[str, Array], constants: Constants | None = None, ti
     for identifier, (name, array) in zip(identifiers, arrays.items(), strict=False):
         lines += _c_array(identifier, name, array)
     body = "\n".join(lines).strip()
-    includes = "#include <math.h>\n" * ("NAN" in body or "INFINITY" in body) + "#include <stdint.h>\n"
+    headers = ("math.h", "stdint.h") if "NAN" in body or "INFINITY" in body else ("stdint.h",)
+    includes = "".join(f"#include <{header}>\n" for header in headers)
     guard = f"QARITH_{zlib.crc32(body.encode()):08X}_H"
-    heading = f"/* {names.comment(title)} */\n" * bool(title)
+    heading = f"/* {names.comment(title)} */\n" if title else ""
     return f"{heading}#ifndef {guard}\n#define {guard}\n\n{includes}\n{body}\n\n#endif\n".encode()
 
 
@@ -84,7 +86,11 @@ def _c_array(identifier: str, name: str, array: Array) -> Iterator[str]:
 def _c_literal(value: int | float, single: bool = False) -> str:
     if isinstance(value, int):
         # C has no negative literals, and 2**63 is too large for a signed one.
-        return "INT64_MIN" if value == -(2**63) else f"{value:d}" + "u" * (value >= 2**63)
-    if not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "-" * (value < 0) + "INFINITY"
+        if value == -(2**63):
+            return "INT64_MIN"
+        return f"{value:d}u" if value >= 2**63 else f"{value:d}"
+    if math.isnan(value):
+        return "NAN"
+    if math.isinf(value):
+        return "-INFINITY" if value < 0 else "INFINITY"
     return f"{value:.8e}f" if single else repr(value)

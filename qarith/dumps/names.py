@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from qarith._wording import abridged
 from qarith.errors import FormatError
 
 Item = TypeVar("Item")
@@ -75,7 +76,8 @@ def pick(items: Mapping[str, Item], name: str | None, kind: str) -> Item:
     for form in () if name is None else (name, file_name(name), c_identifier(name)):
         if form in items:
             return items[form]
-    known = ", ".join(f"{key!r:.60}" for key in list(items)[:12]) + ", ..." * (len(items) > 12)
+    known = abridged([f"{key!r:.60}" for key in items], 12)
     if name is None:
         raise FormatError(f"holds {len(items)} {kind}s: name one of {known}")
-    raise FormatError(f"has no {kind} called {name!r:.60}" + f", only {known}" * bool(items))
+    others = f", only {known}" if items else ""
+    raise FormatError(f"has no {kind} called {name!r:.60}{others}")

@@ -12,7 +12,7 @@ from qarith.explore.grid import Errors, SortedValues
 from qarith.explore.measures import decibels
 from qarith.explore.samples import real_values
 from qarith.explore.scored import Scored, tables
-from qarith.explore.tensor_sweep import Sweep, sweep
+from qarith.explore.tensor_sweep import Sweep, charts, sweep
 from qarith.report import Document, Showable, Text
 from qarith.tensor import QParams
 
@@ -27,7 +27,8 @@ class Choice(Scored):
 
     @property
     def label(self) -> str:
-        return self.method + ", symmetric" * self.symmetric + ", per axis" * (self.qparams.axis is not None)
+        traits = {self.method: True, "symmetric": self.symmetric, "per axis": self.qparams.axis is not None}
+        return ", ".join(trait for trait, holds in traits.items() if holds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +48,10 @@ class Choices(Showable):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{"dtype": self.sweep.dtype.name, "count": self.count, "low": self.low, "high": self.high},
+            "dtype": self.sweep.dtype.name,
+            "count": self.count,
+            "low": self.low,
+            "high": self.high,
             "choices": [choice.to_dict() for choice in self.choices],
             "recommended": self.recommended.to_dict(),
         }
@@ -63,8 +67,7 @@ class Choices(Showable):
             *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
             Text(f"Recommended: {chosen.label}{parameters}", "good"),
             Text(f"{reason}\n{caution}"),
-            self.sweep.histogram(ranges),
-            self.sweep.heat_map(),
+            *charts(self.sweep, ranges),
         )
         return Document(f"{self.count:,} values from {self.low:.4g} to {self.high:.4g}, as {self.sweep.dtype}", blocks)
 
@@ -92,7 +95,8 @@ def compare_methods(
     """
     values = real_values(real, "real")
     is_wide = calibrate(values, dtype, axis=axis, percentile=percentile).dtype == np.int16
-    forms = [bool(symmetric)] if symmetric is not None else [True] if is_wide else [True, False]
+    usual_forms = [True] if is_wide else [True, False]
+    forms = usual_forms if symmetric is None else [bool(symmetric)]
     choices = [
         _measured(values, method, form, calibrate(values, dtype, method, form, along, percentile=percentile))
         for along in dict.fromkeys([None, axis])

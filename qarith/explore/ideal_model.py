@@ -29,7 +29,7 @@ class IdealModel:
     nodes: list[Node]
     values: dict[int, Array]
     lstms: dict[int, IdealRun]
-    carries_state: bool
+    reset: bool
 
 
 def float_nodes(model: Model) -> list[Node]:
@@ -69,13 +69,13 @@ def _steps(node: Any) -> int:
     return node.call.inputs[0].shape[0 if node.call.plan.time_major else 1]
 
 
-def _run_lstm(node: Any, x: Array, carry_state: bool) -> tuple[Array, IdealRun]:
+def _run_lstm(node: Any, x: Array, reset: bool) -> tuple[Array, IdealRun]:
     """Invocations are more rows of the batch, or if the state carries over more steps."""
     plan, shape = node.call.plan, node.call.inputs[0].shape
     batch_axis, time_axis = (2, 1) if plan.time_major else (1, 2)
     order = (batch_axis, 0, time_axis, 3)
     arranged = x.reshape(-1, *shape).transpose(order)
-    rows = len(arranged) * (1 if carry_state else len(x))
+    rows = len(arranged) * (len(x) if reset else 1)
     run = run_ideal(float_layer(plan.layer), arranged.reshape(rows, -1, shape[-1]))
     output = run.output.reshape(*arranged.shape[:3], -1).transpose(np.argsort(order))
     return output.reshape(-1, *node.shapes[0]), run
@@ -87,17 +87,17 @@ def _run_stateless(node: Node, x: Array) -> Array:
     return np.stack([evaluate(Stages(), node.call.plan, one) for one in x])
 
 
-def run_ideal_model(model: Model, samples: Any, carry_state: bool | None) -> IdealModel:
+def run_ideal_model(model: Model, samples: Any, reset: bool | None) -> IdealModel:
     nodes, values, runs = float_nodes(model), _inputs(model, samples), {}
     lstms = {position for position, operator in enumerate(model.operators) if operator.name in LSTM_OPERATORS}
-    if carry_state is None:  # An LSTM that takes one step at a time is of use only with its state.
-        carry_state = any(_steps(nodes[position]) == 1 for position in lstms)
+    if reset is None:  # An LSTM that takes one step at a time is of use only with its state.
+        reset = all(_steps(nodes[position]) != 1 for position in lstms)
     for position, node in enumerate(nodes):
         x, target = values[node.sources[0]], node.targets[0]
         if position in lstms:
-            values[target], runs[position] = _run_lstm(node, x, carry_state)
+            values[target], runs[position] = _run_lstm(node, x, reset)
         else:
             values[target] = _run_stateless(node, x)
         if not values[target].size or not np.abs(values[target]).max() <= np.finfo(np.float32).max:
             raise DomainError(f"on these samples {model.label(target)} is empty, or not finite in float32")
-    return IdealModel(nodes, values, runs, bool(carry_state))
+    return IdealModel(nodes, values, runs, bool(reset))

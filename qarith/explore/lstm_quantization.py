@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qarith import ops, runtimes
+from qarith._wording import percent
 from qarith.explore.ideal_lstm import GATE_LIMIT, IdealRun, run_ideal
-from qarith.explore.measures import percent
 from qarith.explore.parameters import signal_qparams, weights_and_bias
 from qarith.explore.samples import sequences, signal_type
 from qarith.layers import GATE_NAMES, LSTM, Gate, LSTMQuantization, Projection
@@ -31,7 +31,7 @@ _SPOILT_GATES_WORTH_A_WARNING = 0.001
 def _cell_qparams(layer: LSTM, peak: float, dtype: np.dtype[Any], runtime: RuntimeLike | None) -> QParams:
     reach = min(_HEADROOM * peak, layer.cell_clip or math.inf)
     exponent = max(math.ceil(math.log2(reach)) - 15, FINEST_CELL) if reach else FINEST_CELL
-    record = runtime and runtimes.get(runtime).operators.get("lstm", {}).get(dtype.name)
+    record = runtimes.get(runtime).operators.get("lstm", {}).get(dtype.name) if runtime else None
     takes_any_scale = record.cell_products == "rescale" and record.activations == "table" if record else False
     # Only a runtime that takes any cell scale has 16x8.
     is_free = takes_any_scale or (dtype == np.int16 and runtime is None)
@@ -62,7 +62,7 @@ def choose_signals(layer: LSTM, ideal: IdealRun, x: QParams, runtime: RuntimeLik
 
 
 def _integer_gate(name: str, gate: Gate, signals: LSTMQuantization) -> Gate:
-    own_scale = signals.gate_scales and signals.gate_scales[GATE_NAMES.index(name)]
+    own_scale = signals.gate_scales[GATE_NAMES.index(name)] if signals.gate_scales else None
     scale, has_norm = own_scale or 2.0**GATE_EXPONENT, gate.layer_norm is not None
     weights, bias = weights_and_bias(gate.input_weights, None if has_norm else gate.bias, signals.input, scale)
     recurrent, _ = weights_and_bias(gate.recurrent_weights, None, signals.output, scale)

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from qarith import _arguments, ops, runtimes
 from qarith._arguments import Array
 from qarith._threads import in_shares
+from qarith._wording import abridged, percent
 from qarith.errors import DomainError
 from qarith.explore.ideal_lstm import run_ideal
 from qarith.explore.lstm_choices import CHOICES, Variations
 from qarith.explore.lstm_quantization import integer_layer
-from qarith.explore.measures import brief, in_db, in_range, percent, real_range, rms, sqnr_db
+from qarith.explore.measures import brief, in_db, in_range, real_range, rms, sqnr_db
 from qarith.explore.samples import sequences, signal_type
 from qarith.explore.tracing import traceable_rows, traces
 from qarith.layers import LSTM, LSTMQuantization
@@ -80,8 +81,8 @@ class LSTMSweep(Showable):
     def _row(self, trial: Trial) -> list[str]:
         shares = trial.saturated | {f"{stage} wraps": share for stage, share in trial.wrapped.items()}
         worst = sorted(filter(shares.get, shares), key=lambda stage: -shares[stage])
-        listed = [f"{stage} {percent(shares[stage])}" for stage in worst[:_STAGES_SHOWN]]
-        stages = ", ".join(listed + ["..."] * (len(worst) > _STAGES_SHOWN)) or "none"
+        listed = [f"{stage} {percent(shares[stage])}" for stage in worst]
+        stages = abridged(listed, _STAGES_SHOWN) or "none"
         errors = brief(trial.rms_error), brief(trial.max_error)
         return [self._label(trial), in_db(trial.sqnr_db), in_db(trial.input_sqnr_db), *errors, stages]
 
@@ -93,13 +94,13 @@ class LSTMSweep(Showable):
             widths = Axis("width of the range", [np.ptp(real_range(t.quantization.input)) for t in self.trials])
             overview = Lines(f"SQNR by {name}", widths, series, "SQNR (dB)", log_x=True)
         shown = self.trials[0], self.best, self.trials[-1]
-        errors = {self._label(trial) + " (best)" * (trial is self.best): trial.error_over_time for trial in shown}
+        errors = {self._label(t) + (" (best)" if t is self.best else ""): t.error_over_time for t in shown}
         return [overview, Lines("Error over time", Axis("step"), errors, "rms error", log_y=True)]
 
     def document(self) -> Document:
         name = self.choice.replace("_", " ")
         columns = name, "output SQNR", "input SQNR", "rms error", "worst error", "saturation"
-        traced = f" Saturation after the input is counted on {self.traced:,}." * (self.traced < self.sequences)
+        traced = f" Saturation after the input is counted on {self.traced:,}." if self.traced < self.sequences else ""
         blocks = (
             Text(f"{self.runtime} against float64, on {self.sequences:,} sequences.{traced}"),
             Table("", columns, list(map(self._row, self.trials)), self.trials.index(self.best)),

@@ -25,10 +25,6 @@ def in_db(value: float) -> str:
     return f"{value:.1f} dB"
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
-
-
 def brief(value: float) -> str:
     return f"{value:.3g}"
 

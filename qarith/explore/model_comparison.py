@@ -8,9 +8,10 @@ import numpy as np
 
 from qarith import runtimes
 from qarith._arguments import Array, type_range
+from qarith._wording import percent
 from qarith.errors import DomainError, UnsupportedError
 from qarith.explore.ideal_model import IdealModel, run_ideal_model
-from qarith.explore.measures import brief, in_db, percent, rms, sqnr_db
+from qarith.explore.measures import brief, in_db, rms, sqnr_db
 from qarith.ops.calls import Backend
 from qarith.report import Bars, Block, Document, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike
@@ -44,7 +45,7 @@ class ModelErrors(Showable):
 
     runtime: str
     invocations: int
-    carries_state: bool
+    reset: bool
     tensors: tuple[TensorError, ...]
     same_top_class: float | None
 
@@ -52,7 +53,7 @@ class ModelErrors(Showable):
         return {**asdict(self), "tensors": list(map(asdict, self.tensors))}
 
     def document(self) -> Document:
-        state = "with the state carried over" if self.carries_state else "each from a reset"
+        state = "each from a reset" if self.reset else "with the state carried over"
         labels = [t.operator.removeprefix("UNIDIRECTIONAL_SEQUENCE_") for t in self.tensors]
         columns = "operator", "SQNR", "rms error", "worst error", "clipped", "scale", "zero point", "tensor"
         rows = [
@@ -122,7 +123,7 @@ def errors_against(
     inputs = [quantized.tensors[index].qparams.quantize(wanted[index]).data for index in quantized.inputs]
     got = {index: np.empty(values.shape, quantized.tensors[index].dtype) for index, values in wanted.items()}
     for done, one in enumerate(zip(*inputs, strict=True)):
-        if not ideal.carries_state:
+        if ideal.reset:
             interpreter.reset()
         interpreter.run(*one)
         for index, codes in got.items():
@@ -130,7 +131,7 @@ def errors_against(
         on_progress(done + 1, len(inputs[0]))
     errors = tuple(_tensor_error(quantized.tensors[index], name, wanted[index], got[index]) for name, index in signals)
     top_class = _same_top_class(quantized, wanted, got)
-    return ModelErrors(interpreter.runtime.name, len(inputs[0]), ideal.carries_state, errors, top_class)
+    return ModelErrors(interpreter.runtime.name, len(inputs[0]), ideal.reset, errors, top_class)
 
 
 def _same_top_class(model: Model, wanted: dict[int, Array], got: dict[int, Array]) -> float | None:
@@ -147,12 +148,12 @@ def model_errors(
     samples: Any,
     *,
     runtime: RuntimeLike,
-    carry_state: bool | None = None,
+    reset: bool | None = None,
     backend: Backend = "cpu",
 ) -> ModelErrors:
     """Each tensor of `quantized`, as `runtime` computes it, against the float `model` in float64.
 
-    `samples` and `carry_state` are as for `quantize_model`.
+    `samples` and `reset` are as for `quantize_model`.
     """
     source, interpreter = as_model(model), Interpreter(quantized, runtime, backend)
-    return errors_against(run_ideal_model(source, samples, carry_state), source, interpreter)
+    return errors_against(run_ideal_model(source, samples, reset), source, interpreter)

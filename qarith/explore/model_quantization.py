@@ -63,7 +63,7 @@ class Rewriter:
 
     def _plan(self, position: int) -> Any:
         call = self.ideal.nodes[position].call
-        return call and call.plan
+        return call.plan if call else None
 
     def _lstm(self, position: int) -> None:
         (x, x_qparams), plan = self._source(position), self._plan(position)
@@ -103,13 +103,13 @@ def quantize_model(
     dtype: DTypeLike = "int8",
     runtime: RuntimeLike | None = None,
     *,
-    carry_state: bool | None = None,
+    reset: bool | None = None,
 ) -> Model:
     """An int8 or 16x8 (int16) form of a float model, with the min/max ranges that `samples` produce.
 
     The model may have LSTMs, RESHAPE, STRIDED_SLICE, FULLY_CONNECTED, LOGISTIC, TANH and SOFTMAX. `samples` holds many
-    invocations along its first axis; several inputs take a list of such arrays. Each invocation starts from a reset,
-    unless `carry_state`, which is the default for an LSTM of one step. `runtime` is as for `quantize_lstm`.
+    invocations along its first axis; several inputs take a list of such arrays. With `reset` each invocation starts
+    from a clear state, which is the default unless an LSTM takes one step. `runtime` is as for `quantize_lstm`.
     """
     source, kind = as_model(model), signal_type(dtype)
-    return Rewriter(source, run_ideal_model(source, samples, carry_state), kind, runtime).rewrite()
+    return Rewriter(source, run_ideal_model(source, samples, reset), kind, runtime).rewrite()

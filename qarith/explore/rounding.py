@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from qarith import ops
 from qarith._arguments import Array, integers, real
 from qarith._domains import FLOAT_RULES, RULES, highest_shift
+from qarith._wording import percent
 from qarith.errors import DomainError
-from qarith.explore.measures import percent
 from qarith.plans.rescale import Rescale
 from qarith.report import Bars, Document, Showable, Table, Text
 
@@ -26,21 +26,21 @@ class RoundingRules(Showable):
     count: int
     bias: dict[str, float]
     outward_bias: dict[str, float]
-    worst_error: dict[str, float]
+    max_error: dict[str, float]
     differ: dict[str, dict[str, float]]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
     def document(self) -> Document:
-        rules, measures = list(self.bias), (self.bias, self.outward_bias, self.worst_error)
+        rules, measures = list(self.bias), (self.bias, self.outward_bias, self.max_error)
         errors = [[rule, *(f"{round(measure[rule], 4) + 0:.4f}" for measure in measures)] for rule in rules]
         shares = [[rule, *map(percent, self.differ[rule].values())] for rule in rules]
         blocks = (
             Text(f"On {self.count:,} accumulators, against the exact product."),
             Table("Error in output steps", ("rule", "bias", "outward bias", "worst"), errors),
             Table("How often two rules differ", ("", *rules), shares),
-            Bars("Worst error", rules, list(self.worst_error.values()), "output steps"),
+            Bars("Worst error", rules, list(self.max_error.values()), "output steps"),
         )
         return Document(f"Rounding rules at scale {self.scale:g}", blocks)
 
@@ -60,7 +60,7 @@ def rounding_rules(scale: float, acc: ArrayLike | None = None) -> RoundingRules:
     By default it takes every accumulator that lands within 128 steps of zero, or a seeded million of them.
 
     >>> result = rounding_rules(0.25)
-    >>> result.worst_error["double"], result.worst_error["single"]
+    >>> result.max_error["double"], result.max_error["single"]
     (0.75, 0.5)
     """
     if (ratio := real(scale, "scale")) <= 0:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from qarith.explore.measures import brief, in_db, in_range, percent, real_range
+from qarith._wording import percent
+from qarith.explore.measures import brief, in_db, in_range, real_range
 from qarith.report import Table
 from qarith.tensor import QParams
 

@@ -56,11 +56,11 @@ class Sweep(Showable):
         columns = columns[rows == rows[0]]
         return int(rows[0]), int(columns[len(columns) // 2])
 
-    def histogram(self, ranges: Mapping[str, QParams]) -> Histogram:
+    def _histogram(self, ranges: Mapping[str, QParams]) -> Histogram:
         marks = [Range(label, *real_range(qparams)) for label, qparams in ranges.items()]
         return Histogram("Values and range", *self._counts_and_edges, "value", marks)
 
-    def heat_map(self) -> HeatMap:
+    def _heat_map(self) -> HeatMap:
         finite = self.sqnr_db[np.isfinite(self.sqnr_db)]
         top = finite.max() if finite.size else 0
         shown = self.sqnr_db.clip(top - _DECIBELS_SHOWN, top)
@@ -75,7 +75,12 @@ class Sweep(Showable):
         measures = [getattr(self, name)[self._best_place()] for name in ("sqnr_db", *Errors._fields)]
         best = tables({"best": Scored(self.best, *measures)})
         title = f"{self.dtype}: {len(self.scales)} scales by {len(self.zero_points)} zero points"
-        return Document(title, [*best, self.histogram({"best": self.best}), self.heat_map()])
+        return Document(title, [*best, *charts(self, {"best": self.best})])
+
+
+def charts(grid: Sweep, ranges: Mapping[str, QParams]) -> tuple[Histogram, HeatMap]:
+    """The values with `ranges` marked on them, and the map of the grid."""
+    return grid._histogram(ranges), grid._heat_map()
 
 
 def _grid_axis(values: Array, name: str) -> Array:

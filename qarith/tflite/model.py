@@ -15,7 +15,7 @@ from qarith.tflite import reader, writer
 from qarith.tflite.graph import Graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
 from qarith.tflite.lstm_writing import lstm_graph
-from qarith.tflite.nodes import stand_in
+from qarith.tflite.nodes import declared_values
 from qarith.tflite.operands import Operands, ValueNotYetKnown
 
 
@@ -43,9 +43,8 @@ class Model(Graph):
         found = [operator for operator in self.operators if operator.name in LSTM_OPERATORS]
         if not -len(found) <= integer(index, "index") < len(found):
             raise DomainError(f"the model has {len(found)} LSTM operators, and so none at index {index}")
-        values = [stand_in(t.shape, t.dtype) if t.data is None else t.data for t in self.tensors]
         try:
-            return read_layer(Operands(self, found[index], values, planning=True))
+            return read_layer(Operands(self, found[index], declared_values(self), planning=True))
         except ValueNotYetKnown:
             raise UnsupportedError("this LSTM's weights are not constants of the model") from None
 

@@ -144,6 +144,11 @@ def constant_values(graph: Graph) -> list[Array | None]:
     ]
 
 
+def declared_values(graph: Graph) -> list[Array | None]:
+    """Each constant's data, and for any other tensor a stand-in of the shape that the file declares."""
+    return [stand_in(tensor.shape, tensor.dtype) if tensor.data is None else tensor.data for tensor in graph.tensors]
+
+
 def plan_graph(graph: Graph, runtime: Runtime) -> list[Node]:
     """The nodes of all operators, or of those before the first that depends on values computed as the model runs."""
     _check_graph(graph, runtime)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qarith._wording import abridged
 from qarith.errors import DomainError
 from qarith.report import Text
 from qarith.verify.cases import Case, directed_cases
@@ -71,11 +72,11 @@ def report_on_cases(cases: Mapping[str, Observation], notes: Sequence[str] = ())
     others = [name for name, result in cases.items() if found and result not in reproduced]
     notes = [
         *notes,
-        *[f"Something more is wrong in {', '.join(others[:8])}{' and others' * (len(others) > 8)}."] * bool(others),
+        *([f"Something more is wrong in {abridged(others, 8)}"] if others else []),
         f"{len(failing):,} of {len(seen):,} cases fail. The first is {failing[0]}:",
     ]
     report = report_on(seen, cases[failing[0]], notes, found)
-    return replace(report, _scope=f" of {len(reproduced):,} cases" * (len(notes) > 1))
+    return replace(report, _scope=f" of {len(reproduced):,} cases" if len(notes) > 1 else "")
 
 
 def _verdict(

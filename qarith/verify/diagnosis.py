@@ -72,7 +72,7 @@ def report_on(
         sum(seen.got.size for seen in observations),
         sum(seen.wrong.size for seen in observations),
         tuple(hypothesis.cause() for hypothesis in found),
-        place and place.index,
+        place.index if place else None,
         place.step if place else None,
         place.stage if place and shown.intermediates else None,
         _gather=partial(_evidence, shown, place, found, notes),
@@ -95,7 +95,7 @@ def diagnose(
     """
     seen = Observation(Trial.of(op, *args, **options), got, prefix, intermediates)
     size = prod(seen.trial.shape)
-    notes = [f"Only the first {seen.got.size:,} of {size:,} were given."] * (seen.got.size < size)
+    notes = [f"Only the first {seen.got.size:,} of {size:,} were given."] if seen.got.size < size else []
     return report_on([seen], seen, notes)
 
 

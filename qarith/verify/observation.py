@@ -28,7 +28,8 @@ def flat_values(value: Any, name: str, shape: Shape, holds_codes: bool, prefix: 
     is_merged = len(given) < 2 or given == wanted or (len(given) != len(wanted) and given[-1:] == wanted[-1:])
     is_start = prefix and 0 < array.size < size and (len(given) < 2 or given[-1:] == wanted[-1:])
     if not (array.size == size and is_merged) and not is_start:
-        advice = "; to check only the values that are there, ask for a prefix" * (0 < array.size < size and not prefix)
+        is_short = 0 < array.size < size and not prefix
+        advice = "; to check only the values that are there, ask for a prefix" if is_short else ""
         raise DomainError(f"{name} has shape {list(array.shape)}, but the operator gives {list(shape)}{advice}")
     return np.array(array, np.float64).ravel()
 

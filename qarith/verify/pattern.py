@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from qarith._arguments import Array, type_range
+from qarith._wording import abridged
 from qarith.reference.exact import Real
 from qarith.report import Axis, HeatMap
 from qarith.verify.observation import Observation
@@ -16,7 +17,7 @@ _CHANCE = 0.01
 
 
 def _listed(values: Array) -> str:
-    return ", ".join(map(str, values[:8].tolist())) + ", ..." * (values.size > 8)
+    return abridged(values.tolist(), 8)
 
 
 def _is_confined(seen: Observation, inside: Array) -> bool:

@@ -105,5 +105,5 @@ def exhaustive(f: Function, g: Function, bits: int = 32, backend: str = "cpu") -
     else:
         mismatches, smallest, values = _on_cpu(f, g, bits)
     names = " against ".join(getattr(function, "__name__", "a C function") for function in (f, g))
-    evidence = partial(Evidence, [Text(f"The smallest counterexample is {smallest}{values}.")] * (mismatches > 0))
+    evidence = partial(Evidence, [Text(f"The smallest counterexample is {smallest}{values}.")] if mismatches else [])
     return Report(f"{names}, on every int{bits}", 2**bits, int(mismatches), counterexample=smallest, _gather=evidence)

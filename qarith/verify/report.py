@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from qarith._wording import percent
 from qarith.errors import QarithError
 from qarith.report import Block, Document, Showable, Table, Text
 
@@ -75,13 +76,13 @@ class Report(Showable):
         if not self.ok:
             raise MismatchError(str(self))
 
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         if self.ok:
             return f"All {self.total:,} values match."
-        return f"{self.mismatches:,} of {self.total:,} values differ ({100 * self.mismatches / self.total:.3g}%)."
+        return f"{self.mismatches:,} of {self.total:,} values differ ({percent(self.mismatches / self.total)})."
 
     def document(self) -> Document:
-        blocks: list[Block] = [Text(self.verdict(), "good" if self.ok else "bad")]
+        blocks: list[Block] = [Text(self._verdict(), "good" if self.ok else "bad")]
         if self.causes:
             heading = "This cause reproduces" if len(self.causes) == 1 else "Each of these causes reproduces"
             lines = [f"  {cause}: {cause.explanation}" for cause in self.causes]
@@ -110,7 +111,7 @@ class Report(Showable):
 
     def __repr__(self) -> str:
         causes = f" Causes: {', '.join(map(str, self.causes))}." if self.causes else ""
-        return f"<Report on {self.subject}: {self.verdict()}{causes}>"
+        return f"<Report on {self.subject}: {self._verdict()}{causes}>"
 
 
 def _is_plain(value: Any) -> bool:

@@ -51,7 +51,7 @@ class Hypothesis:
 
     @property
     def ids(self) -> tuple[str, ...]:
-        ids = [mistake.id for mistake in self.mistakes] + ["vector_tail"] * bool(self.confined)
+        ids = [mistake.id for mistake in self.mistakes] + (["vector_tail"] if self.confined else [])
         if len(ids) == 1 and self.mistakes and self.mistakes[0].with_rule:
             ids.insert(0, f"rule:{self.mistakes[0].with_rule}")
         return tuple(dict.fromkeys(ids))

@@ -160,7 +160,7 @@ def _as_requantize(plan: Quantize, x: Real) -> tuple[Requantize, tuple[Array]]:
             steps = x * to_float32(1 / scale) if method == "reciprocal" else x / scale
         return steps if method == "divide_float64" else to_float32(steps)
 
-    vector = plan.vector and VectorBody(rules[plan.vector.rule], plan.vector.lanes, plan.vector.run)
+    vector = VectorBody(rules[plan.vector.rule], plan.vector.lanes, plan.vector.run) if plan.vector else None
     rescale = Rescale.by(rules.get(plan.method, "float64"), 1, vector)
     output = Requantize(rescale, plan.output.zero_point, *type_range(plan.output.dtype), plan.output.dtype)
     return output, (by_position(steps_by, plan.method, plan.vector),)

@@ -38,15 +38,15 @@ def test_an_lstm_of_one_step_is_calibrated_as_a_stream():
     layer, x = counter(20)
     model = tflite.Model.from_lstm(layer)
     assert explore.quantize_model(model, x[0, :, None]).lstm().quantization.cell.scale == 2**-10
-    assert explore.quantize_model(model, x[0, :, None], carry_state=False).lstm().quantization.cell.scale == 2**-14
+    assert explore.quantize_model(model, x[0, :, None], reset=True).lstm().quantization.cell.scale == 2**-14
 
 
 @pytest.mark.parametrize("time_major", [False, True])
 def test_errors_with_the_state_carried_over(time_major):
     model = every_operator(time_major)
     samples = samples_for(model, 3)
-    quantized = explore.quantize_model(model, samples, carry_state=True)
-    report = explore.model_errors(model, quantized, samples, runtime="tflm", carry_state=True, backend="reference")
+    quantized = explore.quantize_model(model, samples, reset=False)
+    report = explore.model_errors(model, quantized, samples, runtime="tflm", reset=False, backend="reference")
     wanted = sqnr(*(run_each(each, samples, "tflm", reset=False)[1] for each in (model, quantized)))
     assert report.tensors[-1].sqnr_db == pytest.approx(wanted, abs=0.01)
 

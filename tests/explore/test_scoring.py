@@ -94,7 +94,7 @@ def test_rounding_rules_against_fractions():
         errors = np.array([float(got - wanted) for got, wanted in zip(values, exact, strict=True)])
         assert result.bias[rule] == pytest.approx(errors.mean())
         assert result.outward_bias[rule] == pytest.approx(np.mean(errors * np.sign(accumulators)))
-        assert result.worst_error[rule] == np.abs(errors).max()
+        assert result.max_error[rule] == np.abs(errors).max()
         assert result.differ[rule]["single"] == np.mean(np.not_equal(values, rounded["single"]))
 
 

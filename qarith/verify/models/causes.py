@@ -29,7 +29,7 @@ class Cause:
     parting: Parting | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        parting = self.parting and self.parting.to_dict()
+        parting = self.parting.to_dict() if self.parting else None
         return {
             "ids": list(self.ids),
             "explanation": self.explanation,
@@ -174,4 +174,4 @@ class Search:
 
 
 def _plans(program: Program) -> tuple[Any, ...]:
-    return tuple(node.call and node.call.plan for node in program.nodes)
+    return tuple(node.call.plan if node.call else None for node in program.nodes)

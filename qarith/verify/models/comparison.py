@@ -86,9 +86,11 @@ class Pair:
         return find_parting(self.ours, self.theirs.runtime, self.evidence)
 
     def summary(self) -> list[object]:
-        first = self.parting and f"{self.parting.position} {self.ours.model.operators[self.parting.position].name}"
+        first = "none: the same bits"
+        if self.parting:
+            first = f"{self.parting.position} {self.ours.model.operators[self.parting.position].name}"
         changes = f"{self.top_class.mismatches:,} of {self.top_class.total:,}" if self.top_class.total else None
-        return [self.title, self.outputs.percent, self.outputs.largest, changes, first or "none: the same bits"]
+        return [self.title, self.outputs.percent, self.outputs.largest, changes, first]
 
     def table(self) -> Table:
         rows = [
@@ -106,7 +108,7 @@ class Pair:
             "runtimes": list(self.names),
             "outputs": self.outputs.to_dict(),
             "top_class_changes": self.top_class.mismatches if self.top_class.total else None,
-            "first_departure": self.parting and self.parting.to_dict(),
+            "first_departure": self.parting.to_dict() if self.parting else None,
             "operators": [
                 {"index": position, "name": operator.name, "own": own.to_dict(), "accumulated": accumulated.to_dict()}
                 for position, (operator, own, accumulated) in enumerate(self._operators())
@@ -118,8 +120,8 @@ class Pair:
 def _percentages(title: str, axis: str, series: dict[str, Sequence[Tally]]) -> Iterator[Lines]:
     if series and all(len(tallies) > 1 for tallies in series.values()):
         shares = {name: [100 * tally.share for tally in tallies] for name, tallies in series.items()}
-        # A lone line gets no legend.
-        title += f", {next(iter(series))}" * (len(series) == 1)
+        if len(series) == 1:  # A lone line gets no legend.
+            title += f", {next(iter(series))}"
         yield Lines(title, Axis(axis), shares, "% of values that differ")
 
 
@@ -144,10 +146,8 @@ class Comparison(Showable):
             yield from _percentages(title, "time step", {p.title: p.by_step[position] for p in pairs})
 
     def document(self) -> Document:
-        pairs, columns = (
-            self._distinct_pairs(),
-            ("runtimes", "differ", "largest", "top class changes", "first to depart"),
-        )
+        pairs = self._distinct_pairs()
+        columns = "runtimes", "differ", "largest", "top class changes", "first to depart"
         blocks: list[Block] = [Text(conditions(self.model, self.stimulus)), *refusals(self.refused)]
         blocks.append(Table("The model's outputs", columns, [pair.summary() for pair in self.pairs]))
         if any(self.model.tensors[i].dtype.kind == "f" for op in self.model.operators for i in op.outputs):

@@ -80,7 +80,7 @@ class Departure:
             if unseen & set(operators[position].outputs):
                 unseen |= set(operators[position].inputs) - set(self.observed.arrays)
                 is_movement = position < len(self.program.nodes) and self.program.nodes[position].call is None
-                found += [position] * (not is_movement)
+                found += [] if is_movement else [position]
         return found[::-1]
 
     def notes(self) -> Iterator[str]:

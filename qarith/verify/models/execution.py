@@ -40,7 +40,8 @@ class Stimulus:
     @classmethod
     def of(cls, model: Graph, inputs: Any, reset: bool) -> "Stimulus":
         """`inputs` is None for seeded ones, an array, or a tuple of them, with or without the leading axis."""
-        given = seeded_inputs(model) if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
+        inputs = seeded_inputs(model) if inputs is None else inputs
+        given = inputs if isinstance(inputs, tuple) else (inputs,)
         if len(given) != len(model.inputs):
             raise DomainError(f"the model takes a tuple of {len(model.inputs)} inputs, not {len(given)}")
         arrays = tuple(_invocations(model, index, value) for index, value in zip(model.inputs, given, strict=True))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from qarith._wording import abridged, counted
 from qarith.errors import QarithError
 from qarith.ops.calls import Call
 from qarith.plans.rescale import Constants
@@ -17,12 +18,12 @@ from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS
 from qarith.tflite.graph import ABSENT, Graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS
 from qarith.tflite.model import ModelLike, as_model
-from qarith.tflite.nodes import plan_graph, plan_node, stand_in
+from qarith.tflite.nodes import declared_values, plan_graph, plan_node
 from qarith.tflite.operands import Operands, ValueNotYetKnown
 from qarith.verify.models.execution import model_runtimes, operator_label
 from qarith.verify.models.hazards import Finding, overflow_hazards
 from qarith.verify.models.lstm_hazards import lstm_hazards
-from qarith.verify.models.wording import counted, grouped
+from qarith.verify.models.wording import grouped
 
 _CHANNELS_SHOWN = 2
 
@@ -40,8 +41,8 @@ def _listed(value: Any) -> Any:
     """The first few of a value for each channel."""
     if not isinstance(value, list):
         return value
-    more = f", ... ({len(value):,})" * (len(value) > _CHANNELS_SHOWN)
-    return ", ".join(map(str, value[:_CHANNELS_SHOWN])) + more
+    shown = abridged(value, _CHANNELS_SHOWN)
+    return f"{shown} ({len(value):,})" if len(value) > _CHANNELS_SHOWN else shown
 
 
 def _tensor(model: Graph, index: int) -> dict[str, Any]:
@@ -59,9 +60,9 @@ def _tensor(model: Graph, index: int) -> dict[str, Any]:
         "role": next(role for role, holds in roles.items() if holds),
         "dtype": tensor.dtype.name,
         "shape": list(tensor.shape),
-        "scale": qparams and np.asarray(qparams.scale).tolist(),
-        "zero_point": qparams and np.asarray(qparams.zero_point).tolist(),
-        "axis": qparams and qparams.axis,
+        "scale": np.asarray(qparams.scale).tolist() if qparams else None,
+        "zero_point": np.asarray(qparams.zero_point).tolist() if qparams else None,
+        "axis": qparams.axis if qparams else None,
     }
 
 
@@ -106,7 +107,7 @@ class Inspection(Showable):
                     yield [position, stage, *row, "all" if len(names) == len(self.refusals) > 1 else ", ".join(names)]
 
     def _hazard_blocks(self) -> Iterator[Block]:
-        yield Text(counted(self.hazards, "hazard"), "bad") if self.hazards else Text("No hazard found.", "good")
+        yield Text(counted(len(self.hazards), "hazard"), "bad") if self.hazards else Text("No hazard found.", "good")
         for hazard in self.hazards:
             where = f"{operator_label(self.model, hazard.operator)}, on {', '.join(hazard.runtimes)}"
             yield Text(f"Warning: {where} [{hazard.id}]\n  {hazard.problem}\n  {hazard.advice}")
@@ -127,7 +128,7 @@ class Inspection(Showable):
             blocks.append(Table(title, ("#", "stage", "rule", "multiplier", "shift", "clamp", "runtimes"), rows))
         verdicts = [[name, "yes" if reason is None else f"no: {reason}"] for name, reason in self.refusals.items()]
         blocks += [Table("Runtimes", ("runtime", "accepts the model"), verdicts), *self._hazard_blocks()]
-        return Document(f"A model of {counted(model.operators, 'operator')}", blocks)
+        return Document(f"A model of {counted(len(model.operators), 'operator')}", blocks)
 
     def to_dict(self) -> dict[str, Any]:
         model = self.model
@@ -155,7 +156,7 @@ def _refusal(model: Graph, runtime: Runtime) -> str | None:
 
 def _calls(model: Graph, runtime: Runtime) -> Iterator[tuple[Call | None, Sequence[Finding]]]:
     """Each operator on its own, with the shapes that the file declares, so that one refusal hides no other."""
-    values: list[Any] = [stand_in(t.shape, t.dtype) if t.data is None else t.data for t in model.tensors]
+    values = declared_values(model)
     for position, operator in enumerate(model.operators):
         call = None
         findings: list[Finding] = []

@@ -97,7 +97,8 @@ class Judgement:
             "Your outputs are right, so the inner dumps may be of reused memory. In LiteRT, set "
             "experimental_preserve_all_tensors; in TFLM, preserve_all_tensors."
         )
-        return [*self.departure.notes(), *[stale] * (bool(outputs) and not any(apart.any() for apart in outputs))]
+        outputs_match = bool(outputs) and not any(apart.any() for apart in outputs)
+        return [*self.departure.notes(), *([stale] if outputs_match else [])]
 
     def _mismatch_blocks(self, first: dict[str, Any]) -> Iterator[Block]:
         verdict = f"{self.subject} does not give your values" if self.search.named else "no runtime gives your values"

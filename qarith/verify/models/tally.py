@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qarith._arguments import Array
+from qarith._wording import percent
 
 # What float operators promise, absolute plus relative.
 FLOAT_TOLERANCE = 1e-5
@@ -40,7 +41,7 @@ class Tally:
 
     @property
     def percent(self) -> str:
-        return f"{100 * self.share:.3g}%"
+        return percent(self.share)
 
     def __str__(self) -> str:
         return f"{self.mismatches:,} of {self.total:,} values differ ({self.percent}), by up to {self.largest:g}"

@@ -52,7 +52,7 @@ class Verification(Showable):
             yield Text("OK: the kernels and the reference agree on every value.", "good")
         if failing or self.got is None:
             counts = np.sum([check.mismatches for check in self.kernels.values()], axis=0)
-            title = "Map of mismatches between kernels and reference" + ": none" * (not failing)
+            title = "Map of mismatches between kernels and reference" + ("" if failing else ": none")
             yield HeatMap(title, counts, Axis("invocation"), Axis("operator"), "values that differ", sparse=True)
 
     def document(self) -> Document:
@@ -66,7 +66,7 @@ class Verification(Showable):
             "invocations": len(self.stimulus),
             "kernels": {name: check.to_dict() for name, check in self.kernels.items()},
             "refused": self.refused,
-            "got": self.got and self.got.to_dict(),
+            "got": self.got.to_dict() if self.got else None,
         }
 
 

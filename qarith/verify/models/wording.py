@@ -1,15 +1,12 @@
 """Phrases that the model reports share."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from qarith._wording import counted
 from qarith.report import Text
 from qarith.tflite.graph import Graph
 from qarith.verify.models.execution import Stimulus
-
-
-def counted(items: Sized, noun: str) -> str:
-    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
 
 
 def has_state(model: Graph) -> bool:
@@ -17,9 +14,10 @@ def has_state(model: Graph) -> bool:
 
 
 def conditions(model: Graph, stimulus: Stimulus) -> str:
-    state = ", with the state cleared before each" if stimulus.reset else ", with the state carried over"
-    state *= has_state(model) and len(stimulus) > 1
-    return f"{counted(model.operators, 'operator')}, {counted(stimulus, 'invocation')}{state}."
+    state = ""
+    if has_state(model) and len(stimulus) > 1:
+        state = ", with the state cleared before each" if stimulus.reset else ", with the state carried over"
+    return f"{counted(len(model.operators), 'operator')}, {counted(len(stimulus), 'invocation')}{state}."
 
 
 def grouped(by_runtime: Mapping[str, Any]) -> list[tuple[list[str], Any]]:

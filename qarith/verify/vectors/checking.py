@@ -70,7 +70,7 @@ def _matches(got: Mapping[str, Array], expected: Mapping[str, Array]) -> bool:
 
 def _agreement(title: str, got: Mapping[str, Array], wanted: int) -> Report:
     total = sum(values.size for values in got.values())
-    notes = [Text(f"Only {total:,} of the set's {wanted:,} values were given.")] * (total < wanted)
+    notes = [Text(f"Only {total:,} of the set's {wanted:,} values were given.")] if total < wanted else []
     return Report(title, total, 0, _gather=partial(Evidence, notes))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qarith import __version__, ops, runtimes
-from qarith._arguments import Array, choice
+from qarith._arguments import Array, choice, integer
 from qarith._files import PathLike, as_path
 from qarith.dumps import encoders
 from qarith.runtimes.lookup import RuntimeLike
@@ -17,6 +17,7 @@ from qarith.tflite.model import ModelLike, as_model
 from qarith.verify.cases import directed_cases
 from qarith.verify.diagnosis import subject
 from qarith.verify.models.execution import Lineup, Progress, Stimulus
+from qarith.verify.models.seeding import seeded_inputs
 from qarith.verify.trial import Op, Trial
 from qarith.verify.vectors import columns, manifest
 from qarith.verify.vectors.folder import write_folder
@@ -28,14 +29,14 @@ Files = Iterator[tuple[str, bytes]]
 
 @dataclass(frozen=True, eq=False)
 class VectorSet:
-    """`arrays` are what the files hold. No name among them comes from the user; `titles` may, and stay comments."""
+    """`arrays` are what the files hold. No name among them comes from the user; `_titles` may, and stay comments."""
 
     title: str
     arrays: Mapping[str, Array]
-    description: Mapping[str, Any]
-    stored: Mapping[str, bytes]
-    models: Callable[[], Files]
-    titles: Mapping[str, str] = field(default_factory=dict)
+    _description: Mapping[str, Any]
+    _stored: Mapping[str, bytes]
+    _models: Callable[[], Files]
+    _titles: Mapping[str, str] = field(default_factory=dict)
 
     def _files(self, format: str) -> Files:
         sizes = {f"{name}_size".upper(): array.size for name, array in self.arrays.items()}
@@ -44,22 +45,22 @@ class VectorSet:
         elif format == "c":
             yield "vectors.h", encoders.c_header(self.arrays, sizes, self.title)
         elif format == "tflite":
-            yield from self.models()
+            yield from self._models()
         else:
             encode = encoders.hex_words if format == "hex" else encoders.csv
             for name, array in self.arrays.items():
-                yield f"{name}.{format}", encode(array, self.titles.get(name, name))
+                yield f"{name}.{format}", encode(array, self._titles.get(name, name))
         if format == "hex":
             yield "vectors.vh", "".join(f"localparam {name} = {size};\n" for name, size in sizes.items()).encode()
 
     def save(self, directory: PathLike, formats: Sequence[str] = ("npz",)) -> list[str]:
         """Write the set as a folder, in place of any earlier set, and return the names of its files."""
-        files = dict(self.stored)
+        files = dict(self._stored)
         for format in [formats] if isinstance(formats, str) else formats:
             files.update(self._files(choice(format, "format", FORMATS)))
         arrays = {name: {"dtype": array.dtype.name, "shape": list(array.shape)} for name, array in self.arrays.items()}
         head = {"format": manifest.FORMAT, "version": manifest.VERSION, "written_by": f"qarith {__version__}"}
-        contents = {**head, **self.description, "arrays": arrays, "files": list(files)}
+        contents = {**head, **self._description, "arrays": arrays, "files": list(files)}
         files[manifest.MANIFEST] = (json.dumps(contents, indent=1) + "\n").encode()
         write_folder(as_path(directory), files)
         return list(files)
@@ -81,7 +82,7 @@ def operator_vectors(op: Op, *, seed: int = 0, cases: int | None = None, **optio
     runtime = kept.pop("runtime", None)
     description = {
         "operator": op.__name__,
-        "runtime": manifest.encode(runtime and runtimes.get(runtime), "runtime", store),
+        "runtime": manifest.encode(runtimes.get(runtime) if runtime else None, "runtime", store),
         "seed": int(seed),
         "options": {name: manifest.encode(value, name, store) for name, value in kept.items()},
         "cases": [
@@ -93,10 +94,8 @@ def operator_vectors(op: Op, *, seed: int = 0, cases: int | None = None, **optio
             for name, case in drawn.items()
         ],
     }
-    title, arrays = (
-        f"{subject(trials['case0000'])}: {len(drawn):,} cases of seed {seed}",
-        columns.joined([*trials.values()]),
-    )
+    title = f"{subject(trials['case0000'])}: {len(drawn):,} cases of seed {seed}"
+    arrays = columns.joined([*trials.values()])
     return VectorSet(title, arrays, description, {manifest.STORE: encoders.npz(store)}, lambda: _case_models(trials))
 
 
@@ -126,8 +125,14 @@ def model_vectors(
     seed: int | None = None,
     progress: Progress | None = None,
 ) -> VectorSet:
-    """Every tensor of a model on `inputs`, with its weights and constants. `seed` records how the inputs were made."""
+    """Every tensor of a model on `inputs`, with its weights and constants.
+
+    Without `inputs` they are made up from `seed`, by default 0. With them, `seed` only goes into the manifest.
+    """
     graph, record = as_model(model), runtimes.get(runtime)
+    if inputs is None:
+        seed = 0 if seed is None else integer(seed, "seed", 0)
+        inputs = seeded_inputs(graph, seed, None)
     stimulus = Stimulus.of(graph, inputs, reset)
     computed, inner = _run(Lineup(graph, [record], "reference", [record]), stimulus, progress)
     values = dict(zip(graph.inputs, stimulus.inputs, strict=True)) | computed

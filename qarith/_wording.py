@@ -1,0 +1,24 @@
+"""Phrases that messages and reports share."""
+
+from collections.abc import Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "input"), counted(1200, "input")
+    ('1 input', '1,200 inputs')
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def abridged(items: Sequence[object], most: int) -> str:
+    """
+    >>> abridged([1, 2], 2), abridged([1, 2, 3], 2)
+    ('1, 2', '1, 2, ...')
+    """
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown}, ..." if len(items) > most else shown
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
