@@ -1,9 +1,10 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
-from qarith import ops, runtimes
+from qarith import QParams, QTensor, ops, runtimes
 from tests.kernels.both import assert_same
 from tests.random_layers import OPTIONS, random_input, random_layer
 
@@ -58,3 +59,11 @@ def test_a_users_own_rule():
         runtimes.get("litert_ref").replace(rule="single"),
     )
     assert (on_both(layer, 4, 30, runtime=mine) != on_both(layer, 4, 30, runtime="litert_ref")).any()
+
+
+def test_peephole_ties_differ_between_the_vector_body_and_the_tail():
+    layer = random_layer("int8", 5, 37, peephole=True)
+    coarse = QTensor(np.arange(37) % 7 - 3, QParams(0.25, 0, "int16"))
+    gates = {name: replace(gate, peephole=coarse) for name, gate in layer.gates.items() if name != "cell_gate"}
+    layer, all_tail = replace(layer, **gates), runtimes.get("litert_ref").replace(lstm={"peephole_vector_rule": None})
+    assert (on_both(layer, 4, 30, runtime="litert_ref") != on_both(layer, 4, 30, runtime=all_tail)).any()
