@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
@@ -27,29 +27,17 @@ def _pair_sums_portable(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(*(shuffle(builder, products, products, range(parity, 2 * _WIDTH, 2)) for parity in (0, 1)))
 
 
-def _broadcast_avx2(builder: Any, pointer: Any) -> Any:
-    """On Zen this form needs no vector unit, which is worth a tenth, but LLVM would choose the integer one."""
-    binding.initialize_native_asmparser()
-    declared = ir.FunctionType(_SUMS, [pointer.type])
-    assembly = ir.InlineAsm(declared, "vbroadcastss $1, $0", "=x,*m")
-    return builder.call(assembly, [pointer], arg_attrs={0: ("elementtype",)})
-
-
-def _broadcast_portable(builder: Any, pointer: Any) -> Any:
-    return splat(builder, builder.load(pointer, align=1), _WIDTH)
-
-
-def _inner_step(context: Any, is_float: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """How to broadcast an activation and to multiply-add on Numba's target, which need not be the host."""
+def _multiply_add(context: Any, is_float: bool) -> Callable[[Any, Any, Any, Any], Any]:
+    """The inner step for Numba's target, which need not be the host: an instruction that it lacks aborts LLVM."""
     if is_float:
-        return _broadcast_portable, lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
-    has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
-    pair_sums = _pair_sums_avx2 if has_avx2 else _pair_sums_portable
+        return lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
+    features = context.codegen().magic_tuple()[2].split(",")
+    pair_sums = _pair_sums_avx2 if "+avx2" in features else _pair_sums_portable
 
-    def multiply_add(builder: Any, total: Any, x: Any, weights: Any) -> Any:
+    def step(builder: Any, total: Any, x: Any, weights: Any) -> Any:
         return builder.add(total, pair_sums(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)))
 
-    return _broadcast_avx2 if has_avx2 else _broadcast_portable, multiply_add
+    return step
 
 
 class _Operands:
@@ -84,7 +72,7 @@ def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: An
     pitch, first_row, first_panel, first_step, last_step = values[6:]
     is_float = isinstance(signature.args[0].dtype, types.Float)
     group, word = (1, ir.FloatType()) if is_float else (2, I32)
-    broadcast, multiply_add = _inner_step(context, is_float)
+    multiply_add = _multiply_add(context, is_float)
     zeros = ir.Constant(ir.VectorType(word, _WIDTH), None)
     sums = {cell: cgutils.alloca_once_value(builder, zeros) for cell in product(range(rows), range(vectors))}
     starts = [operands.position("starts", builder.add(first_row, I64(row))) for row in range(rows)]
@@ -97,9 +85,7 @@ def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: An
             at = operands.index(line, I64(PANEL * group), I64(vector % 2 * _WIDTH * group))
             weights.append(operands.load("panels", at, _WIDTH * group))
         for row, start in enumerate(starts):
-            x = broadcast(
-                builder, builder.bitcast(operands.pointer("x", builder.add(start, offset), group), word.as_pointer())
-            )
+            x = splat(builder, builder.bitcast(operands.load("x", builder.add(start, offset), group), word), _WIDTH)
             for vector in range(vectors):
                 total = sums[row, vector]
                 builder.store(multiply_add(builder, builder.load(total), x, weights[vector]), total)

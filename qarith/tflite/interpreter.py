@@ -22,12 +22,16 @@ Program = list[Instruction]
 
 
 def _execute(program: Program, values: list[Any]) -> None:
+    """On a small model this loop costs as much as the kernels, so the usual forms are written out."""
     for step, sources, targets in program:
-        result = step(values[sources[0]]) if len(sources) == 1 else step(*[values[index] for index in sources])
-        if len(targets) == 1:
-            values[targets[0]] = result
+        if len(sources) == 1 == len(targets):
+            values[targets[0]] = step(values[sources[0]])
+        elif len(sources) == 3 == len(targets):
+            (x, output, cell), (y, new_output, new_cell) = sources, targets
+            values[y], values[new_output], values[new_cell] = step(values[x], values[output], values[cell])
         else:
-            for index, array in zip(targets, result, strict=True):
+            result = step(*map(values.__getitem__, sources))
+            for index, array in zip(targets, result if len(targets) > 1 else (result,), strict=True):
                 values[index] = array
 
 
@@ -78,7 +82,7 @@ class Interpreter:
         self._nodes = plan_graph(self.model, self.runtime)
         self._program: Program | None = None
         self._variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
-        self._inputs = [(index, self.model.tensors[index]) for index in self.model.inputs]
+        self._inputs = [(position, i, self.model.tensors[i]) for position, i in enumerate(self.model.inputs)]
         self._constants: list[Any] = constant_values(self.model)
         self._values: list[Any] = self._constants.copy()
         self._on_gpu, self._downloads = backend == "cuda", False
@@ -94,21 +98,23 @@ class Interpreter:
         values = self._constants.copy()
         for index in self._variables:
             values[index] = self._values[index]
-        for value, (index, tensor) in zip(inputs, self._inputs, strict=True):
-            is_exact = type(value) is np.ndarray and value.dtype == tensor.dtype and value.shape == tensor.shape
-            values[index] = (
-                value if is_exact else _input_array(value, tensor, f"input {tensor.name!r:.60}", self.backend)
-            )
+        for position, index, tensor in self._inputs:
+            value = inputs[position]
+            if type(value) is not np.ndarray or value.dtype != tensor.dtype or value.shape != tensor.shape:
+                value = _input_array(value, tensor, f"input {tensor.name!r:.60}", self.backend)
+            values[index] = value
         if self._on_gpu:
             self._downloads = all(isinstance(values[index], np.ndarray) for index in self.model.inputs)
         _execute(self._program or self._prepare(), values)
         if len(self._nodes) < len(self.model.operators):
             self._plan_and_execute_rest(values)
+        outputs = []
         for index in self.model.outputs:
             if values[index] is None:
                 raise FormatError(f"the model's output, {self.model.label(index)}, is never computed")
+            outputs.append(self._copy(values[index]))
         self._values = values
-        return tuple([self._copy(values[index]) for index in self.model.outputs])
+        return tuple(outputs)
 
     def reset(self) -> None:
         """Put every state back to where it starts."""
