@@ -15,6 +15,7 @@ from qarith.fixedpoint.words import widen, wrap32
 from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
 from qarith.kernels.requantize import terms_of
+from qarith.kernels.tile import pair_moments
 from qarith.plans.layer_norm import LayerNorm
 
 # Where each setting lies in the array that `settings_of` makes.
@@ -74,20 +75,25 @@ def weighted(normalized: Word, weight: Word, bias: Word, exact: bool, ties_away:
 @body
 def _sums(row: Array, wrapping_columns: int) -> tuple[Word, Word, Word]:
     """The sum, the sum of squares, and a bound on the largest magnitude."""
-    total = wrapped = high = largest = zeros()
-    for at in range(0, row.size, LANES):
-        values = load(row, at, min(LANES, row.size - at))
-        square = values * values
-        total, wrapped, high, largest = total + values, wrapped + square, high + (square >> 16), max(largest, square)
+    sums = wrapped = high = highest = zeros()
+    in_vectors = row.size - row.size % (2 * LANES)
+    for at in range(0, in_vectors, 2 * LANES):
+        pairs, squared = pair_moments(row, at)
+        top = (squared >> 16) & 0xFFFF
+        sums, wrapped, high, highest = sums + pairs, wrapped + squared, high + top, max(highest, top)
     # The squares' low halves add up to less than 2**32 in any lane, so the wrapped sum still tells how much.
-    squares = (sum_of(high) << 16) + sum_of(widen(wrapped - (high << 16)) & 0xFFFFFFFF)
-    if sum_of(largest >> 29) > 0:  # Otherwise no four squares reach 2**31.
+    total, squares = sum_of(sums), (sum_of(high) << 16) + sum_of(widen(wrapped - (high << 16)) & 0xFFFFFFFF)
+    largest_square, rest = (sum_of(highest) + 1) << 16, row[in_vectors:]
+    for at in range(rest.size):
+        value = widen(rest[at])
+        total, squares, largest_square = total + value, squares + value * value, max(largest_square, value * value)
+    if largest_square >= 2**29:  # Otherwise no four squares reach 2**31.
         for group in range(0, wrapping_columns, 4):
             four = 0
             for at in range(group, group + 4):
                 four += widen(row[at]) * row[at]
             squares += wrap32(four) - four
-    return sum_of(total), squares, widen(math.sqrt(sum_of(largest)))
+    return total, squares, widen(math.sqrt(largest_square))
 
 
 @body

@@ -1,6 +1,5 @@
-"""The innermost block of every matrix product, with its sums held in registers."""
+"""Sums of products in vector registers: the innermost block of every matrix product, and a row's moments."""
 
-from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -8,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qarith.kernels.lanes import I16, I32, I64, address, call_llvm, shuffle, splat
+from qarith.kernels.lanes import I16, I32, I64, LANES, Lanes, address, call_llvm, shuffle, splat
 
 # The sums in one register.
 _WIDTH = 8
@@ -17,27 +16,36 @@ PANEL = 2 * _WIDTH
 _SUMS, _PAIRS = ir.VectorType(I32, _WIDTH), ir.VectorType(I16, 2 * _WIDTH)
 
 
-def _pair_sums_avx2(builder: Any, a: Any, b: Any) -> Any:
-    return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
-
-
-def _pair_sums_portable(builder: Any, a: Any, b: Any) -> Any:
+def _multiply_pairs(context: Any, builder: Any, a: Any, b: Any) -> Any:
+    """Sums of neighbouring int16 products, on Numba's target: an instruction that the target lacks aborts LLVM."""
+    if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
     wide = ir.VectorType(I32, 2 * _WIDTH)
     products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
     return builder.add(*(shuffle(builder, products, products, range(parity, 2 * _WIDTH, 2)) for parity in (0, 1)))
 
 
-def _multiply_add(context: Any, is_float: bool) -> Callable[[Any, Any, Any, Any], Any]:
-    """The inner step for Numba's target, which need not be the host: an instruction that it lacks aborts LLVM."""
-    if is_float:
-        return lambda builder, total, x, weights: builder.fadd(total, builder.fmul(x, weights))
-    features = context.codegen().magic_tuple()[2].split(",")
-    pair_sums = _pair_sums_avx2 if "+avx2" in features else _pair_sums_portable
+def _multiply_add(context: Any, builder: Any, total: Any, x: Any, weights: Any) -> Any:
+    if total.type != _SUMS:
+        return builder.fadd(total, builder.fmul(x, weights))
+    pairs = builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)
+    return builder.add(total, _multiply_pairs(context, builder, *pairs))
 
-    def step(builder: Any, total: Any, x: Any, weights: Any) -> Any:
-        return builder.add(total, pair_sums(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)))
 
-    return step
+@intrinsic
+def pair_moments(typing: Any, row: types.Array, at: types.Integer) -> Any:
+    """Two vectors of int16 from position `at`, as the sum of each pair and the wrapped sum of its squares."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.bitcast(address(context, builder, row, *values, I64(2 * LANES)), _PAIRS.as_pointer())
+        halves = [builder.load(builder.gep(first, [I32(half)]), align=1) for half in (0, 1)]
+        ones = ir.Constant(_PAIRS, [1] * _PAIRS.count)
+        sums = [_multiply_pairs(context, builder, half, ones) for half in halves]
+        squares = [_multiply_pairs(context, builder, half, half) for half in halves]
+        joined = [shuffle(builder, *parts, range(LANES)) for parts in (sums, squares)]
+        return context.make_tuple(builder, signature.return_type, joined)
+
+    return types.UniTuple(Lanes(types.int32), 2)(row, types.int64), generate
 
 
 class _Operands:
@@ -72,7 +80,6 @@ def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: An
     pitch, first_row, first_panel, first_step, last_step = values[6:]
     is_float = isinstance(signature.args[0].dtype, types.Float)
     group, word = (1, ir.FloatType()) if is_float else (2, I32)
-    multiply_add = _multiply_add(context, is_float)
     zeros = ir.Constant(ir.VectorType(word, _WIDTH), None)
     sums = {cell: cgutils.alloca_once_value(builder, zeros) for cell in product(range(rows), range(vectors))}
     starts = [operands.position("starts", builder.add(first_row, I64(row))) for row in range(rows)]
@@ -88,7 +95,7 @@ def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: An
             x = splat(builder, builder.bitcast(operands.load("x", builder.add(start, offset), group), word), _WIDTH)
             for vector in range(vectors):
                 total = sums[row, vector]
-                builder.store(multiply_add(builder, builder.load(total), x, weights[vector]), total)
+                builder.store(_multiply_add(context, builder, builder.load(total), x, weights[vector]), total)
 
     begins = builder.icmp_signed("==", first_step, I64(0))
     for (row, vector), total in sums.items():

@@ -88,7 +88,9 @@ def prepare_time_loop(
     nanoseconds_a_row = sum(panels.size for _, panels, _ in matrices) * NANOSECONDS_A_PRODUCT + 4 * widths[1]
 
     def run(x: Array, output: Array, cell: Array) -> tuple[Array, Array, Array]:
-        given, (first, second, _), batch = (plain(x), plain(output), plain(cell)), x.shape, len(cell)
+        given, (first, second, _), batch = (x, output, cell), x.shape, len(cell)
+        if not (x.flags.carray and output.flags.carray and cell.flags.carray):
+            given = plain(x), plain(output), plain(cell)
         y = np.empty((first, second, widths[2]), x.dtype)
         results = y, np.empty(output.shape, x.dtype), np.empty(cell.shape, cell.dtype)
         if batch < _ROWS_WORTH_THREADS:

@@ -8,13 +8,19 @@ import numpy as np
 from qarith._arguments import Array
 from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import kernel
-from qarith.kernels.buffers import PerThread, Step, plain, rounded_up, zero_padded
+from qarith.kernels.buffers import FixedTypes, PerThread, Step, flat, plain, rounded_up, zero_padded
 from qarith.kernels.lanes import LANES, copy, load, store
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, SLACK, Matrix, centred_weights, multiply_rows, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, SLACK, Matrix, centred_weights, multiply, multiply_rows, pack
 from qarith.kernels.requantize import output_stage
 from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected
 
 _ROWS_AT_ONCE = 64
+
+
+@kernel
+def _stage_and_multiply(x: Array, staged: Array, depth: int, starts: Array, matrix: Matrix, acc: Array) -> None:
+    copy(x, 0, staged, 0, x.size)
+    multiply(staged, starts, x.size // depth, matrix, acc, matrix[2].size)
 
 
 def _dense(matrix: Matrix, depth: int, finish: Step, shape: tuple[int, ...], dtype: np.dtype) -> Step:
@@ -27,8 +33,7 @@ def _dense(matrix: Matrix, depth: int, finish: Step, shape: tuple[int, ...], dty
 
     def run_block(x: Array, out: Array) -> None:
         staged, acc = work.arrays
-        staged[: x.size] = x
-        multiply_rows(staged, starts, x.size // depth, *matrix, acc)
+        staging.call(x, staged, depth, starts, matrix, acc)
         finish(acc, out)
 
     def run_rows(x: Array, out: Array, start: int, stop: int) -> None:
@@ -36,14 +41,15 @@ def _dense(matrix: Matrix, depth: int, finish: Step, shape: tuple[int, ...], dty
             last = min(first + block, stop)
             run_block(x[first * depth : last * depth], out[first * units : last * units])
 
+    staging = FixedTypes(_stage_and_multiply)
     is_one_block = rows == block and is_brief(nanoseconds)
 
     def run(x: Array) -> Array:
         out = np.empty(shape, dtype)
         if is_one_block:
-            run_block(x.ravel(), out.ravel())
+            run_block(flat(x), out.ravel())
         else:
-            in_shares(partial(run_rows, x.ravel(), out.ravel()), rows, nanoseconds)
+            in_shares(partial(run_rows, flat(x), out.ravel()), rows, nanoseconds)
         return out
 
     return run
@@ -100,7 +106,7 @@ def _grid(counts: tuple[int, int], spacing: tuple[int, int], row_length: int, ch
     return np.add.outer(rows * row_length, columns * channels).reshape(-1)
 
 
-def _windowed(plan: Convolution, channels: int, matrix: Matrix, multiply: Step) -> Step:
+def _windowed(plan: Convolution, channels: int, matrix: Matrix, product: Step) -> Step:
     window, units, bias = plan.window, plan.output_shape[3], matrix[2]
     row_length = window.padded[1] * channels
     size, corner = window.padded[0] * row_length + SLACK, window.leading[0] * row_length + window.leading[1] * channels
@@ -112,7 +118,7 @@ def _windowed(plan: Convolution, channels: int, matrix: Matrix, multiply: Step) 
         padded, acc = np.empty(size, np.int16), np.empty(starts.size * bias.size, bias.dtype)
         for index in range(start, stop):
             _pad_image(x, index, padded, row_length, corner, fill)
-            multiply(padded, starts, starts.size, *matrix, acc)
+            product(padded, starts, starts.size, *matrix, acc)
             finish(acc, out[index].ravel())
 
     def run(x: Array) -> Array:
