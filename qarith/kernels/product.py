@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qarith._arguments import Array
-from qarith.fixedpoint.compiler import kernel, routine
+from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
 from qarith.kernels.tile import PANEL, make_tile
 from qarith.plans.weighted import Product
@@ -49,7 +49,7 @@ def pack(weights: Array, bias: Array, run_starts: Any = (0,)) -> Matrix:
     return offsets, panels, zero_padded(bias, len(padded), bias.dtype)
 
 
-@routine
+@body
 def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
     """weights @ x + bias, into rows of `out` that are `pitch` apart."""
     offsets, panels, bias = matrix
