@@ -37,12 +37,14 @@ def pair_moments(typing: Any, row: types.Array, at: types.Integer) -> Any:
     """Two vectors of int16 from position `at`, as the sum of each pair and the wrapped sum of its squares."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.bitcast(address(context, builder, row, *values, I64(2 * LANES)), _PAIRS.as_pointer())
+        first = builder.bitcast(
+            address(context, builder, row, values[0], values[1], I64(2 * LANES)), _PAIRS.as_pointer()
+        )
         halves = [builder.load(builder.gep(first, [I32(half)]), align=1) for half in (0, 1)]
         ones = ir.Constant(_PAIRS, [1] * _PAIRS.count)
         sums = [_multiply_pairs(context, builder, half, ones) for half in halves]
         squares = [_multiply_pairs(context, builder, half, half) for half in halves]
-        joined = [shuffle(builder, *parts, range(LANES)) for parts in (sums, squares)]
+        joined = [shuffle(builder, low, high, range(LANES)) for low, high in (sums, squares)]
         return context.make_tuple(builder, signature.return_type, joined)
 
     return types.UniTuple(Lanes(types.int32), 2)(row, types.int64), generate
