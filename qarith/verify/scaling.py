@@ -28,10 +28,22 @@ _GOES_UP: dict[str, Callable[[Array, Array, Array], Real]] = {
     "floor": lambda floor, twice, divisor: False,
     "trunc": lambda floor, twice, divisor: (floor < 0) & (twice > 0),
 }
+# Two mixed-up ways to round: the sign of the half that a negative value gets, and what then drops the fraction.
+_NUDGES = {"nudge_divided": (1, "trunc"), "nudge_shifted": (-1, "floor")}
+
+
+def to_whole(value: Real, rounding: str) -> Real:
+    if rounding in _NUDGES:
+        sign, rounding = _NUDGES[rounding]
+        value = value + np.where(value < 0, sign, 1) / 2
+    return ROUNDINGS[rounding](value)
 
 
 def shift_right(value: Array, places: Real, rounding: str) -> Array:
     places = np.minimum(places, 62)
+    if rounding in _NUDGES:
+        sign, rounding = _NUDGES[rounding]
+        value = value + np.where(value < 0, sign, 1) * (np.int64(1) << places >> 1)
     floor = value >> places
     return floor + _GOES_UP[rounding](floor, 2 * (value - (floor << places)), np.int64(1) << places)
 
@@ -58,9 +70,9 @@ class Scaling(Rescale):
             return acc * pick(self.scale)
         rounding = self.rounding or LAST_ROUNDING[rule]
         if rule == "float64":
-            return ROUNDINGS[rounding](acc * pick(self.scale))
+            return to_whole(acc * pick(self.scale), rounding)
         if rule == "float32":
-            return ROUNDINGS[rounding](to_float32(to_float32(acc) * to_float32(pick(self.scale))))
+            return to_whole(to_float32(to_float32(acc) * to_float32(pick(self.scale))), rounding)
         x, multiplier, shift = map(partial(np.asarray, dtype=np.int64), (acc, pick(self.multiplier), pick(self.shift)))
         if rule.startswith("double"):
             product = self.multiply(self.shift_left(x, np.maximum(shift, 0)), multiplier)

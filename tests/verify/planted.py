@@ -20,6 +20,10 @@ def shift_right(value, places, mode="half_away"):
         return np.where(value < 0, -((half - value) >> places), (value + half) >> places)
     if mode == "half_even":
         return np.where(places > 0, (value + half - 1 + ((value >> places) & 1)) >> places, value)
+    if mode == "nudge_divided":
+        return divide(value + half, 1 << places)
+    if mode == "nudge_shifted":
+        return np.where(value < 0, value - half, value + half) >> places
     return {"half_up": (value + half) >> places, "floor": value >> places, "trunc": divide(value, 1 << places)}[mode]
 
 

@@ -7,7 +7,7 @@ from tests.verify.planted import divide, requantize, rescale, shift_right, wrap
 
 
 def _activate(function, x, exponent, bugs):
-    if "activation:float" in bugs:
+    if "activation:float" in bugs or f"{function} in floats" in bugs:
         real = np.tanh(x * 2.0**exponent) if function == "tanh" else 1 / (1 + np.exp(-x * 2.0**exponent))
         return np.minimum(np.rint(32768 * real), 32767).astype(np.int64)
     if "activation:polynomial" in bugs:

@@ -27,6 +27,7 @@ KERNELS = {
         shift_off_by_one shift_negated shift_counted_twice shift_zero product_32_bits product_unsigned doubling_missing
         multiplier_q15 multiplier_q16 multiplier_16_bits multiplier_truncated multiplier_overflow per_channel_ignored
         scale_derivation tiny_scale_kept left_shift_dropped left_shift_late high_mul_unrounded high_mul_nudge_shifted
+        rounding:nudge_divided rounding:nudge_shifted
         high_mul_nudge_divided high_mul_ties_away accumulator_16_bits sign_extension_lost offset_128 unwritten""",
     ),
     planted.conv_2d: (

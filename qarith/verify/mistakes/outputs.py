@@ -122,6 +122,16 @@ CLAMPS = [
         "The activation is applied, but beyond the type's range the result wraps",
         lambda y, z, p: _cast(_activation_only(y + z, p), p.dtype),
     ),
+    _clamp(
+        _WRAPS,
+        "Only the upper bound is applied, and low values wrap",
+        lambda y, z, p: _cast(np.minimum(y + z, p.high), p.dtype),
+    ),
+    _clamp(
+        _WRAPS,
+        "Only the lower bound is applied, and high values wrap",
+        lambda y, z, p: _cast(np.maximum(y + z, p.low), p.dtype),
+    ),
     Mistake(
         _WRAPS,
         Part.CLAMP,

@@ -13,11 +13,12 @@ from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.layer_norm import LayerNorm
 from qarith.plans.lstm import FloatLstm
 from qarith.plans.rescale import vector_body
-from qarith.reference.activation import REAL_FUNCTIONS
+from qarith.reference.activation import REAL_FUNCTIONS, activation16
 from qarith.reference.exact import Real, away, saturate
 from qarith.reference.stages import Stages
 from qarith.verify.mistakes.entry import Edit, Mistake, Part, each, setting, stage, where, with_input
 from qarith.verify.mistakes.rounding import scaling
+from qarith.verify.replay import original
 from qarith.verify.trial import Trial, changed
 
 _LSTMS = (IntegerLstm, FloatLstm)
@@ -121,6 +122,11 @@ def _in_floats(whole: Callable[[Real], Real], one: int, stages: Stages, plan: Ac
     return saturate(whole(one * REAL_FUNCTIONS[plan.function](x * _input_scale(plan))), 16)
 
 
+def _one_in_floats(function: str, stages: Stages, plan: Activation16, x: Real) -> Real:
+    formula = partial(_in_floats, away, 32768) if plan.function == function else original(activation16)
+    return formula(stages, plan, x)
+
+
 def activations() -> Iterator[Mistake]:
     for method, source in (("table", "TFLite's interpolated table"), ("polynomial", "gemmlowp's polynomials")):
         edit = each(Activation16, partial(_method, method))
@@ -130,6 +136,10 @@ def activations() -> Iterator[Mistake]:
             explanation = f"The logistic and tanh are computed in floating point, times {one} and {how}"
             edit = stage("activation16", partial(_in_floats, whole, one))
             yield Mistake("activation:float", Part.ACTIVATION, explanation, edit, (IntegerLstm, Activation16))
+    for function in ("logistic", "tanh"):
+        explanation = f"The {function} alone is computed in floating point, times 32768 and rounded"
+        edit = stage("activation16", partial(_one_in_floats, function))
+        yield Mistake("activation:float", Part.ACTIVATION, explanation, edit, IntegerLstm)
 
 
 def _has_norm(trial: Trial) -> bool:

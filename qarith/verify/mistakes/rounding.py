@@ -15,7 +15,7 @@ from qarith.plans.layer_norm import LayerNorm
 from qarith.plans.pooling import Pool
 from qarith.reference import exact
 from qarith.verify.mistakes.entry import Edit, Mistake, Part, both, each, setting, stage, where
-from qarith.verify.scaling import LAST_ROUNDING, Scaling, shift_right
+from qarith.verify.scaling import LAST_ROUNDING, Scaling, shift_right, to_whole
 from qarith.verify.trial import Trial
 
 _RULES = {
@@ -32,6 +32,8 @@ _MODES = {
     "half_even": "sends ties to even",
     "floor": "does not round: it floors, as a bare >> does",
     "trunc": "does not round: it truncates toward zero, as a division or a cast does",
+    "nudge_divided": "adds half on both signs and then truncates toward zero, as (int)(x + 0.5) does",
+    "nudge_shifted": "adds half with the value's sign and then floors, where that half needs a division",
 }
 _WHOLE_PRODUCTS = {
     "single": "There is one shift of the 64-bit product, which",
@@ -76,7 +78,7 @@ def edited_record(trial: Trial, **changes: Any) -> Trial:
 
 
 def _average(mode: str) -> Edit:
-    return stage("average", lambda stages, total, cells: exact.ROUNDINGS[mode](total / cells))
+    return stage("average", lambda stages, total, cells: to_whole(total / cells, mode))
 
 
 def _real_sum(mode: str) -> Edit:
@@ -105,8 +107,9 @@ def roundings() -> Iterator[Mistake]:
         yield from by_stage(f"rounding:{mode}", Part.ROUNDING, f"The last shift {effect}", fields)
         yield entry(Part.ROUNDING, f"The conversion to an integer {effect}", each(Scaling, fields), Quantize)
         yield entry(Part.ROUNDING, f"The division by the number of cells {effect}", _average(mode), Pool)
-        by_1024 = setting(LayerNorm, product_rounding=mode)
-        yield entry(Part.STATISTICS, f"Layer norm's division by 1024 {effect}", by_1024)
+        if mode in exact.ROUNDINGS:
+            by_1024 = setting(LayerNorm, product_rounding=mode)
+            yield entry(Part.STATISTICS, f"Layer norm's division by 1024 {effect}", by_1024)
         for rule, subject in _WHOLE_PRODUCTS.items():
             if mode != LAST_ROUNDING[rule]:
                 yield entry(Part.RULE, f"{subject} {effect}", scaling(partial(_rule, rule, mode)), with_rule=rule)

@@ -8,13 +8,14 @@ import numpy as np
 
 from qarith._arguments import Array
 from qarith.plans.binary import Add, Mul
+from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.pooling import Pool
 from qarith.plans.weighted import Convolution, FullyConnected, Product
 from qarith.plans.window import Window
 from qarith.reference import weighted
 from qarith.reference.exact import Real, away, real, saturate, wrap
 from qarith.reference.stages import Stages
-from qarith.verify.mistakes.entry import Edit, Mistake, Part, each, stage, where, with_input
+from qarith.verify.mistakes.entry import Edit, Mistake, Part, each, setting, stage, where, with_input
 from qarith.verify.replay import original
 from qarith.verify.trial import Trial, changed
 
@@ -50,12 +51,16 @@ def _centred_average(trial: Trial) -> Trial:
     return stage("average", lambda _, total, cells: away(total / cells - zero) + zero)(trial)
 
 
-def _padding_reversed(trial: Trial) -> Trial:
-    def fields(old: Window) -> dict[str, Any]:
-        leading = tuple(np.subtract(old.padded, trial.inputs[0].shape[1:3]) - old.leading)
-        return {} if leading == old.leading else {"leading": leading}
+def _margins(explanation: str, before: Callable[[Window, Array], Array]) -> Mistake:
+    """`before` takes the window and the total padding of each axis."""
 
-    return each(Window, fields)(trial)
+    def edit(trial: Trial) -> Trial:
+        old, image = trial.plan.window, trial.inputs[0].shape[1:3]
+        leading = tuple(before(old, np.subtract(old.padded, image)))
+        padded = tuple(np.maximum(old.padded, np.add(leading, image)))
+        return trial if leading == old.leading else setting(Window, leading=leading, padded=padded)(trial)
+
+    return Mistake("padding_side", Part.INPUT, explanation, edit, _WINDOWED)
 
 
 def _weights(arrange: Callable[[Array], Array]) -> Edit:
@@ -111,8 +116,8 @@ def _padding(id: str, explanation: str, edit: Edit, only: Any = _WINDOWED) -> Mi
     return Mistake(id, Part.PADDING, explanation, edit, only)
 
 
-def _layout(explanation: str, *axes: int) -> Mistake:
-    return Mistake("weight_layout", Part.SUM, explanation, _weights(lambda w: _read_as(w, *axes)), _WEIGHTED)
+def _layout(explanation: str, *axes: int, only: Any = _WEIGHTED) -> Mistake:
+    return Mistake("weight_layout", Part.SUM, explanation, _weights(lambda w: _read_as(w, *axes)), only)
 
 
 LAYOUTS = [
@@ -120,10 +125,27 @@ LAYOUTS = [
     _padding("padding_counted", "The padding takes part as real zeros", _padded_with(_zero_point), Pool),
     _padding("padding_counted", "The sum is divided by the whole window's size", _padding_counted(lambda _: 0), Pool),
     _padding("padding_counted", "The padding is averaged in as real zeros", _padding_counted(_zero_point), Pool),
-    _padding("padding_side", "An odd cell of padding goes before the image, not after it", _padding_reversed),
+    _padding(
+        "zero_point_negated",
+        "The padding is the input's offset, which is its zero point negated",
+        _padded_with(lambda trial: -_zero_point(trial)),
+        Convolution,
+    ),
+    _margins("An odd cell of padding goes before the image, not after it", lambda old, total: total - old.leading),
+    _margins(
+        "Half the window is padded before the image at any stride, as with PyTorch's padding=k // 2",
+        lambda old, total: np.subtract(old.size, 1) * old.dilation // 2 * total.any(),
+    ),
     Mistake("average_centred", Part.ROUNDING, "The mean is rounded about the zero point", _centred_average, Pool),
     Mistake("kernel_flipped", Part.SUM, "The kernel is flipped", _weights(lambda w: w[:, ::-1, ::-1]), Convolution),
-    _layout("The weights are read with the units last, as [depth, units] or HWIO", 1, 2, 3, 0),
+    _layout(
+        "The weights are read with the units last, as [depth, units] or HWIO",
+        1,
+        2,
+        3,
+        0,
+        only=(*_WEIGHTED, IntegerLstm),
+    ),
     _layout("The weights are read as OIHW", 0, 3, 1, 2),
     _layout("The kernel's rows and columns are exchanged", 0, 2, 1, 3),
     Mistake(
