@@ -1,7 +1,11 @@
+from importlib.util import find_spec
+
 import pytest
 from hypothesis import settings
 
+import qarith
 from qarith.cli import main
+from tests.tools import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -17,3 +21,23 @@ def cli(capsys):
         return status, out, "".join(line for line in err.splitlines(keepends=True) if "compiling kernels" not in line)
 
     return run
+
+
+@pytest.fixture
+def threads():
+    """Sets the number of threads for this test alone."""
+    yield qarith.set_num_threads
+    qarith.set_num_threads(None)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The real TFLM and LiteRT, in a child process."""
+    from tests.live.real import RealRuntimes
+
+    for package in ("ai_edge_litert", "tflite_micro"):
+        if find_spec(package) is None:
+            missing(package)
+    runtimes = RealRuntimes()
+    yield runtimes
+    runtimes.close()

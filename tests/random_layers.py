@@ -4,6 +4,8 @@ import numpy as np
 
 from qarith import QParams, ops
 
+# Those that run a model.
+RUNTIMES = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
 OPTIONS = ("cifg", "peephole", "projection", "layer_norm")
 
 

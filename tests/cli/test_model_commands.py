@@ -7,15 +7,8 @@ import numpy as np
 import pytest
 
 from qarith import dumps
-from tests.models.samples import (
-    RUNTIMES,
-    dense_chain,
-    lstm_model,
-    output_of,
-    random_inputs,
-    tensors_of,
-    two_way_model,
-)
+from tests.models.samples import dense_chain, lstm_model, output_of, random_inputs, tensors_of, two_way_model
+from tests.random_layers import RUNTIMES
 
 CHAIN = dense_chain(names=("first", "<script>alert(1)</script>", "third"))
 X = random_inputs(CHAIN, 60)

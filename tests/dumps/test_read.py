@@ -1,6 +1,4 @@
 import io
-import shutil
-import subprocess
 import zipfile
 
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 
 from qarith import DomainError, FormatError, dumps
 from tests.dumps.samples import SAMPLES, VALUES
+from tests.tools import run
 
 
 @pytest.fixture
@@ -199,12 +198,11 @@ def test_raw_bytes_follow_the_byte_order_of_the_type(read):
     assert read("a.dump", b"\xfe\xff", ">i2", format="raw").tolist() == [-257]
 
 
-@pytest.mark.skipif(not shutil.which("xxd"), reason="needs xxd")
 @pytest.mark.parametrize("options", ["", "-g1", "-u -c8", "-g4", "-i"])
 def test_the_real_xxd(read, tmp_path, options):
     values = np.frombuffer(b"12 34 ab  cd ef 56" + np.random.default_rng(0).bytes(200), "<i2")
     values.tofile(tmp_path / "y.bin")
-    printed = subprocess.check_output(["xxd", *options.split(), "y.bin"], cwd=tmp_path)
+    printed = run("xxd", *options.split(), "y.bin", cwd=tmp_path)
     assert read("y.txt", printed, "int16").tolist() == values.tolist()
 
 

@@ -1,12 +1,11 @@
 import csv
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
 from qarith import DomainError, dumps
 from qarith.dumps import encoders, names
+from tests.tools import run
 
 TYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
 NAMES = ["*/ x /*", "a\n#error\\", "??/", "int", "INT8_MAX", "tanh", "../../up", "=1+1", "", "1", "é", "a.b", "A:b"]
@@ -17,10 +16,6 @@ def extremes(dtype):
         limits = np.finfo(dtype)
         return np.array([limits.min, limits.max, limits.smallest_subnormal, -0.0, 1 / 3, -np.inf], dtype)
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 10, 99], dtype)
-
-
-def run(folder, command):
-    return subprocess.run(command.split(), cwd=folder, capture_output=True, check=True).stdout
 
 
 @pytest.mark.parametrize("suffix", ["npy", "npz", "bin", "h", "hex", "csv", "txt"])
@@ -35,7 +30,6 @@ def test_hex_words_have_no_sign_and_no_prefix():
     assert encoders.hex_words(np.int8([-1, 5, -128])) == b"ff\n05\n80\n"
 
 
-@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 def test_gcc_reads_the_same_bits(tmp_path):
     arrays = {f"{dtype}_values": extremes(dtype) for dtype in TYPES if dtype != "float16"}
     awkward = {name: np.int8([1]) for name in NAMES}
@@ -44,13 +38,12 @@ def test_gcc_reads_the_same_bits(tmp_path):
     writes = "".join(f"fwrite({name}, sizeof {name}, 1, stdout);" for name in arrays)
     main = f"int main(void) {{ {writes} return 1-SHIFT != 8 || SCALE != 0.1; }}\n"
     (tmp_path / "m.c").write_text(f'#include <stdio.h>\n#include "v.h"\n#include "v.h"\n{main}')
-    run(tmp_path, "gcc -std=c99 -Wall -Wextra -pedantic -Werror m.c -o m")
-    assert run(tmp_path, "./m") == b"".join(array.tobytes() for array in arrays.values())
+    run("gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "m.c", "-o", "m", cwd=tmp_path)
+    assert run(tmp_path / "m", cwd=tmp_path) == b"".join(array.tobytes() for array in arrays.values())
     loaded = dumps.read_all(tmp_path / "v.h")
     assert [array.tobytes() for array in loaded.values()] == [array.tobytes() for array in (arrays | awkward).values()]
 
 
-@pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
 @pytest.mark.parametrize("bits", [8, 16, 32])
 def test_icarus_reads_our_words_and_we_read_its(tmp_path, bits):
     array = extremes(f"int{bits}")
@@ -59,8 +52,8 @@ def test_icarus_reads_our_words_and_we_read_its(tmp_path, bits):
         f'module t; reg signed [{bits - 1}:0] m [0:5]; integer i; initial begin $readmemh("in.hex", m);'
         'for (i = 0; i < 6; i = i + 1) $display("y[%d] = %d", i, m[i]); $writememh("out.hex", m); end endmodule'
     )
-    run(tmp_path, "iverilog -o t t.v")
-    (tmp_path / "out.log").write_bytes(printed := run(tmp_path, "vvp t"))
+    run("iverilog", "-o", "t", "t.v", cwd=tmp_path)
+    (tmp_path / "out.log").write_bytes(printed := run("vvp", "t", cwd=tmp_path))
     assert [int(line.split()[-1]) for line in printed.splitlines()] == array.tolist()
     for file in ("out.hex", "out.log"):
         assert dumps.read(tmp_path / file, array.dtype).tolist() == array.tolist()

@@ -1,27 +1,15 @@
 """Our quantized files in the real TFLM and LiteRT."""
 
-import os
-from importlib.util import find_spec
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from qarith import example, explore, tflite
 from tests.explore.helpers import codes_for, every_operator, samples_for
-from tests.live.real import RUNTIMES, RealRuntimes, difference, predict
+from tests.live.real import RUNTIMES, difference, predict
+from tests.tools import RECORDED, needs_recorded
 
-MNIST = Path(__file__).parents[3] / "shared" / "vectors" / "models" / "mnist_lstm_float"
+MNIST = RECORDED / "mnist_lstm_float"
 LITERT = RUNTIMES[1:]
-
-
-@pytest.fixture(scope="module")
-def real():
-    if not all(map(find_spec, ("ai_edge_litert", "tflite_micro"))):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the real runtimes are not installed")
-    runtimes = RealRuntimes()
-    yield runtimes
-    runtimes.close()
 
 
 def outputs_as_predicted(real, runtime, model, codes):
@@ -35,7 +23,7 @@ def outputs_as_predicted(real, runtime, model, codes):
     return theirs
 
 
-@pytest.mark.skipif(not MNIST.parent.exists(), reason="TFLM's MNIST example is not at hand")
+@needs_recorded
 @pytest.mark.parametrize(("dtype", "runtime"), [*(("int8", runtime) for runtime in RUNTIMES), ("int16", "tflm")])
 def test_mnist_reads_its_ten_digits(real, dtype, runtime):
     images = np.load(MNIST.with_suffix(".npz"))["input0"]

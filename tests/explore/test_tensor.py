@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import qarith
 from qarith import DomainError, QParams, explore
 
 METHODS = ("minmax", "percentile", "mse")
@@ -69,14 +68,11 @@ def test_the_best_of_a_sweep_has_the_least_error():
     assert best == min(candidates, key=lambda qparams: mse(HEAVY_TAILED, qparams))
 
 
-def test_a_sweep_does_not_depend_on_threads():
+def test_a_sweep_does_not_depend_on_threads(threads):
     results = []
-    try:
-        for threads in (1, 3):
-            qarith.set_num_threads(threads)
-            results.append(explore.sweep(HEAVY_TAILED).to_dict())
-    finally:
-        qarith.set_num_threads(None)
+    for count in (1, 3):
+        threads(count)
+        results.append(explore.sweep(HEAVY_TAILED).to_dict())
     assert results[0] == results[1]
 
 

@@ -2,9 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from qarith import QParams, QTensor, runtimes
-from tests.random_layers import codes
-
-RUNTIMES = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
+from tests.random_layers import RUNTIMES, codes
 
 
 def accepted(operator, *types):

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from qarith import QParams, QTensor, UnsupportedError, ops, runtimes
-from tests.kernels.both import RUNTIMES, accepted, on_both, qparams, tensor
+from tests.kernels.both import accepted, on_both, qparams, tensor
+from tests.random_layers import RUNTIMES
 
 TYPES = ("int8", "uint8", "int16")
 SHAPES = [

@@ -1,17 +1,10 @@
 """Small models, and runs of them through the public interpreter or the reference."""
 
-from pathlib import Path
-
 import numpy as np
-import pytest
 
 from qarith import QParams, QTensor, tflite
 from qarith.tflite.builder import GraphBuilder, scaled_bias
 from tests.random_layers import codes, random_layer
-
-RECORDED = Path(__file__).parents[3] / "shared" / "vectors" / "models"
-needs_recorded = pytest.mark.skipif(not RECORDED.is_dir(), reason="the recorded models are not here")
-RUNTIMES = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
 
 
 def add_dense(builder, source, units, output, rng, name="dense", weight_scale=1 / 128):

@@ -7,8 +7,8 @@ import pytest
 from qarith import QParams, QTensor, example, ops, tflite
 from qarith.tflite.builder import GraphBuilder, scaled_bias
 from qarith.verify.models.inspection import inspect_model
-from tests.models.samples import RUNTIMES, dense_chain, lstm_model
-from tests.random_layers import random_layer
+from tests.models.samples import dense_chain, lstm_model
+from tests.random_layers import RUNTIMES, random_layer
 
 LITERT, TFLM = list(RUNTIMES[1:]), ["tflm"]
 

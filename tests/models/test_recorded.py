@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.models.samples import RECORDED, RUNTIMES, needs_recorded
+from tests.random_layers import RUNTIMES
+from tests.tools import RECORDED, needs_recorded
 
 pytestmark = needs_recorded
 

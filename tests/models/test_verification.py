@@ -9,15 +9,8 @@ from qarith.reference import backend as reference
 from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.seeding import seeded_inputs
 from qarith.verify.models.verification import verify_model
-from tests.models.samples import (
-    RUNTIMES,
-    dense_chain,
-    float_into_codes,
-    lstm_model,
-    output_of,
-    random_inputs,
-    tensors_of,
-)
+from tests.models.samples import dense_chain, float_into_codes, lstm_model, output_of, random_inputs, tensors_of
+from tests.random_layers import RUNTIMES
 
 CHAIN, LSTM = dense_chain(), lstm_model()
 X, SEQUENCES = random_inputs(CHAIN, 60), random_inputs(LSTM, 8)

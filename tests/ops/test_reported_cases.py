@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from qarith import QParams, QTensor, UnsupportedError, ops
+from tests.random_layers import RUNTIMES
 
-RUNTIMES = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
 HALF = QParams(0.5)
 DOUBLE, DOUBLE_UP = [1, 0, 1, -1, 2, -2, 3, -3], [1, 0, 1, 0, 2, -1, 3, -2]
 TIES_AWAY, TIES_EVEN = [0, 0, 1, -1, 2, -2, 3, -3], [0, 0, 0, 0, 2, -2, 2, -2]

@@ -14,12 +14,6 @@ from tests.random_layers import codes, random_input, random_layer
 LAYER = random_layer(inputs=32, cells=64, outputs=48, peephole=True, projection=True, layer_norm=True)
 
 
-@pytest.fixture(autouse=True)
-def _default_threads():
-    yield
-    qarith.set_num_threads(None)
-
-
 def large_results():
     rng = np.random.default_rng(0)
     weights, images = (QTensor(codes(rng, shape, "int8"), QParams(0.02)) for shape in ((16, 3, 3, 8), (45, 32, 32, 8)))
@@ -35,16 +29,16 @@ def large_results():
     ]
 
 
-def test_the_bits_do_not_depend_on_the_thread_count():
-    qarith.set_num_threads(1)
+def test_the_bits_do_not_depend_on_the_thread_count(threads):
+    threads(1)
     alone = large_results()
-    qarith.set_num_threads(3)
+    threads(3)
     for got, want in zip(large_results(), alone, strict=True):
         assert_array_equal(got, want)
 
 
-def test_shares_cover_the_work_once_even_when_nested():
-    qarith.set_num_threads(3)
+def test_shares_cover_the_work_once_even_when_nested(threads):
+    threads(3)
     assert in_shares(lambda *bounds: bounds, 10, 1e9) == [(0, 3), (3, 6), (6, 10)]
     assert in_shares(lambda *_: sum(in_shares(lambda start, stop: stop - start, 7, 1e9)), 3, 1e9) == [7, 7, 7]
 
@@ -66,8 +60,8 @@ def test_one_layer_from_several_threads():
 
 
 @pytest.mark.parametrize("method", sorted({"fork", "spawn"}.intersection(multiprocessing.get_all_start_methods())))
-def test_layers_and_interpreters_in_a_process_pool(method):
-    qarith.set_num_threads(2)
+def test_layers_and_interpreters_in_a_process_pool(method, threads):
+    threads(2)
     interpreter, x = tflite.Interpreter(tflite.Model.from_lstm(LAYER, 1, 3), "litert_ref"), random_input(LAYER, 1, 3)
     want, _ = run_layer(LAYER, 0), interpreter.run(x)  # The parent now has threads, and the interpreter a state.
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:

@@ -146,3 +146,8 @@ def average_pool(x, output, bugs=()):
         total, cells = window.sum((1, 2)), 4 if "padding_counted" in bugs else window.shape[1] * window.shape[2]
         y[:, i, j] = divide(total + np.sign(total) * (cells // 2) * ("rounding:trunc" not in bugs), cells) + zero
     return y
+
+
+def named(report):
+    """The mistakes that a report names."""
+    return [cause.ids for cause in report.causes]

@@ -14,6 +14,7 @@ from qarith.verify.cases.operators import CASES
 from qarith.verify.mistakes import CATALOGUE
 from tests.random_layers import random_layer
 from tests.verify import planted, planted_recurrent
+from tests.verify.planted import named
 
 TFLM = {"runtime": "tflm"}
 # For each kernel: its operator, the options, and the mistakes to plant in it.
@@ -63,10 +64,6 @@ PLANTED = [(kernel, bug) for kernel, (_, _, bugs) in KERNELS.items() for bug in 
 # These need an input that a runtime leaves undefined, another type or a kernel of their own.
 ELSEWHERE = """rule:double rounding:half_away vector_tail state_not_cleared activation:table read_as_signed
 bytes_swapped left_shift_saturates product_64_bits"""
-
-
-def named(report):
-    return [cause.ids for cause in report.causes]
 
 
 def run(kernel, *bugs):

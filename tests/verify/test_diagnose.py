@@ -11,14 +11,11 @@ from qarith.verify.cases.operators import CASES
 from qarith.verify.replay import predict
 from tests.random_layers import codes, random_input, random_layer
 from tests.verify import planted, planted_recurrent
+from tests.verify.planted import named
 
 RNG = np.random.default_rng(3)
 ACC = RNG.integers(-30000, 30000, (1500, 19)).astype(np.int32)
 SCALE, SCALES = 0.0051234567, RNG.uniform(0.004, 0.008, 19)
-
-
-def named(report):
-    return [cause.ids for cause in report.causes]
 
 
 def diagnosed(*bugs, scale=SCALE):

@@ -3,10 +3,9 @@ import ctypes
 import numba
 import pytest
 
-import qarith
 from qarith import DomainError, verify
 from qarith.verify import proof
-from tests.verify.tools import run
+from tests.tools import run
 
 SOURCE = "int halve(int x) { return x / 2; }"
 
@@ -14,12 +13,6 @@ SOURCE = "int halve(int x) { return x / 2; }"
 @numba.njit
 def floor_half(x):
     return x >> 1
-
-
-@pytest.fixture
-def threads():
-    yield qarith.set_num_threads
-    qarith.set_num_threads(None)
 
 
 def test_every_int32_is_tried():

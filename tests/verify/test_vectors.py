@@ -14,8 +14,8 @@ from qarith.verify.cases import operator_named
 from qarith.verify.cases.operators import CASES
 from qarith.verify.vectors import model_vectors, operator_vectors, verify_vector_set
 from tests.random_layers import random_input, random_layer
+from tests.tools import run
 from tests.verify import planted
-from tests.verify.tools import run
 
 STORED = Path(__file__).with_name("vectors_v1")
 HOSTILE = '../../x */ int y; /* \n=cmd()|"`define A'
@@ -127,7 +127,7 @@ def test_a_models_tensors_and_stages(cli, tmp_path):
         bench + 'initial begin $readmemh("input0.hex", x); $display("%0d", x[41]); end endmodule'
     )
     run("iverilog", "-o", "../../t", "../../t.v", cwd=folder)
-    assert run("vvp", "../../t", cwd=folder).split() == [str(x.flat[41])]
+    assert run("vvp", "../../t", cwd=folder).split() == [b"%d" % x.flat[41]]
 
 
 @pytest.mark.parametrize("name", ["fully_connected", "lstm", "model"])
