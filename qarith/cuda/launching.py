@@ -13,7 +13,7 @@ from qarith.errors import UnsupportedError
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 THREADS = 256
-_INSTALL = "pip install '.[cuda]' in qarith's checkout"
+_INSTALL = 'pip install ".[cuda]" in the checkout'
 
 
 def _obstacle() -> str | None:

@@ -59,7 +59,7 @@ def test_without_a_gpu_the_error_says_what_to_do():
 
     if cuda.is_available():
         pytest.skip("there is a GPU")
-    with pytest.raises(UnsupportedError, match=r"pip install '\.\[cuda\]'.*backend=\"cpu\""):
+    with pytest.raises(UnsupportedError, match=r'pip install "\.\[cuda\]".*backend="cpu"'):
         ops.requantize([1], 0.5, backend="cuda")
     with pytest.raises(UnsupportedError, match=r"\.\[cuda\]"):
         tflite.Interpreter(tflite.Model.from_lstm(random_layer()), "tflm", "cuda")
