@@ -1,6 +1,7 @@
 """Phrases that messages and reports share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 def counted(count: int, noun: str) -> str:
@@ -18,6 +19,15 @@ def abridged(items: Sequence[object], most: int) -> str:
     """
     shown = ", ".join(map(str, items[:most]))
     return f"{shown}, ..." if len(items) > most else shown
+
+
+def grouped(by_runtime: Mapping[str, Any]) -> list[tuple[list[str], Any]]:
+    """Each distinct value, after the runtimes that have it."""
+    groups: list[tuple[list[str], Any]] = []
+    for value in by_runtime.values():
+        if not any(value == known for _, known in groups):
+            groups.append(([name for name, other in by_runtime.items() if other == value], value))
+    return groups
 
 
 def percent(share: float) -> str:

@@ -29,7 +29,7 @@ def command(scales: tuple[str, ...], acc: tuple[int, ...], as_json: bool) -> int
       qarith multiplier 0.00144 --acc 7984 --acc -7984
       qarith multiplier 0.0245 0.00404 0.0133
     """
-    from qarith.verify.models.multiplier import describe_multiplier
+    from qarith.explore.multiplier import describe_multiplier
 
     show(describe_multiplier([_scale(text) for text in scales], acc), as_json)
     return 0

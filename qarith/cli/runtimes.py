@@ -4,6 +4,7 @@ import click
 
 from qarith.cli.model_inputs import load_runtime
 from qarith.cli.output import json_option, show
+from qarith.cli.runtime_tables import RuntimeList, RuntimeSheet
 
 
 @click.command("runtimes")
@@ -17,7 +18,5 @@ def command(name: str | None, as_json: bool) -> int:
     \b
       qarith runtimes tflm --json > mine.json
     """
-    from qarith.verify.models.listing import RuntimeList, RuntimeSheet
-
     show(RuntimeList() if name is None else RuntimeSheet(load_runtime(name)), as_json)
     return 0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._wording import abridged, counted
+from qarith._wording import abridged, counted, grouped
 from qarith.errors import QarithError
 from qarith.ops.calls import Call
 from qarith.plans.rescale import Constants
@@ -23,7 +23,6 @@ from qarith.tflite.operands import Operands, ValueNotYetKnown
 from qarith.verify.models.execution import model_runtimes, operator_label
 from qarith.verify.models.hazards import Finding, overflow_hazards
 from qarith.verify.models.lstm_hazards import lstm_hazards
-from qarith.verify.models.wording import grouped
 
 _CHANNELS_SHOWN = 2
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from qarith import runtimes
+from qarith._wording import grouped
 from qarith.report import Document, Showable, Table, Text
 from qarith.runtimes import Runtime
-from qarith.verify.models.wording import grouped
 
 
 class RuntimeList(Showable):
