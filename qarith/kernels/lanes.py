@@ -69,12 +69,14 @@ def _convert(context: Any, builder: Any, value: Any, source: types.Type, element
 def _define(function: Any, arity: int, result: Callable[..., Lanes], lower: Callable[..., Any]) -> None:
     """Teach Numba `function` for calls with lanes among the first two operands."""
 
-    @templates.infer_global(function)
     class Typing(templates.AbstractTemplate):
+        key = function
+
         def generic(self, operands: tuple[types.Type, ...], keywords: Any) -> Any:
             applies = len(operands) == arity and any(isinstance(operand, Lanes) for operand in operands)
             return result(*operands)(*operands) if applies else None
 
+    templates.infer_global(function, types.Function(Typing))
     scalar = (types.Number, types.Boolean, types.NumberClass)
     rest = [types.Any] * max(arity - 2, 0)
     pairs = [(Lanes, Lanes), *((Lanes, kind) for kind in scalar), *((kind, Lanes) for kind in scalar)]
