@@ -7,6 +7,9 @@ import qarith
 from qarith.cli import main
 from tests.tools import missing
 
+# It is a program for a child process, and imports wheels that may be missing.
+collect_ignore = ["live/server.py"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
