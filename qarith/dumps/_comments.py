@@ -13,7 +13,7 @@ _LOG_PREFIX = re.compile(
       | <(?:err|wrn|inf|dbg)>                                         # Zephyr
       | \[[^][\n]{{0,24}}\d:\d\d[^][\n]{{0,24}}\] (?!\ *=)            # a clock in brackets
       | (?-x:{_CLOCK}) (?:\ *(?:->|>|\||-(?=\ )|[:,;]))?              # Arduino, PlatformIO, Python's logging
-      | \[\ *+(?!nan|inf\b)[A-Za-z][^][\n]{{0,60}}\] :?               # a level or a tag
+      | \[\ *+(?!nan|inf\b|[\w.]++\(-?[\d.])[A-Za-z][^][\n]{{0,60}}\] :?   # a level or a tag, but not [np.int8(5)]
       | \[\ *+[\d.]++\ ?[mu]?s\] :?
       | \[\ *+[\d.]++\] (?=\ *+(?:[-+\w<]|\[[A-Za-z])|\ ++\[[^]\n]*[\ ,])   # uptime, since something else follows
       | \d\d-\d\d\ [\d:.]++\ ++\d++\ ++\d++\ [VDIWEF]\b             # Android

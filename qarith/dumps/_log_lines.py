@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qarith.dumps._comments import without_comments, without_log_prefixes
-from qarith.dumps._words import HEX_ADVICE, NUMBER
+from qarith.dumps._words import GARBLED, HEX_ADVICE, NUMBER
 
 ITEM = re.compile(rf"\.{{3,}}|{NUMBER}", re.IGNORECASE)
 _MARKS = r"\s,;|\[\](){}"
@@ -98,6 +98,8 @@ def _last_run(line: int, label: str, piece: str) -> Run:
         return Run(line, label, run)
     if count > 1 or (count and _INDEX.search(label.strip()[-_MAX_LABEL:])):
         return Run(line, label, run, "" if re.fullmatch(r"(?i)done\W*|end|ok", rest) else _flaw(rest))
+    if not label and GARBLED.fullmatch(piece):
+        return Run(line, label, "0", _flaw(piece))
     if re.fullmatch(r"(?i)[xz]+|-?\d+(?![\d.]|[mun]?s$|%|[km]i?b$|[km]hz$)\S+", rest):
         return Run(line, label, "0", _flaw(rest))
     words, tail = _split_tail(re.sub(r"(?<=[\]}])[^][{}]++$", "", piece) if "," in piece else piece)

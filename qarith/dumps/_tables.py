@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qarith.dumps._comments import without_log_prefixes
-from qarith.dumps._words import HEX_ADVICE, NUMBER, Words, fault
+from qarith.dumps._words import GARBLED, HEX_ADVICE, NUMBER, Words, fault
 from qarith.dumps.names import pick
 from qarith.errors import FormatError
 
@@ -116,6 +116,8 @@ def _is_value(cell: str) -> bool:
 def _holds_data(row: Row, last: Row) -> bool:
     """A title may hold a number too, but then it starts with a word and is unlike the last row."""
     cells = [cell for cell in row.cells if cell]
+    if len(row.cells) == len(last.cells) == 1 and GARBLED.fullmatch(cells[0]):
+        return True
     if not any(map(_NUMBER.fullmatch, cells)):
         return all(map(_SPOILT.fullmatch, cells))
     return _is_value(cells[0]) or len(row.cells) == len(last.cells)

@@ -13,6 +13,8 @@ from qarith._arguments import Array, type_range
 from qarith.errors import FormatError
 
 NUMBER = r"[-+]?(?a:0x[0-9a-f]++|(?:[0-9]++(?:\.(?!\.\.)[0-9]*+)?|\.[0-9]++)(?:e[-+]?[0-9]{1,4})?|nan|inf(?:inity)?)"
+# A number after line noise, such as "?5", which must not pass for a title or for prose.
+GARBLED = re.compile(r"(?:[^\w\s]|[\xa1-\xff])+\d[\d.]*")
 HEX_ADVICE = 'if these are hex words, use format "hex"'
 FLOAT_ADVICE = "dequantized floats cannot be checked bit for bit, so dump the integer codes"
 _PADDED = re.compile(r"0(\d|\d{3}|\d{6,7})")

@@ -40,6 +40,8 @@ SAMPLES = {
     "torch.txt": "torch.Size([2, 3])\ntensor([-1, 5, -128, 127, 0, 42], device='cuda:0', dtype=torch.int8)\n",
     "tensorflow.txt": "tf.Tensor([  -1    5 -128  127    0   42], shape=(6,), dtype=int8)\n",
     "scalars.txt": "[np.int8(-1), np.int8(5), np.int8(-128), np.int8(127), np.int8(0), np.int8(42)]",
+    "short_scalars.txt": "[np.int8(-1), np.int8(5), np.int8(-128)]\n[np.int8(127), np.int8(0), np.int8(42)]",
+    "numbered_title.csv": "y1\n-1\n5\n-128\n127\n0\n42\n",
     "esp.log": (
         "ets Jun  8 2016 00:22:57\nrst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)\n"
         "\x1b[0;32mI (301) main: Free heap: 281234\x1b[0m\n\x1b[0;32mI (312) nn1: output 0: -1 5 -128\x1b[0m\r\n"
