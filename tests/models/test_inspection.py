@@ -6,6 +6,8 @@ import pytest
 
 from qarith import QParams, QTensor, example, ops, tflite
 from qarith.tflite.builder import GraphBuilder, scaled_bias
+from qarith.tflite.lstm_reading import GATE_SLOTS
+from qarith.tflite.lstm_writing import add_lstm
 from qarith.verify.models.inspection import inspect_model
 from tests.models.samples import dense_chain, lstm_model
 from tests.random_layers import RUNTIMES, random_layer
@@ -62,6 +64,24 @@ def with_weight_zero_point(layer):
     return tflite.Model.from_lstm(replace(layer, cell_gate=gate))
 
 
+def with_bias_scale(layer, gain):
+    gate = layer.cell_gate
+    bias = scaled_bias(np.asarray(gate.bias), gain * layer.quantization.input.scale * gate.input_weights.qparams.scale)
+    model = tflite.Model.from_lstm(layer)
+    index = model.operators[0].inputs[GATE_SLOTS["cell_gate"][2]]
+    return with_tensor(model, index, qparams=bias.qparams)
+
+
+def with_tensor(model, index, **fields):
+    return replace(model, tensors=tuple(replace(t, **fields) if i == index else t for i, t in enumerate(model.tensors)))
+
+
+def with_twelve_intermediates(layer):
+    model = tflite.Model.from_lstm(layer)
+    (lstm,) = model.operators
+    return replace(model, operators=(replace(lstm, intermediates=lstm.intermediates[-1:] * 12),))
+
+
 PLAIN = random_layer(cells=16)
 LSTM_HAZARDS = [
     ("layer_norm_width", LITERT, lambda: lstm_model(cells=100, layer_norm=True)),
@@ -79,6 +99,8 @@ LSTM_HAZARDS = [
     ("activation_option", list(RUNTIMES), lambda: lstm_model(activation="relu")),
     ("activation_option", TFLM, lambda: lstm_model(dtype="float32", activation="relu")),
     ("zero_point_ignored", LITERT, lambda: with_weight_zero_point(PLAIN)),
+    ("bias_scale", list(RUNTIMES), lambda: with_bias_scale(PLAIN, 2)),
+    ("output_gate_constants", LITERT, lambda: with_twelve_intermediates(PLAIN)),
     ("recurrent_saturation", TFLM, lambda: lstm_model(gain=8)),
     ("initial_state", TFLM, lambda: with_signals(random_layer("int16"), output=QParams(2**-15, 7, "int16"))),
 ]
@@ -89,10 +111,19 @@ def test_each_lstm_defect_is_the_only_warning(id, concerned, make):
     assert hazards(make()) == {id: concerned}
 
 
+@pytest.mark.parametrize(("zero_point", "is_warned"), [(128, False), (120, True)])
+def test_the_basic_kernel_warns_of_another_quantization(zero_point, is_warned):
+    builder = GraphBuilder()
+    x = builder.signal("x", (1, 7), QParams(2**-7, 128, "uint8"))
+    model = tflite.Model.of(builder.graph([x], [add_lstm(builder, random_layer("uint8"), x)]))
+    found = hazards(with_tensor(model, x, qparams=QParams(2**-7, zero_point, "uint8")))
+    assert found.get("basic_quantization") == (LITERT if is_warned else None)
+
+
 def test_healthy_models_raise_no_alarm():
     lstms = [lstm_model(dtype=dtype, cells=19, cell_clip=10) for dtype in ("int8", "int16", "float32")]
     variants = lstm_model(cifg=True, peephole=True, layer_norm=True), centred(8)
-    for model in (*lstms, *variants, dense_chain(), example.MODEL):
+    for model in (*lstms, *variants, with_bias_scale(PLAIN, 1), dense_chain(), example.MODEL):
         assert hazards(model) == {}
 
 
