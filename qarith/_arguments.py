@@ -78,6 +78,13 @@ def integer(value: Any, name: str, low: int = -(2**63), high: int = 2**63 - 1) -
     return number
 
 
+def flag(value: Any, name: str) -> bool:
+    """Not `bool(value)`, to which "no" is true."""
+    if not isinstance(value, int | np.integer | np.bool_):
+        raise DomainError(f"{name} must be True or False, not {value!r:.40}")
+    return bool(value)
+
+
 def choice(value: Option, name: str, options: Collection[Option]) -> Option:
     if not isinstance(value, (str, int, np.integer)) or value not in options:
         raise DomainError(f"{name} must be one of {', '.join(map(str, options))}, not {value!r:.40}")

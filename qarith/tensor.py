@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from qarith._arguments import (
     Array,
     element_type,
+    flag,
     frozen_copy,
     instance,
     integer,
@@ -87,7 +88,7 @@ class QParams:
         if low == high:
             return cls(1.0, middle, dtype)
         smallest_scale = float(np.finfo(np.float32).tiny)
-        if symmetric:
+        if flag(symmetric, "symmetric"):
             return cls(max(max(-low, high) / (highest - middle), smallest_scale), middle, dtype)
         scale = max((high - low) / (highest - lowest), smallest_scale)
         return cls(scale, min(lowest + int(nearest_ties_away(-low / scale)), highest), dtype)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, Shape, element_type, instance, integers_within, type_range
+from qarith._arguments import Array, Shape, element_type, flag, instance, integers_within, type_range
 from qarith._files import PathLike, as_path, read_bytes
 from qarith.dumps._c_files import c_arrays, is_c_source
 from qarith.dumps._formats import TYPES, named_format
@@ -49,6 +49,7 @@ def read(
     as_written: return integers as int64, unchecked against `dtype`, which only sets the width of hex and bytes.
     """
     source, wanted, sizes = as_path(path), element_type(dtype, "dtype", TYPES), _as_shape(shape)
+    prefix, as_written = flag(prefix, "prefix"), flag(as_written, "as_written")
     if name is not None:
         instance(name, "name", str)
     count = None if sizes is None or -1 in sizes else prod(sizes)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qarith import _arguments
-from qarith._arguments import Array, choice, element_type, integer, type_range
+from qarith._arguments import Array, choice, element_type, flag, integer, type_range
 from qarith.errors import DomainError
 from qarith.explore.grid import SortedValues
 from qarith.explore.samples import real_values
@@ -93,7 +93,7 @@ def calibrate(
     values, kind = real_values(real, "real"), element_type(dtype, "dtype", CODE_TYPES)
     if not 50 < (share := _arguments.real(percentile, "percentile")) <= 100:
         raise DomainError(f"percentile must be above 50 and at most 100, not {percentile}")
-    options = kind, choice(method, "method", METHODS), bool(symmetric), share
+    options = kind, choice(method, "method", METHODS), flag(symmetric, "symmetric"), share
     if axis is None:
         return _per_tensor(values, *options)
     if not -values.ndim <= integer(axis, "axis") < values.ndim:

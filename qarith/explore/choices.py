@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith._arguments import Array
+from qarith._arguments import Array, flag
 from qarith.explore.calibration import METHODS, USUAL_PERCENTILE, calibrate
 from qarith.explore.grid import Errors, SortedValues
 from qarith.explore.measures import decibels
@@ -96,10 +96,10 @@ def compare_methods(
     values = real_values(real, "real")
     is_wide = calibrate(values, dtype, axis=axis, percentile=percentile).dtype == np.int16
     usual_forms = [True] if is_wide else [True, False]
-    forms = usual_forms if symmetric is None else [bool(symmetric)]
+    forms = usual_forms if symmetric is None else [flag(symmetric, "symmetric")]
     choices = [
         _measured(values, method, form, calibrate(values, dtype, method, form, along, percentile=percentile))
-        for along in dict.fromkeys([None, axis])
+        for along in ([None] if axis is None else [None, axis])
         for method in METHODS
         for form in forms
     ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qarith import runtimes
-from qarith._arguments import Array
+from qarith._arguments import Array, flag
 from qarith.errors import DomainError, FormatError, UnsupportedError
 from qarith.explore.ideal_lstm import IdealRun, run_ideal
 from qarith.explore.samples import float_layer, invocations
@@ -92,6 +92,7 @@ def run_ideal_model(model: Model, samples: Any, reset: bool | None) -> IdealMode
     lstms = {position for position, operator in enumerate(model.operators) if operator.name in LSTM_OPERATORS}
     if reset is None:  # An LSTM that takes one step at a time is of use only with its state.
         reset = all(_steps(nodes[position]) != 1 for position in lstms)
+    reset = flag(reset, "reset")
     for position, node in enumerate(nodes):
         x, target = values[node.sources[0]], node.targets[0]
         if position in lstms:
@@ -100,4 +101,4 @@ def run_ideal_model(model: Model, samples: Any, reset: bool | None) -> IdealMode
             values[target] = _run_stateless(node, x)
         if not values[target].size or not np.abs(values[target]).max() <= np.finfo(np.float32).max:
             raise DomainError(f"on these samples {model.label(target)} is empty, or not finite in float32")
-    return IdealModel(nodes, values, runs, bool(reset))
+    return IdealModel(nodes, values, runs, reset)

@@ -31,7 +31,7 @@ _SPOILT_GATES_WORTH_A_WARNING = 0.001
 def _cell_qparams(layer: LSTM, peak: float, dtype: np.dtype[Any], runtime: RuntimeLike | None) -> QParams:
     reach = min(_HEADROOM * peak, layer.cell_clip or math.inf)
     exponent = max(math.ceil(math.log2(reach)) - 15, FINEST_CELL) if reach else FINEST_CELL
-    record = runtimes.get(runtime).operators.get("lstm", {}).get(dtype.name) if runtime else None
+    record = runtimes.get(runtime).operators.get("lstm", {}).get(dtype.name) if runtime is not None else None
     takes_any_scale = record.cell_products == "rescale" and record.activations == "table" if record else False
     # Only a runtime that takes any cell scale has 16x8.
     is_free = takes_any_scale or (dtype == np.int16 and runtime is None)

@@ -68,7 +68,7 @@ def rounding_rules(scale: float, acc: ArrayLike | None = None) -> RoundingRules:
     values = _usual_accumulators(ratio) if acc is None else integers(acc, "acc", np.int32).ravel()
     if not values.size:
         raise DomainError("acc is empty")
-    if np.abs(exact := values * ratio).max() >= 2**31 - 1:
+    if ratio >= 2**31 or np.abs(exact := values * ratio).max() >= 2**31 - 1:
         raise DomainError(f"at scale {ratio:g} the results do not fit 32 bits")
     shift = Rescale.by("float64", ratio).shift
     rules = [rule for rule in RULES if rule in FLOAT_RULES or shift <= highest_shift(rule)]

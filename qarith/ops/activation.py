@@ -20,7 +20,7 @@ def _activate(function: str, x: Any, output: QParams | None, runtime: RuntimeLik
         values = floats(x, "x", backend)
         check_float_call(function, output, runtime)
         return prepare(activations.FloatActivation(function), np.float32, backend)(values)
-    output = per_tensor(output or activations.usual_output(function, x.dtype))
+    output = per_tensor(activations.usual_output(function, x.dtype) if output is None else output)
     plan = activations.plan_activation(function, quantized(x, "x", backend).qparams, output, runtime)
     return adopt(prepare(plan, output.dtype, backend)(x.data), output)
 
@@ -68,7 +68,7 @@ def softmax(
     if not isinstance(x, QTensor):
         check_float_call("softmax", output_qparams, runtime)
         return prepare(softmaxes.FloatSoftmax(float(gain)), np.float32, backend)(values)
-    output = per_tensor(output_qparams or softmaxes.usual_output(x.dtype, x.dtype))
+    output = per_tensor(softmaxes.usual_output(x.dtype, x.dtype) if output_qparams is None else output_qparams)
     return adopt(
         prepare(softmaxes.plan_softmax(x, output, float(gain), runtime), output.dtype, backend)(values), output
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array
+from qarith._arguments import Array, flag
 from qarith.ops.calls import Backend, prepare
 from qarith.ops.operands import floats, per_tensor, quantized
 from qarith.plans.binary import plan_add, plan_mul
@@ -24,7 +24,9 @@ def add(
 ) -> QTensor:
     """a + b, broadcast. With `pot_scale_int16`, LiteRT only shifts int16 operands whose scales are powers of two."""
     output = per_tensor(output_qparams)
-    plan = plan_add(quantized(a, "a"), quantized(b, "b"), output, activation, bool(pot_scale_int16), runtime)
+    plan = plan_add(
+        quantized(a, "a"), quantized(b, "b"), output, activation, flag(pot_scale_int16, "pot_scale_int16"), runtime
+    )
     return adopt(prepare(plan, output.dtype, backend)(a.data, b.data), output)
 
 

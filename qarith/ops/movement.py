@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, as_array, integers, reals
+from qarith._arguments import Array, as_array, flag, integers, reals
 from qarith._device import on_device
 from qarith.errors import DomainError
 from qarith.ops.operands import per_tensor, quantized
@@ -60,7 +60,7 @@ def strided_slice(
     >>> strided_slice([10, 20, 30, 40], [3], [-5], [-1])
     array([40, 30, 20, 10])
     """
-    masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, bool(offset))
+    masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, flag(offset, "offset"))
     return _moved(x, lambda array: array[slice_index(array.shape, begin, end, strides, masks)])
 
 

@@ -12,7 +12,7 @@ from qarith.tensor import QParams, QTensor, adopt
 
 def _pool(operator: str, x: QTensor, output: QParams | None, options: tuple[Any, ...], backend: Backend) -> QTensor:
     size, stride, padding, activation, runtime = options
-    output = per_tensor(output or quantized(x).qparams)
+    output = per_tensor(quantized(x).qparams if output is None else output)
     geometry = size, size if stride is None else stride, padding
     plan = plan_pool(operator, quantized(x), output, geometry, activation, runtime)
     return adopt(prepare(plan, output.dtype, backend)(x.data), output)

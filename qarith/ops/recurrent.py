@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, Shape, instance, integer, integers
+from qarith._arguments import Array, Shape, flag, instance, integer, integers
 from qarith.errors import DomainError
 from qarith.layers import LSTM, LSTMState
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
@@ -129,7 +129,7 @@ def lstm(
         raise DomainError(f"x must have two or three axes, the last of size {layer.inputs}, not shape {values.shape}")
     one_step = values.ndim == 2
     sequence = values[None] if one_step else values
-    time_major = one_step or bool(time_major)
+    time_major = one_step or flag(time_major, "time_major")
     steps, batch = sequence.shape[:2] if time_major else (sequence.shape[1], sequence.shape[0])
     if steps == 0:
         raise DomainError("x has no time steps")
@@ -142,7 +142,7 @@ def lstm(
         layer, (time_major, record), backend, lambda: prepare(_plan(layer, time_major, record), layer.dtype, backend)
     )
     y, output, cell = step(*inputs)
-    stages = _trace(_plan(layer, time_major, record), inputs, layer.dtype, one_step) if trace else None
+    stages = _trace(_plan(layer, time_major, record), inputs, layer.dtype, one_step) if flag(trace, "trace") else None
     if one_step:
         y = y[0]
     if signals is None:

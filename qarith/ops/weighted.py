@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, choice, instance, integers, reals
+from qarith._arguments import Array, choice, flag, instance, integers, reals
 from qarith.ops.calls import Backend, prepare, remembered
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
 from qarith.plans.rescale import FUSED_ACTIVATIONS, Plan
@@ -65,12 +65,12 @@ def fully_connected(
     [[1, -1, 1], [0, -1, 1]]
     """
     if isinstance(x, QTensor):
-        options = bool(keep_num_dims), activation, runtime
+        options = flag(keep_num_dims, "keep_num_dims"), activation, runtime
         return _run(plan_fully_connected, (x, weights, bias, output_qparams), options, backend)
     values, matrix = floats(x, "x", backend), np.asarray(floats(weights, "weights", backend))
     check_float_call("fully_connected", output_qparams, runtime)
     offsets = None if bias is None else reals(bias, "bias", np.float32, finite=False)
-    plan = plan_float_fully_connected(values, matrix, offsets, bool(keep_num_dims), activation)
+    plan = plan_float_fully_connected(values, matrix, offsets, flag(keep_num_dims, "keep_num_dims"), activation)
     return prepare(plan, np.float32, backend)(values)
 
 

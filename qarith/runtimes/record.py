@@ -115,7 +115,7 @@ class Runtime:
             return cls(data["name"], data["summary"], data["version"], operators, delegate)
         except DomainError:
             raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise DomainError(f"not a runtime record: {error!r}") from error
 
 

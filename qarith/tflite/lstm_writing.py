@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape, instance, integers, reals
+from qarith._arguments import Shape, flag, instance, integers, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM, LSTMQuantization
 from qarith.plans.integer_lstm import GATE_EXPONENT, basic_bias_scale
@@ -136,7 +136,7 @@ def lstm_graph(layer: LSTM, leading: Shape, dense: Any, softmax: bool) -> Graph:
     y = add_lstm(builder, layer, x)
     if dense is not None:
         y = _add_dense(builder, y, dense)
-    if softmax:
+    if flag(softmax, "softmax"):
         scores = builder.tensors[y]
         qparams = usual_output(scores.dtype, scores.dtype) if scores.qparams else None
         output = builder.signal("softmax", scores.shape, qparams)

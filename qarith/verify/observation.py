@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, as_array
+from qarith._arguments import Array, Shape, as_array, flag
 from qarith.errors import DomainError, QarithError
 from qarith.reference.exact import Real, real
 from qarith.verify.mistakes import Mistake, Part
@@ -43,7 +43,7 @@ class Observation:
 
     def __init__(self, trial: Trial, got: Any, prefix: bool = False, intermediates: Any = None) -> None:
         self.trial, holds_codes = trial, trial.call.dtype.kind != "f"
-        self.got = flat_values(got, "got", trial.shape, holds_codes, prefix)
+        self.got = flat_values(got, "got", trial.shape, holds_codes, flag(prefix, "prefix"))
         self.trace = trial.trace
         self.expected = real(self.trace["output"]).ravel()[: self.got.size]
         self.wrong = np.flatnonzero(trial.differ(self.got, self.expected))

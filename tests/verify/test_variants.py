@@ -71,3 +71,17 @@ def test_one_activation_in_floats(function):
     got = planted_recurrent.lstm(x, layer, [f"{function} in floats"])
     causes = verify.diagnose(got, ops.lstm, x, layer, **TFLM).causes
     assert ("activation:float",) in [cause.ids for cause in causes]
+
+
+@pytest.mark.parametrize(("source", "dtype"), [("int8", "int8"), ("int16", "int8"), ("int8", "int16")])
+def test_quantize_between_integers(source, dtype):
+    def kernel(x, output, bugs):
+        centred, ratio = x.data.astype(int) - x.qparams.zero_point, float(x.qparams.scale) / float(output.scale)
+        return planted.requantize(centred, ratio, output.zero_point, bugs, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    def check(*bugs):
+        return verify.check(lambda x, output: kernel(x, output, bugs), ops.quantize, **options)
+
+    options = {"input_dtype": source, "dtype": dtype, "cases": 12, **TFLM}
+    assert check().ok
+    assert ("rule:single",) in [cause.ids for cause in check("rule:single").causes]

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qarith import ops, reference
-from qarith._arguments import choice, element_type, integer
+from qarith._arguments import choice, element_type, flag, integer
 from qarith.errors import UnsupportedError
 from qarith.verify.cases.operators import CASES
 from qarith.verify.cases.values import Draw
@@ -52,24 +52,27 @@ def _drawn(op: Op, draw: Draw) -> Case:
 
 
 def directed_case(
-    op: Op, seed: int, turn: int, *, dtype: Any = "int8", per_channel: bool = True, **options: Any
+    op: Op, seed: int, turn: int, /, *, dtype: Any = "int8", per_channel: bool = True, **options: Any
 ) -> Case:
     """The case depends on the seed and its turn alone, so that a shorter run is the start of a longer one."""
     require_operator(op)
+    source = options.pop("input_dtype", None) if op is ops.quantize else None
     # Binding now names a wrong or missing option, before a case is made with it.
     positional = [p.name for p in inspect.signature(op).parameters.values() if p.kind != p.KEYWORD_ONLY]
     bound_arguments(op, (), dict.fromkeys(positional) | options)
     rng = np.random.default_rng([integer(seed, "seed", 0), turn])
     kind = element_type(dtype, "dtype", _types(op))
+    codes = None if source is None else element_type(source, "input_dtype", _types(op))
+    draw = Draw(rng, turn, kind, flag(per_channel, "per_channel"), options, codes)
     for attempt in range(_ATTEMPTS - 1):
         try:
-            return _drawn(op, Draw(rng, turn + attempt // 4, kind, bool(per_channel), options))
+            return _drawn(op, replace(draw, turn=turn + attempt // 4))
         except UnsupportedError:
             continue
-    return _drawn(op, Draw(rng, turn, kind, bool(per_channel), options))
+    return _drawn(op, draw)
 
 
-def directed_cases(op: Op, seed: int = 0, cases: int | None = None, **options: Any) -> Iterator[Case]:
+def directed_cases(op: Op, /, seed: int = 0, cases: int | None = None, **options: Any) -> Iterator[Case]:
     usual = 8 if getattr(op, "__name__", "") == "lstm" else 48
     for turn in range(usual if cases is None else integer(cases, "cases", 1, MOST_CASES)):
         yield directed_case(op, seed, turn, **options)

@@ -162,7 +162,17 @@ def _activation(function: str, draw: Draw) -> Arguments:
     return QTensor(codes, draw.qparams(scale)), activation.usual_output(function, draw.dtype)
 
 
+def _convert(draw: Draw, source: Draw) -> Arguments:
+    """Odd turns have ratios that make exact ties. Going to a narrower type, the ratio shrinks to suit."""
+    ratio = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0**-4)[draw.turn // 2 % 6] if draw.turn % 2 else draw.log_uniform(-4, 2)
+    narrowing = 256 if source.dtype.itemsize > draw.dtype.itemsize and draw.turn % 4 < 2 else 1
+    codes = np.append(np.arange(-129, 130).astype(source.dtype), source.codes((11 * draw.width + 1,)))
+    return QTensor(codes, source.qparams(2.0**-4 * ratio / narrowing)), draw.qparams(2.0**-4)
+
+
 def _quantize(draw: Draw) -> Arguments:
+    if draw.input_dtype is not None:
+        return _convert(draw, replace(draw, dtype=draw.input_dtype))
     output, shape = draw.qparams(2.0**-3 if draw.turn % 2 else draw.log_uniform(-8, 2)), (11 * draw.width,)
     ties = ((draw.steps(shape, output.zero_point) + 0.5) * output.scale).astype(np.float32)
     beside = np.nextafter(ties, draw.rng.choice((-np.inf, np.inf), shape).astype(np.float32))

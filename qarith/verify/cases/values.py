@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qarith._arguments import Array, Shape, type_range
+from qarith.errors import DomainError
 from qarith.tensor import QParams, QTensor
 
 # Powers of two make exact ties. Then come shifts of 0 and more, multipliers that round up to 2**31, and tiny scales.
@@ -23,6 +24,8 @@ class Draw:
     dtype: np.dtype[Any]
     per_channel: bool
     options: dict[str, Any]
+    # The integers that QUANTIZE reads, if it does not read floats.
+    input_dtype: np.dtype[Any] | None = None
 
     @property
     def width(self) -> int:
@@ -81,6 +84,8 @@ class Draw:
 
     def accumulators(self, shape: Shape, scale: Any, zero_point: int) -> Array:
         """On and next to ties, of the exact product and of the high multiply. No left shift overflows."""
+        if not np.size(scale):
+            raise DomainError("there must be at least one scale or multiplier")
         scale = np.maximum(scale, 2.0**-40)
         shift = np.frexp(scale)[1]
         half_step = 2.0 ** np.minimum(shift, 0) / 2

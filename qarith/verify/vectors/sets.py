@@ -56,8 +56,8 @@ class VectorSet:
     def save(self, directory: PathLike, formats: Sequence[str] = ("npz",)) -> list[str]:
         """Write the set as a folder, in place of any earlier set, and return the names of its files."""
         files = dict(self._stored)
-        for format in [formats] if isinstance(formats, str) else formats:
-            files.update(self._files(choice(format, "format", FORMATS)))
+        for format in formats if isinstance(formats, list | tuple | set) else [formats]:
+            files.update(self._files(str(choice(format, "format", FORMATS))))
         arrays = {name: {"dtype": array.dtype.name, "shape": list(array.shape)} for name, array in self.arrays.items()}
         head = {"format": manifest.FORMAT, "version": manifest.VERSION, "written_by": f"qarith {__version__}"}
         contents = {**head, **self._description, "arrays": arrays, "files": list(files)}
@@ -74,7 +74,7 @@ def _case_models(trials: Mapping[str, Trial]) -> Files:
         yield f"{name}_expected.npy", encoders.npy(columns.expected(trial))
 
 
-def operator_vectors(op: Op, *, seed: int = 0, cases: int | None = None, **options: Any) -> VectorSet:
+def operator_vectors(op: Op, /, *, seed: int = 0, cases: int | None = None, **options: Any) -> VectorSet:
     """The cases that `check` would run with the same options."""
     drawn = {f"case{turn:04}": case for turn, case in enumerate(directed_cases(op, seed, cases, **options))}
     trials, store = {name: case.trial for name, case in drawn.items()}, dict[str, Array]()
