@@ -13,6 +13,8 @@ PathLike = str | os.PathLike[str]
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise DomainError(f"expected a file path, not {type(path).__name__}")
+    if "\0" in str(path):
+        raise DomainError(f"a file path cannot hold a null character: {path!r:.60}")
     return Path(path)
 
 
@@ -29,14 +31,21 @@ def read_bytes(path: PathLike) -> bytes:
     return data
 
 
-def write_bytes(path: PathLike, data: bytes) -> None:
-    target = as_path(path)
+def _replace(target: Path, data: bytes) -> None:
     draft = target.parent / f".qarith-{secrets.token_hex(8)}.part"
     try:
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        draft.write_bytes(data)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    target = as_path(path)
+    try:
+        if target.exists() and not target.is_file():  # A pipe or a device, such as /dev/null, must stay one.
+            target.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(target)), data)
     except OSError as error:
         raise FormatError(f"cannot write {target}: {error.strerror}") from error

@@ -12,7 +12,7 @@ from qarith import __version__
 from qarith.errors import QarithError
 from qarith.report import printable
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 # Each is a module here with a `command`. They import the library when they run, so that --help loads no Numba.
 COMMANDS = ("verify", "run", "inspect", "compare", "vectors", "explore", "quantize", "multiplier", "runtimes")
 
@@ -72,6 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _tell(error)
     except MemoryError:
         _tell("this input needs more memory than there is")
+    except OSError as error:
+        _tell(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    except SystemExit as stop:  # Click and Rich end a closed pipe with status 1, which here means a mismatch.
+        if stop.code == 1:
+            return PIPE_CLOSED
+        raise
     except click.Abort:
         _tell("interrupted")
         return INTERRUPTED

@@ -2,16 +2,28 @@
 
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
+from qarith.errors import DomainError
 from qarith.report import print_document
 
-FILE = click.Path(path_type=Path)
+
+class _NewFile(click.Path):
+    """Refused before the work, which may be long."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not os.path.isdir(Path(value).parent):
+            raise DomainError(f"cannot write {value}: its folder does not exist")
+        return super().convert(value, param, ctx)
+
+
+FILE, NEW_FILE = click.Path(path_type=Path), _NewFile(path_type=Path, dir_okay=False, readable=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts.")
-html_option = click.option("--html", type=FILE, metavar="FILE", help="Also write the result as one page with plots.")
+html_option = click.option("--html", type=NEW_FILE, metavar="FILE", help="Also write the result as a page with plots.")
 
 
 def _strict(value: Any) -> Any:

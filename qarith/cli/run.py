@@ -17,7 +17,7 @@ from qarith.cli.model_inputs import (
     model_argument,
     reset_option,
 )
-from qarith.cli.output import FILE, json_option, show
+from qarith.cli.output import NEW_FILE, json_option, show
 from qarith.dumps import encoders
 from qarith.dumps._formats import FORMATS, named_format
 from qarith.errors import DomainError
@@ -33,8 +33,6 @@ def _checked_formats(paths: Sequence[Path], format: str | None, outputs: int, al
     for path, found in zip(paths, formats, strict=True):
         if found not in _WRITABLE:
             raise DomainError(f"{path} needs --output-format, or a suffix: .npy, .npz, .bin, .h, .hex, .csv or .txt")
-        if not path.parent.is_dir():
-            raise DomainError(f"cannot write {path}: its folder does not exist")
     if paths and not (len(paths) == 1 and formats[0] in _BUNDLES):
         if all_tensors:
             raise DomainError("--all-tensors needs one .npz or .h file as -o")
@@ -61,7 +59,7 @@ def _save(paths: Sequence[Path], formats: Sequence[str], results: dict[str, Arra
     "-o",
     "--output",
     "paths",
-    type=FILE,
+    type=NEW_FILE,
     metavar="FILE",
     multiple=True,
     help="Save instead of printing. Repeat it for each output, or give one .npz or .h for all.",

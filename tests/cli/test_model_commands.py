@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from fractions import Fraction
@@ -170,6 +171,10 @@ BAD_INPUT = {
     "run m.tflite --runtime none.json": "cannot read",
     "run m.tflite --runtime tflm -o y.what": "needs --output-format",
     "run m.tflite --runtime tflm -o no/y.npy": "folder does not exist",
+    "compare m.tflite --html no/page.html": "folder does not exist",
+    "compare m.tflite --html .": "is a directory",
+    "quantize m.tflite --data x.npy -o no/q.tflite": "folder does not exist",
+    "vectors requantize --set op=1 -o set": "op",
     "run two.tflite --runtime tflm -o y.npy": "for each of the model's outputs",
     "inspect x.npy": "x.npy",
     "multiplier -0.5": "must be positive",
@@ -185,6 +190,32 @@ def test_bad_input_gets_one_line(cli, command):
     status, out, err = cli(*command.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert BAD_INPUT[command] in err
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_is_no_mismatch(flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    script = "from qarith.cli import main; raise SystemExit(main())"
+    done = subprocess.run([sys.executable, "-c", script, "runtimes", *flags], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_full_disk_gets_one_line(cli, monkeypatch):
+    def write(text):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.stdout, "write", write)
+        result = cli("runtimes", "--json")
+    assert result == (2, "", "qarith: cannot write the output: No space left on device\n")
+
+
+def test_a_set_of_vectors_passes_on_the_models_own_output(cli):
+    assert cli("vectors", "m.tflite", "--runtime", "tflm", "--input", "x.npy", "-o", "set")[0] == 0
+    status, out, err = cli("verify", "set", "--got", "y.npy", "--json")
+    assert (status, json.loads(out)["ok"], err) == (0, True, "")
 
 
 def test_help_loads_no_numba_and_inspect_no_kernel():
