@@ -1,5 +1,6 @@
 """Compares two functions on every input."""
 
+import ctypes
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +22,20 @@ Count = Callable[[int, int], int]
 _SHARE = 2**22
 
 
+def _result(function: Function, name: str, x: Any) -> Any:
+    try:
+        result = function(x)
+    except Exception as error:
+        raise DomainError(f"{name}({x}) raised {type(error).__name__}: {error}") from error
+    if result is None:  # Two functions that forget to return would otherwise agree.
+        raise DomainError(f"{name}({x}) returned nothing")
+    return result
+
+
 def _in_python(f: Function, g: Function) -> Count:
-    return lambda start, stop: sum(bool(f(x) != g(x)) for i in range(start, stop) for x in (i, -1 - i))
+    return lambda start, stop: sum(
+        bool(_result(f, "f", x) != _result(g, "g", x)) for i in range(start, stop) for x in (i, -1 - i)
+    )
 
 
 def _compiled(f: Function, g: Function, word: Any) -> Count:
@@ -72,18 +85,24 @@ def _on_cpu(f: Function, g: Function, bits: int) -> tuple[int, int | None, str]:
         f, g = (numba.njit(function) if inspect.isfunction(function) else function for function in (f, g))
         word = np.dtype(f"int{bits}").type
         count = _compiled(f, g, word)
-    mismatches, first = _sweep(count, bits)
+        _result(f, "f", word(0)), _result(g, "g", word(0))
+    try:
+        mismatches, first = _sweep(count, bits)
+    except ArithmeticError as error:
+        raise DomainError(f"f or g raised {type(error).__name__}: {error}") from error
     if first is None:
         return 0, None, ""
     x = first if f(word(first)) != g(word(first)) else -1 - first
     return mismatches, x, f": f gives {f(word(x))}, and g gives {g(word(x))}"
 
 
-def _checked(function: Any, name: str) -> Function:
+def _checked(function: Any, name: str, bits: int) -> Function:
     if not callable(function):
         raise DomainError(f"{name} must be a function, not {type(function).__name__}")
     if hasattr(function, "restype") and (len(function.argtypes or ()) != 1 or function.restype is None):
         raise DomainError(f"set the types of the C function {name}, as in {name}.argtypes = [ctypes.c_int32]")
+    if hasattr(function, "restype") and (width := 8 * ctypes.sizeof(function.argtypes[0])) < bits:
+        raise DomainError(f"the C function {name} takes {width} bits, too few for bits={bits}")
     return function
 
 
@@ -97,7 +116,8 @@ def exhaustive(f: Function, g: Function, bits: int = 32, backend: str = "cpu") -
     >>> report.mismatches, report.counterexample
     (16384, -1)
     """
-    f, g, bits = _checked(f, "f"), _checked(g, "g"), int(choice(bits, "bits", (16, 32)))
+    bits = int(choice(bits, "bits", (16, 32)))
+    f, g = _checked(f, "f", bits), _checked(g, "g", bits)
     if choice(backend, "backend", ("cpu", "cuda")) == "cuda":
         from qarith.cuda.exhaustive import count_mismatches
 

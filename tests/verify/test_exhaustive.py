@@ -50,13 +50,14 @@ def test_an_interrupt_stops_the_sweep(threads, monkeypatch):
         seen.append(x)
         if x == 5:
             raise KeyboardInterrupt
+        return x
 
     threads(2)
     monkeypatch.setattr(proof, "_SHARE", 100)
     monkeypatch.setattr("qarith._threads._NANOSECONDS_WORTH_A_THREAD", 1)
     seen = []
     with pytest.raises(KeyboardInterrupt):
-        verify.exhaustive(interrupted, lambda x: None, 16)
+        verify.exhaustive(interrupted, lambda x: x, 16)
     assert max(seen) < 200
 
 
@@ -72,3 +73,17 @@ def test_an_interrupt_stops_the_sweep(threads, monkeypatch):
 def test_bad_arguments(f, options, told):
     with pytest.raises(DomainError, match=told):
         verify.exhaustive(f, floor_half, **options)
+
+
+@pytest.mark.parametrize(
+    ("function", "bits", "told"),
+    [
+        (lambda x: 1 // (x + 3), 16, r"f\(-3\) raised ZeroDivisionError"),
+        (lambda x: 1 // (x + 3), 32, "raised ZeroDivisionError"),
+        (lambda x: None, 16, "returned nothing"),
+        (ctypes.CFUNCTYPE(ctypes.c_int16, ctypes.c_int16)(abs), 32, "takes 16 bits"),
+    ],
+)
+def test_a_function_that_gives_no_answer(function, bits, told):
+    with pytest.raises(DomainError, match=told):
+        verify.exhaustive(function, function, bits)
