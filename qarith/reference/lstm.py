@@ -64,13 +64,14 @@ def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name
 def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, Real]:
     gate = partial(_integer_gate, stages, plan, x, output)
     # The output gate's peephole sees the new cell, so that gate has to wait for it.
-    gates = {name: gate(name, cell) for name, g in plan.gates.items() if name != "output_gate" or not g.peephole}
+    waits = plan.gates["output_gate"].peephole is not None
+    gates = {name: gate(name, cell) for name in plan.gates if not (waits and name == "output_gate")}
     forget = gates["forget_gate"]
     kept = stages.saturate(rescale(stages, forget * cell, plan.forget_rescale), 16)
     update = gates.get("input_gate", 32767 - forget) * gates["cell_gate"]
     added = stages.saturate(rescale(stages, update, plan.update_rescale), 16)
     cell = stages.keep("cell", stages.clamp(kept + added, *plan.cell_range))
-    opening = gates["output_gate"] if "output_gate" in gates else gate("output_gate", cell)
+    opening = gate("output_gate", cell) if waits else gates["output_gate"]
     hidden = rescale(stages, opening * activation16(stages, plan.cell_activation, cell), plan.hidden.rescale)
     output = stages.keep("hidden", offset_and_clamp(stages, hidden, plan.hidden))
     if plan.projection is not None and plan.projection_output is not None:
@@ -100,14 +101,16 @@ def _float_gate(stages: Stages, plan: FloatLstm, x: Real, output: Real, name: st
 
 def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Real) -> tuple[Real, Real]:
     layer, gate = plan.layer, partial(_float_gate, stages, plan, x, output)
-    gates = {name: gate(name, cell) for name, g in layer.gates.items() if name != "output_gate" or g.peephole is None}
+    waits = layer.output_gate.peephole is not None
+    gates = {name: gate(name, cell) for name in layer.gates if not (waits and name == "output_gate")}
     forget, limit = gates["forget_gate"], layer.cell_clip or np.inf
     cell = forget * cell + gates.get("input_gate", 1 - forget) * gates["cell_gate"]
     cell = stages.keep("cell", stages.clamp(cell, -limit, limit))
-    opening = gates["output_gate"] if "output_gate" in gates else gate("output_gate", cell)
+    opening = gate("output_gate", cell) if waits else gates["output_gate"]
     output = stages.keep("hidden", opening * REAL_FUNCTIONS[plan.cell_activation](cell))
     if projection := layer.projection:
-        bias, limit = 0 if projection.bias is None else projection.bias, projection.clip or np.inf
+        bias = 0 if projection.bias is None else projection.bias
+        limit = projection.clip or np.inf
         output = stages.clamp(stages.keep("projection_acc", output @ real(projection.weights).T + bias), -limit, limit)
     return stages.keep("output", output), cell
 

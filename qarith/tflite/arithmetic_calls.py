@@ -116,8 +116,9 @@ def _check_lstm_form(operands: Operands, layer: ops.LSTM, runtime: Runtime) -> N
         arithmetic_for(runtime, "lstm", layer.dtype.name, detail, allows)
 
     is_sequence, is_basic = operands.operator.name != "LSTM", lstm_reading.is_basic(operands)
-    if operands.array(0).ndim != 2 + is_sequence:
-        raise FormatError(f"its input must have {2 + is_sequence} axes, not shape {operands.array(0).shape}")
+    rank = 3 if is_sequence else 2
+    if operands.array(0).ndim != rank:
+        raise FormatError(f"its input must have {rank} axes, not shape {operands.array(0).shape}")
     if is_basic != (layer.dtype == np.uint8) and layer.quantization is not None:
         raise UnsupportedError("the basic kernel is the one for uint8, and has no other integer type")
     if not is_sequence or len(operands.operator.inputs) != lstm_reading.SLOTS:

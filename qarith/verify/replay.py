@@ -95,7 +95,8 @@ class Replay(Stages):
 
         def watched(x_now: Real, *state: Real) -> tuple[Real, Real]:
             index = (slice(None),) * axis + (next(now),)
-            outputs[index], _ = state = step(x_now, *carry(state, (output, cell)))
+            state = step(x_now, *carry(state, (output, cell)))
+            outputs[index] = state[0]
             if self.wanted is not None:
                 wanted = self.wanted.reshape(outputs.shape)[index]
                 if (self.trial.differ(dumped(state[0]), wanted) & ~np.isnan(wanted)).any():
@@ -119,9 +120,8 @@ def source_positions(trial: Trial, at: Array) -> Array:
 def _at_rows(trial: Trial, at: Array) -> Real:
     width = trial.shape[-1]
     rows, inverse = np.unique(at // width, return_inverse=True)
-    return Replay(changed(trial, inputs=(trial.inputs[0].reshape(-1, width)[rows],))).run()[
-        inverse * width + at % width
-    ]
+    values = Replay(changed(trial, inputs=(trial.inputs[0].reshape(-1, width)[rows],))).run()
+    return values[inverse * width + at % width]
 
 
 def _at_sums(trial: Trial, at: Array, sums: dict[Any, Any]) -> Real:

@@ -36,7 +36,7 @@ class Region:
 
     def __str__(self) -> str:
         where = "after the last whole vector" if self.is_tail else "in the whole vectors"
-        return f"{where} of {self.lanes}" + " in each row" * self.by_row
+        return f"{where} of {self.lanes} in each row" if self.by_row else f"{where} of {self.lanes}"
 
 
 REGIONS = [Region(lanes, by_row, tail) for tail, by_row, lanes in product((True, False), (False, True), LANES)]
@@ -70,15 +70,18 @@ class Hypothesis:
         return Cause(self.ids, " ".join(f"{sentence}." for sentence in sentences))
 
     def mistakes_at(self, position: int, shape: Shape) -> Mistakes:
-        is_inside = self.confined and self.confined[1].holds(np.array(position), shape)
-        return (*self.mistakes, self.confined[0]) if self.confined and is_inside else self.mistakes
+        if self.confined is None:
+            return self.mistakes
+        mistake, region = self.confined
+        return (*self.mistakes, mistake) if region.holds(np.array(position), shape) else self.mistakes
 
     def predicted(self, seen: Observation, at: Array | None) -> Real:
         values = seen.predicted(self.mistakes, at)
         if self.confined is None:
             return values
-        inside = self.confined[1].holds(np.arange(values.size) if at is None else at, seen.trial.shape)
-        return np.where(inside, seen.predicted((*self.mistakes, self.confined[0]), at), values)
+        mistake, region = self.confined
+        inside = region.holds(np.arange(values.size) if at is None else at, seen.trial.shape)
+        return np.where(inside, seen.predicted((*self.mistakes, mistake), at), values)
 
 
 def _screened(mistake: Mistake, seen: Observation) -> Real:

@@ -31,7 +31,9 @@ class Departure:
 def number(value: Real) -> int | float | str:
     """A plain number for a table."""
     value = float(value)
-    return int(value) if value.is_integer() else value if np.isfinite(value) else str(value)
+    if not np.isfinite(value):
+        return str(value)
+    return int(value) if value.is_integer() else value
 
 
 def _steps(trial: Trial, positions: Array, width: int) -> Array:
