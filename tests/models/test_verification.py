@@ -93,7 +93,7 @@ def test_another_runtime_is_named_with_its_stage():
     assert judged(LSTM, SEQUENCES, y)["matching"] == ["tflm"]
     got = judged(LSTM, SEQUENCES, y, runtime="litert_opt")
     assert (got["ok"], cause_ids(got)) == (False, [["runtime:tflm"]])
-    parting = got["causes"][0]["parting"]
+    parting = got["causes"][0]["first_departure"]
     assert parting["fields"] == {"lstm.activations": {"litert_opt": "polynomial", "tflm": "table"}}
     assert parting["stage"].endswith(".activation")
 

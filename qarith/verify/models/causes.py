@@ -34,7 +34,7 @@ class Cause:
             "ids": list(self.ids),
             "explanation": self.explanation,
             "runtimes": list(self.runtimes),
-            "parting": parting,
+            "first_departure": parting,
         }
 
 
