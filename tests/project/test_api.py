@@ -1,0 +1,180 @@
+"""api.txt lists all that is public, one fact a line. `python -m tests.project.test_api` writes it anew."""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import io
+import json
+import tempfile
+from pathlib import Path
+
+import click
+import pytest
+
+from qarith import example, runtimes
+from qarith.cli import entry, main
+from tests.models.samples import lstm_model
+
+SNAPSHOT = Path(__file__).with_name("api.txt")
+PACKAGES = ["", ".dumps", ".example", ".explore", ".fixedpoint", ".ops", ".reference", ".runtimes", ".tflite"]
+PACKAGES += [".verify", ".verify.models", ".verify.strategies", ".verify.vectors"]
+# Users read these but do not make them, so neither their constructors nor their modules are promised.
+RESULTS = {
+    "explore.choices": ["Choice", "Choices"],
+    "explore.lstm_sweep": ["LSTMSweep", "Trial"],
+    "explore.model_comparison": ["ModelErrors", "TensorError"],
+    "explore.normalization": ["LayerNormErrors"],
+    "explore.rounding": ["RoundingRules"],
+    "explore.tensor_sweep": ["Sweep"],
+    "ops.recurrent": ["LSTMResult"],
+    "reference.stages": ["Trace"],
+    "tflite.graph": ["Operator", "Tensor"],
+    "tflite.model": ["Model"],
+    "runtimes.record": ["Runtime"],
+    "verify.report": ["Cause", "Report"],
+    "verify.models.comparison": ["Comparison"],
+    "verify.models.inspection": ["Inspection"],
+    "verify.models.verification": ["Verification"],
+    "verify.vectors.sets": ["VectorSet"],
+}
+# qarith's own packages share these, so they have no underscore. They are not promised.
+INTERNAL = {
+    "Comparison": {"model", "pairs", "stimulus"},
+    "Inspection": {"constants", "hazards", "model", "refusals"},
+    "Model": {"label", "of", "omitted", "signatures"},
+    "Operator": {"input", "options_type"},
+    "Runtime": {"delegate"},
+    "Tensor": {"declared_axis"},
+    "Verification": {"got", "kernels", "model", "stimulus"},
+}
+# The keys of these objects are data, such as the names of runtimes or of stages.
+KEYED_BY_DATA = ("kernels", "refused", "runtimes", "saturated", "wrapped", "rules")
+KEYED_BY_DATA += ("constants", "constants.*", "fields", "fields.*")
+
+LSTM = Path(__file__).parents[2] / "examples" / "tflm_lstm"
+MODEL = f"{LSTM / 'model.tflite'}", "--input", f"{LSTM / 'input.npy'}"
+FLOAT_MODEL = str(example.FLOAT_MODEL), "--data", str(example.SAMPLES), "--backend", "reference"
+SCRIPTS = {
+    "verify MODEL": ["verify", *MODEL, "--got", f"{LSTM / 'uart.log'}", "--runtime", "litert_ref"],
+    "run": ["run", *MODEL, "--runtime", "tflm", "--backend", "reference"],
+    "inspect": ["inspect", "hazard.tflite"],
+    "compare": ["compare", *MODEL, "--backend", "reference"],
+    "vectors": ["vectors", "requantize", "-o", "set", "--cases", "2", "--format", "hex"],
+    "verify DIR": ["verify", "set", "--got", "set/zero_point.hex"],
+    "explore DUMP": ["explore", str(example.SAMPLES)],
+    "explore MODEL": ["explore", *FLOAT_MODEL, "--vary", "cell_scale"],
+    "quantize": ["quantize", *FLOAT_MODEL, "-o", "quantized.tflite"],
+    "multiplier": ["multiplier", "0.02", "0.004", "0.01", "--acc", "5"],
+}
+
+
+def signature(name, function):
+    """Without annotations, whose text varies with the versions of Python and NumPy."""
+    parameters = inspect.signature(function).parameters.values()
+    return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != 'self'])}"
+
+
+def member_lines(name, kind):
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    own = [member for base in kind.__mro__ if base.__module__.startswith("qarith") for member in vars(base)]
+    for member in {*fields, *own} - {"document", *INTERNAL.get(kind.__name__, ())}:
+        if member.startswith("_"):
+            continue
+        value = getattr(kind, member, None)
+        is_method = inspect.isfunction(value) or inspect.ismethod(value)
+        yield signature(f"{name}.{member}", value) if is_method else f"{name}.{member}"
+
+
+def python_lines():
+    results = [getattr(importlib.import_module(f"qarith.{m}"), name) for m, names in RESULTS.items() for name in names]
+    for kind in results:
+        yield from member_lines(f"result {kind.__name__}", kind)
+    for package in PACKAGES:
+        module = importlib.import_module(f"qarith{package}")
+        for attribute in module.__all__:
+            name, value = f"qarith{package}.{attribute}", getattr(module, attribute)
+            if inspect.isclass(value) and issubclass(value, Exception):
+                yield from (f"{name} is a {base.__name__}" for base in value.__bases__)
+            elif not callable(value) or value in results:
+                yield name
+            else:
+                yield signature(name, value)
+                if inspect.isclass(value):
+                    yield from member_lines(name, value)
+
+
+def record_lines():
+    """A saved runtime record holds these names."""
+    for name in runtimes.names():
+        record = runtimes.get(name).to_dict()
+        yield f"runtime {name}"
+        yield from (f"record {key}" for key in record)
+        yield from (f"record delegate.{key}" for key in record["delegate"] or ())
+        for by_types in record["operators"].values():
+            yield from (f"record {fields['kind']}: {' '.join(sorted(fields))}" for fields in by_types.values())
+
+
+def flag_lines():
+    for name in entry.COMMANDS:
+        for parameter in importlib.import_module(f"qarith.cli.{name}").command.params:
+            if isinstance(parameter, click.Argument):
+                yield f"command {name} {parameter.metavar or parameter.name.upper()}"
+                continue
+            words = ["command", name, *parameter.opts, *parameter.secondary_opts]
+            if not parameter.is_flag:
+                words.append("|".join(getattr(parameter.type, "choices", ["VALUE"])))
+            yield " ".join(words + [trait for trait in ("multiple", "required") if getattr(parameter, trait)])
+
+
+def key_paths(value, path=""):
+    if isinstance(value, list):
+        for item in value:
+            yield from key_paths(item, path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            inner = f"{path}.*" if path.endswith(KEYED_BY_DATA) else f"{path}.{key}"
+            yield inner
+            yield from key_paths(item, inner)
+
+
+def printed(arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        return main(arguments), out.getvalue()
+
+
+def script_lines():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        lstm_model(cell_clip=1e-5).save("hazard.tflite")
+        for name, arguments in SCRIPTS.items():
+            status, text = printed([*arguments, "--json"])
+            yield f"exit {status} from {name}{' on a mismatch' if name.startswith('verify') else ''}"
+            yield from (f"json {name} {path}" for path in key_paths(json.loads(text)))
+    yield from (f"json runtimes .{key}" for key in json.loads(printed(["runtimes", "--json"])[1]))
+    yield f"exit {printed(['runtimes', 'unknown'])[0]} on bad input"
+    yield f"exit {entry.INTERRUPTED} when interrupted"
+
+
+def current_surface():
+    return {*python_lines(), *record_lines(), *flag_lines(), *script_lines()}
+
+
+def recorded_surface():
+    return set(SNAPSHOT.read_text().splitlines())
+
+
+@pytest.fixture(scope="module")
+def surface():
+    return current_surface()
+
+
+def test_nothing_public_is_lost_or_changed(surface):
+    assert sorted(recorded_surface() - surface) == [], "a line may only gain optional arguments, choices or fields"
+
+
+def test_all_that_is_public_is_recorded(surface):
+    assert sorted(surface - recorded_surface()) == [], "make it private, or run python -m tests.project.test_api"
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(current_surface())))
