@@ -52,6 +52,7 @@ def layer_norm(x, weight, bias, bugs=()):
     x, scale = x.astype(np.int64), weight.qparams.scale
     n = x.shape[-1] - ("element_count" in bugs)
     total, squares = 1024 * x.sum(-1, keepdims=True), (x * x).sum(-1, keepdims=True)
+    squares = wrap(squares) if "squares_32_bits" in bugs else squares
     mean = total // n if "mean_floored" in bugs else divide(total, n)
     per_value = (2**20 + n // 2 * ("variance_reciprocal" in bugs)) // n
     variance = divide((squares * 2**20 // n if "variance_exact" in bugs else squares * per_value) - mean**2, 2**20)
@@ -59,6 +60,6 @@ def layer_norm(x, weight, bias, bugs=()):
     normalized = reference.multiply_by_quantized_multiplier(
         1024 * x - mean, *reference.inverse_sqrt_multiplier(variance)
     )
-    product = normalized.astype(np.int64) * weight.data + bias
+    product = normalized.astype(np.int64) * weight.data + bias * ("bias_dropped" not in bugs)
     acc = shift_right(product if "product_64_bits" in bugs else wrap(product), 10)
-    return _int16(rescale(acc, float(scale) * 4096))
+    return _int16(rescale(acc, float(scale) * (1 if "output_shift_dropped" in bugs else 4096)))

@@ -51,7 +51,8 @@ KERNELS = {
     planted_recurrent.layer_norm: (
         ops.qlstm_layer_norm,
         {**TFLM, "cases": 12},
-        "variance_exact variance_reciprocal element_count mean_floored variance_guard",
+        """variance_exact variance_reciprocal element_count mean_floored variance_guard squares_32_bits bias_dropped
+        output_shift_dropped""",
     ),
     planted_recurrent.lstm: (
         ops.lstm,

@@ -14,7 +14,7 @@ from qarith.plans.layer_norm import LayerNorm
 from qarith.plans.lstm import FloatLstm
 from qarith.plans.rescale import vector_body
 from qarith.reference.activation import REAL_FUNCTIONS, activation16
-from qarith.reference.exact import Real, away, saturate
+from qarith.reference.exact import Real, away, saturate, wrap
 from qarith.reference.stages import Stages
 from qarith.verify.mistakes.entry import Edit, Mistake, Part, each, setting, stage, where, with_input
 from qarith.verify.mistakes.rounding import scaling
@@ -150,10 +150,11 @@ def _moments(
     count: Callable[[int], int] = lambda width: width,
     reciprocal: Callable[[Real], Real] | None = np.floor,
     divide: Callable[[Real], Real] = np.trunc,
+    narrow: Callable[[Real], Real] = lambda squares: squares,
 ) -> Edit:
     def row_moments(stages: Stages, x: Real, plan: LayerNorm) -> tuple[Real, Real]:
         n = max(count(x.shape[-1]), 1)
-        mean, squares = divide(1024 * x.sum(-1, keepdims=True) / n), np.square(x).sum(-1, keepdims=True)
+        mean, squares = divide(1024 * x.sum(-1, keepdims=True) / n), narrow(np.square(x).sum(-1, keepdims=True))
         scaled = np.floor(squares * 2.0**20 / n) if reciprocal is None else squares * reciprocal(2.0**20 / n)
         variance = np.trunc((scaled - mean**2) / 2.0**20)
         return mean, np.where(variance < 1, plan.variance_guard, variance)
@@ -175,6 +176,13 @@ LAYER_NORMS = [
     _norm("element_count", "The count is rounded up to a multiple of 8", _moments(lambda n: n + -n % 8)),
     _norm("element_count", "The count is rounded up to a power of two", _moments(lambda n: 1 << (n - 1).bit_length())),
     _norm("mean_floored", "The mean is floored, not truncated toward zero", _moments(divide=np.floor)),
+    _norm("squares_32_bits", "The sum of squares wraps at 32 bits", _moments(narrow=lambda total: wrap(total, 32))),
+    _norm("bias_dropped", "Layer norm's bias is left out", each(LayerNorm, lambda old: {"bias": 0 * old.bias})),
+    _norm(
+        "output_shift_dropped",
+        "Layer norm's last shift lacks the 12 bits of the output's scale",
+        each(LayerNorm, lambda old: {"rescale": changed(old.rescale, shift=old.rescale.shift - 12)}),
+    ),
     _norm("variance_guard", "A variance below 1 becomes 1, not the guard", setting(LayerNorm, variance_guard=1)),
     _norm(
         "product_32_bits", "Layer norm's product with the weight wraps at 32 bits", setting(LayerNorm, exact_columns=0)
