@@ -109,7 +109,7 @@ class LSTMQuantization:
 def _gate_scales(given: Any) -> tuple[float | None, ...]:
     if isinstance(given, Mapping):
         given = [given.get(name) for name in GATE_NAMES]
-    if as_array(given, "gate_scales").ndim != 1 or len(given) not in (3, 4):
+    if not isinstance(given, Sequence | np.ndarray) or as_array(given, "gate_scales").shape not in ((3,), (4,)):
         raise DomainError("gate_scales must list a scale for the input, forget, cell and output gates")
     scales = [None, *given][-4:]
     return tuple(None if scale is None else float(QParams(scale).scale) for scale in scales)

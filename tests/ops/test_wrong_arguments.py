@@ -18,6 +18,7 @@ CALLS = {
     "QParams": lambda wrong: ops.tanh(X, wrong, **TFLM),
     "runtime": lambda wrong: explore.quantize_lstm(LAYER, SAMPLES, runtime=wrong),
     "record": runtimes.Runtime.from_dict,
+    "gate_scales": lambda wrong: ops.LSTMQuantization(Q, Q, QParams(1, 0, "int16"), gate_scales=[wrong, [1], 2]),
     "prefix": lambda wrong: verify.diagnose([1], ops.requantize, [2], 0.5, prefix=wrong),
     "as_written": lambda wrong: dumps.read("y.csv", "int8", as_written=wrong),
 }

@@ -1,6 +1,6 @@
 """Compares a kernel's results with a stored vector set."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -126,7 +126,7 @@ def verify_vector_set(
 
     One dump holds all the expected values in order. Several hold a case or a tensor each, in order or by name.
     """
-    paths = [as_path(path) for path in (got if isinstance(got, Iterable) and not isinstance(got, str) else [got])]
+    paths = [as_path(path) for path in (got if np.iterable(got) and not isinstance(got, str) else [got])]
     if not paths:
         raise DomainError("got must name at least one file of results")
     stored = load(as_path(directory))
