@@ -65,3 +65,22 @@ def test_an_overflow_gives_the_wrapped_value_and_is_counted():
     assert on_both(ops.qlstm_layer_norm, *args, runtime="tflm")[0] == -8192
     assert ops.trace(ops.qlstm_layer_norm, *args, runtime="tflm").wrapped["product"] == 1
     assert on_both(ops.qlstm_layer_norm, *args, runtime="litert_ref")[0] > 8000
+
+
+def test_the_guard_stands_in_below_a_variance_of_one_only():
+    args = [[-1, 1] * 2, [0, 1] * 2], weight_of([1024] * 4, 2**-10), [0] * 4
+    got = on_both(ops.qlstm_layer_norm, *args, runtime="tflm", variance_guard=16)
+    assert got.tolist() == [[-4096, 4096] * 2, [-512, 512] * 2]
+
+
+@pytest.mark.parametrize("width", [8, 64])
+def test_arms_kernel_wraps_where_four_squares_reach_32_bits(width):
+    def agrees_with_its_reference(size):
+        args = [size, -size] * 2 + [0] * (width - 4), weight_of([64] * width, 2**-10), [0] * width
+        return (
+            on_both(ops.qlstm_layer_norm, *args, runtime="acl")
+            == on_both(ops.qlstm_layer_norm, *args, runtime="acl_ref")
+        ).all()
+
+    assert agrees_with_its_reference(23170)
+    assert not agrees_with_its_reference(23171)
