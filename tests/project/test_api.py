@@ -14,6 +14,7 @@ import pytest
 
 from qarith import example, runtimes
 from qarith.cli import entry, main
+from qarith.verify.mistakes import CATALOGUE
 from tests.models.samples import lstm_model
 
 SNAPSHOT = Path(__file__).with_name("api.txt")
@@ -153,10 +154,12 @@ def script_lines():
     yield from (f"json runtimes .{key}" for key in json.loads(printed(["runtimes", "--json"])[1]))
     yield f"exit {printed(['runtimes', 'unknown'])[0]} on bad input"
     yield f"exit {entry.INTERRUPTED} when interrupted"
+    yield f"exit {entry.PIPE_CLOSED} when the pipe is closed"
 
 
 def current_surface():
-    return {*python_lines(), *record_lines(), *flag_lines(), *script_lines()}
+    causes = (f"cause {mistake.id}" for mistake in CATALOGUE)
+    return {*causes, *python_lines(), *record_lines(), *flag_lines(), *script_lines()}
 
 
 def recorded_surface():
