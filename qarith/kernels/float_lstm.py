@@ -33,7 +33,7 @@ def constants_of(plan: FloatLstm) -> tuple[Array, Array, Array]:
     layer, forget = plan.layer, plan.layer.forget_gate
     options = layer.input_gate is None, forget.peephole is not None, forget.layer_norm is not None
     activations = FUNCTION_CODES[plan.gate_activation], FUNCTION_CODES[plan.cell_activation]
-    clips = layer.cell_clip or np.inf, (layer.projection and layer.projection.clip) or np.inf
+    clips = layer.cell_clip or np.inf, (layer.projection.clip if layer.projection else None) or np.inf
     vectors = np.zeros((4, 3, layer.cells), np.float32)
     for name, gate in layer.gates.items():
         for slot, values in ((PEEPHOLE, gate.peephole), (NORM_WEIGHT, gate.layer_norm), (BIAS, gate.bias)):

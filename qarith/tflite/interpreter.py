@@ -207,7 +207,9 @@ class Interpreter:
             "quantization_parameters": {
                 "scales": np.array(qparams.scale if qparams else [], np.float32).reshape(-1),
                 "zero_points": np.array(qparams.zero_point if qparams else [], np.int32).reshape(-1),
-                "quantized_dimension": tensor.declared_axis or (qparams and qparams.axis) or 0,
+                "quantized_dimension": tensor.declared_axis or 0
+                if qparams is None or qparams.axis is None
+                else qparams.axis,
                 "block_size": 0,
             },
             "sparsity_parameters": {},
