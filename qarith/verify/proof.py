@@ -19,7 +19,7 @@ Function = Callable[[Any], Any]
 # Counts the mismatches among the inputs i and -1 - i, for i in range(start, stop).
 Count = Callable[[int, int], int]
 # Each thread's work between two looks at Ctrl-C.
-_SHARE = 2**22
+_SHARE = 2**24
 
 
 def _result(function: Function, name: str, x: Any) -> Any:
