@@ -33,14 +33,16 @@ def main() -> int:
     from benchmarks.harness import measure
 
     print(f"CPU: {get_host_cpu_name()}, {os.cpu_count()} cores\n")
-    print("| work | beside | qarith | peer | ratio | goal |\n|---|---|---|---|---|---|")
+    print("| work | beside | qarith | peer | ratio | median | goal |\n|---|---|---|---|---|---|---|")
     missed = False
     for group in arguments.groups or GROUPS:
         for row in import_module(f"benchmarks.{group}_rows").rows():
             if not re.search(arguments.match, row.work):
                 continue
             timing = measure(row, arguments.seconds)
-            beside = [duration(timing.peer), f"{timing.peer / timing.ours:.2f}"] if timing.peer else ["", ""]
+            beside = ["", "", ""]
+            if timing.peer:
+                beside = [duration(timing.peer), f"{timing.peer / timing.ours:.2f}", f"{timing.median_ratio:.2f}"]
             goal = "" if row.goal is None else f"{row.goal:.3g}" if timing.peer else duration(row.goal)
             if row.goal is not None and not timing.meets(row.goal):
                 goal, missed = f"{goal}, **missed**", True

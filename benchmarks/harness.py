@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from statistics import median
 from time import perf_counter
 
 import qarith
@@ -30,6 +31,8 @@ class Timing:
     ours: float
     peer_name: str | None
     peer: float | None
+    # Of the ratios within each round, whose two sides met the same load on the machine.
+    median_ratio: float | None = None
 
     def meets(self, goal: float) -> bool:
         return self.ours <= goal if self.peer is None else self.peer / self.ours >= goal
@@ -50,10 +53,13 @@ def measure(row: Row, seconds: float) -> Timing:
         raise AssertionError(f"{row.work}: the results differ")
     candidates = [(row.ours, row.threads), *((peer, 1) for peer in row.peers.values())]
     best = [_seconds_a_call(*candidate, 1) for candidate in candidates]
-    end, rounds = perf_counter() + seconds, 0
-    while rounds < 2 or perf_counter() < end:
-        for index, candidate in enumerate(candidates):
-            best[index] = min(best[index], _seconds_a_call(*candidate, int(_BATCH_SECONDS / best[index]) + 1))
-        rounds += 1
-    peer, peer_name = min(zip(best[1:], row.peers, strict=True), default=(None, None))
-    return Timing(best[0], peer_name, peer)
+    end = perf_counter() + seconds
+    rounds: list[list[float]] = []
+    while len(rounds) < 2 or perf_counter() < end:
+        calls = [int(_BATCH_SECONDS / time) + 1 for time in best]
+        rounds.append([_seconds_a_call(*candidate, n) for candidate, n in zip(candidates, calls, strict=True)])
+        best = list(map(min, best, rounds[-1]))
+    if not row.peers:
+        return Timing(best[0], None, None)
+    peer, peer_name = min(zip(best[1:], row.peers, strict=True))
+    return Timing(best[0], peer_name, peer, median(min(peers) / ours for ours, *peers in rounds))
