@@ -8,7 +8,6 @@ from qarith.cuda import elementwise, float_lstm, integer_lstm, layer_norm, requa
 from qarith.cuda.arrays import for_either_side
 from qarith.cuda.launching import require_device
 from qarith.errors import UnsupportedError
-from qarith.kernels.activation import fixed_point_table8, float_table8, table16
 from qarith.kernels.buffers import Step
 from qarith.plans.rescale import Plan
 
@@ -19,9 +18,9 @@ _PREPARERS: dict[type, Callable[[Any], Step]] = {
     plans.conversion.Convert: elementwise.prepare_convert,
     plans.conversion.Quantize: elementwise.prepare_quantize,
     plans.conversion.Dequantize: elementwise.prepare_dequantize,
-    plans.activation.Activation16: lambda plan: elementwise.prepare_lookup(table16(plan)),
-    plans.activation.FixedPointActivation8: lambda plan: elementwise.prepare_lookup(fixed_point_table8(plan)),
-    plans.activation.FloatActivation8: lambda plan: elementwise.prepare_lookup(float_table8(plan)),
+    plans.activation.Activation16: elementwise.prepare_lookup,
+    plans.activation.FixedPointActivation8: elementwise.prepare_lookup,
+    plans.activation.FloatActivation8: elementwise.prepare_lookup,
     plans.activation.FloatActivation: elementwise.prepare_float_activation,
     plans.softmax.FixedPointSoftmax: softmax.prepare_softmax,
     plans.softmax.Float32Softmax: softmax.prepare_softmax,

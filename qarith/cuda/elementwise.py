@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, type_range
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
 from qarith.cuda.mapping import map_into
@@ -15,9 +14,9 @@ from qarith.cuda.memory import Buffer
 from qarith.cuda.requantize import output_stage
 from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.words import widen
-from qarith.kernels.activation import FUNCTION_CODES, real_activation
+from qarith.kernels.activation import FUNCTION_CODES, TabulatedActivation, real_activation, table_of
 from qarith.kernels.buffers import Step
-from qarith.kernels.conversion import METHOD_CODES, dequantized, quantized
+from qarith.kernels.conversion import dequantize_constants, dequantized, quantize_constants, quantized
 from qarith.plans.activation import FloatActivation
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 from qarith.plans.rescale import VectorBody
@@ -51,7 +50,8 @@ def _centred(code: Word, at: int, constants: Any) -> Word:
     return widen(code) - constants[0]
 
 
-def prepare_lookup(table: Array) -> Step:
+def prepare_lookup(plan: TabulatedActivation) -> Step:
+    table = table_of(plan)
     on_device = memory.send(table)
     return lambda x: x.mapped(_looked_up, table.dtype, on_device)
 
@@ -75,18 +75,16 @@ def _with_tail(stage_under: Callable[[str], Stage], rule: str, vector: VectorBod
 
 
 def prepare_quantize(plan: Quantize) -> Step:
-    output = plan.output
-
     def under(method: str) -> Stage:
-        constants = output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
+        constants = quantize_constants(plan, method)
         return lambda x, out: map_into(_quantized, x, out, constants)
 
-    return _with_tail(under, plan.method, plan.vector, output.dtype)
+    return _with_tail(under, plan.method, plan.vector, plan.output.dtype)
 
 
 def prepare_dequantize(plan: Dequantize) -> Step:
     def under(method: str) -> Stage:
-        constants = plan.input.scale, plan.input.zero_point, method == "distributed"
+        constants = dequantize_constants(plan, method)
         return lambda x, out: map_into(_dequantized, x, out, constants)
 
     return _with_tail(under, plan.method, plan.vector, np.float32)

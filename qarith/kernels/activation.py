@@ -17,6 +17,8 @@ from qarith.kernels.conversion import mapped
 from qarith.kernels.requantize import terms_of
 from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
 
+TabulatedActivation = Activation16 | FixedPointActivation8 | FloatActivation8
+
 LOGISTIC, TANH, RELU, RELU6, RELU_N1_TO_1, SIGN_BIT, NONE = range(7)
 FUNCTION_CODES = {
     "logistic": LOGISTIC,
@@ -117,7 +119,14 @@ def _activate(x: Array, out: Array, function: int) -> None:
         out[at] = real_activation(x[at], function)
 
 
-def prepare_lookup(table: Array) -> Step:
+def table_of(plan: TabulatedActivation) -> Array:
+    if isinstance(plan, Activation16):
+        return table16(plan)
+    return fixed_point_table8(plan) if isinstance(plan, FixedPointActivation8) else float_table8(plan)
+
+
+def prepare_lookup(plan: TabulatedActivation) -> Step:
+    table = table_of(plan)
     return mapped(_look_up, table.dtype, table)
 
 

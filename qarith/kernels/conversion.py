@@ -60,19 +60,27 @@ def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
     return run
 
 
-def prepare_quantize(plan: Quantize) -> Step:
+def quantize_constants(plan: Quantize, method: str) -> tuple[Any, ...]:
+    """What `quantized` takes after the value."""
     output = plan.output
+    return output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
 
+
+def dequantize_constants(plan: Dequantize, method: str) -> tuple[Any, ...]:
+    """What `dequantized` takes after the code."""
+    return plan.input.scale, plan.input.zero_point, method == "distributed"
+
+
+def prepare_quantize(plan: Quantize) -> Step:
     def under(method: str) -> Step:
-        constants = output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
-        return mapped(_quantize, output.dtype, constants)
+        return mapped(_quantize, plan.output.dtype, quantize_constants(plan, method))
 
     return with_tail(under, plan.method, plan.vector)
 
 
 def prepare_dequantize(plan: Dequantize) -> Step:
     def under(method: str) -> Step:
-        return mapped(_dequantize, np.float32, (plan.input.scale, plan.input.zero_point, method == "distributed"))
+        return mapped(_dequantize, np.float32, dequantize_constants(plan, method))
 
     return with_tail(under, plan.method, plan.vector)
 
