@@ -18,6 +18,11 @@ def as_path(path: PathLike) -> Path:
     return Path(path)
 
 
+def refuse_lfs_pointer(data: bytes, source: str) -> None:
+    if data.startswith(b"version https://git-lfs"):
+        raise FormatError(f"{source} is a Git LFS pointer, not the file itself: run 'git lfs pull'")
+
+
 def read_bytes(path: PathLike) -> bytes:
     source = as_path(path)
     try:
@@ -26,8 +31,7 @@ def read_bytes(path: PathLike) -> bytes:
         data = source.read_bytes()
     except OSError as error:
         raise FormatError(f"cannot read {source}: {error.strerror}") from error
-    if data.startswith(b"version https://git-lfs"):
-        raise FormatError(f"{source} is a Git LFS pointer, not the file itself: run 'git lfs pull'")
+    refuse_lfs_pointer(data, str(source))
     return data
 
 

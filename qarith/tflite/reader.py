@@ -8,6 +8,7 @@ import numpy as np
 import tflite
 
 from qarith._arguments import Array, Shape
+from qarith._files import refuse_lfs_pointer
 from qarith.errors import DomainError, FormatError, UnsupportedError
 from qarith.limits import MAX_TENSORS, check_shape
 from qarith.tensor import CODE_TYPES, QParams
@@ -160,8 +161,7 @@ class _Reader:
 def read(data: bytes, source: str) -> Graph:
     if not data:
         raise FormatError(f"{source} is empty")
-    if data.startswith(b"version https://git-lfs"):
-        raise FormatError(f"{source} is a Git LFS pointer, not the model itself: run 'git lfs pull'")
+    refuse_lfs_pointer(data, source)
     if data[4:8] != schema.IDENTIFIER:
         cause = "truncated" if len(data) < 8 else "not a .tflite model"
         raise FormatError(f"{source} is {cause}: it lacks the identifier TFL3, and begins {data[:16]!r}")
