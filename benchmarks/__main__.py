@@ -22,11 +22,12 @@ def main() -> int:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--match", default="", help="only rows whose name matches this regular expression")
     parser.add_argument("--seconds", type=float, default=2, help="time to spend on each row (default: 2)")
-    parser.add_argument("--models", default="../shared/vectors/models", help="the folder of published .tflite models")
+    parser.add_argument("--models", metavar="DIR", help="a folder of the published .tflite models, for their rows")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
-    os.environ["QARITH_BENCHMARK_MODELS"] = arguments.models
+    if arguments.models:
+        os.environ["QARITH_BENCHMARK_MODELS"] = arguments.models
 
     from llvmlite.binding import get_host_cpu_name
 

@@ -62,8 +62,12 @@ def dense_row(batch: int, goal: float) -> Row:
 
 def published_rows() -> Iterator[Row]:
     goals = {"mnist_lstm_int8": 8, "dtln": 4, "mlperf_resnet8": 1, "micro_speech": 1}
+    folder = os.environ.get("QARITH_BENCHMARK_MODELS")
+    if folder is None:
+        print(f"skipped {', '.join(goals)}: give their folder as --models", file=sys.stderr)
+        return
     for name, goal in goals.items():
-        path = Path(os.environ["QARITH_BENCHMARK_MODELS"], f"{name}.tflite")
+        path = Path(folder, f"{name}.tflite")
         if not path.exists():
             print(f"skipped {name}: there is no {path}", file=sys.stderr)
             continue
