@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -12,9 +13,12 @@ from typing import TypeVar
 from qarith.errors import DomainError
 
 Result = TypeVar("Result")
+Share = tuple[int, int]
 
 # Waking a thread costs tens of microseconds, so a share of work should take several times that.
 _NANOSECONDS_WORTH_A_THREAD = 200_000
+# Cores differ in speed and load, so each thread takes its next share when it is free.
+_SHARES_A_THREAD = 8
 _chosen_count: int | None = None
 _this_thread = threading.local()
 
@@ -49,18 +53,50 @@ def is_brief(nanoseconds: float) -> bool:
     return nanoseconds < 2 * _NANOSECONDS_WORTH_A_THREAD
 
 
-def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float) -> list[Result]:
-    """Call `work(start, stop)` on consecutive shares of range(items), given a rough time for the whole."""
+def _shares(items: int, most: int, threads: int, full_speed_items: int) -> list[Share]:
+    """Equally many for each thread, and at most `most` in all."""
+    each = min(most // threads, items // (threads * full_speed_items), _SHARES_A_THREAD)
+    count = threads * max(each, 1)
+    return list(pairwise(items * share // count for share in range(count + 1)))
+
+
+def _pop(waiting: deque[Share]) -> Share | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
+
+
+def in_shares(
+    work: Callable[[int, int], Result], items: int, nanoseconds: float, full_speed_items: int = 1
+) -> list[Result]:
+    """Call `work(start, stop)` on consecutive shares of range(items), given a rough time for the whole.
+
+    No share is smaller than `full_speed_items`, unless a thread would go without.
+    """
     # A worker that waited on its own pool could wait for ever.
     if is_brief(nanoseconds) or hasattr(_this_thread, "is_worker"):
         return [work(0, items)]
-    threads = get_num_threads()
-    shares = min(threads, items, int(nanoseconds // _NANOSECONDS_WORTH_A_THREAD))
-    if shares <= 1:
+    allowed, most = get_num_threads(), min(items, int(nanoseconds // _NANOSECONDS_WORTH_A_THREAD))
+    threads = min(allowed, most)
+    if threads <= 1:
         return [work(0, items)]
-    own, *others = pairwise(items * share // shares for share in range(shares + 1))
-    futures = [_pool(os.getpid(), threads - 1).submit(work, *bounds) for bounds in others]
+    shares = _shares(items, most, threads, full_speed_items)
+    waiting, results = deque(shares), {}
+
+    def take_shares() -> None:
+        try:
+            while share := _pop(waiting):
+                results[share] = work(*share)
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, no thread begins another share.
+
+    futures = [_pool(os.getpid(), allowed - 1).submit(take_shares) for _ in range(threads - 1)]
     try:
-        return [work(*own), *(future.result() for future in futures)]
+        take_shares()
     finally:
-        wait(futures)
+        begun = [future for future in futures if not future.cancel()]
+        wait(begun)
+    for future in begun:
+        future.result()
+    return [results[share] for share in shares]

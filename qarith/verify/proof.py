@@ -19,7 +19,7 @@ Function = Callable[[Any], Any]
 # Counts the mismatches among the inputs i and -1 - i, for i in range(start, stop).
 Count = Callable[[int, int], int]
 # Each thread's work between two looks at Ctrl-C.
-_SHARE = 2**24
+_ROUND = 2**24
 
 
 def _result(function: Function, name: str, x: Any) -> Any:
@@ -46,7 +46,7 @@ def _compiled(f: Function, g: Function, word: Any) -> Count:
         return mismatches
 
     try:
-        return numba.njit("int64(int64, int64)", nogil=True)(count)
+        return numba.njit("int64(int64, int64)", nogil=True, no_cfunc_wrapper=True)(count)
     except numba.core.errors.NumbaError as error:
         lines = [line for line in str(error).splitlines() if line.strip() and "nopython mode pipeline" not in line]
         raise DomainError(f"f and g must take one integer, and be jitted or ctypes functions: {lines[0]}") from error
@@ -60,20 +60,21 @@ def _first_failing(count: Count, start: int, stop: int) -> int:
     return start
 
 
-def _from(count: Count, origin: int, start: int, stop: int) -> int:
-    return count(origin + start, origin + stop)
+def _tally(count: Count, origin: int, start: int, stop: int) -> tuple[int, int, int]:
+    return origin + start, origin + stop, count(origin + start, origin + stop)
 
 
 def _sweep(count: Count, bits: int) -> tuple[int, int | None]:
-    """The inputs run 0, -1, 1, -2 and so on, so the first round that fails holds the smallest counterexample."""
-    half, stride, mismatches, first = 2 ** (bits - 1), _SHARE * get_num_threads(), 0, None
+    """The inputs run 0, -1, 1, -2 and so on, so the first share that fails holds the smallest counterexample."""
+    half, stride, mismatches, first = 2 ** (bits - 1), _ROUND * get_num_threads(), 0, None
     with progress(f"Comparing 2^{bits} inputs") as advance:
-        for start in range(0, half, stride):
-            size = min(stride, half - start)
-            mismatches += sum(in_shares(partial(_from, count, start), size, nanoseconds=2 * size))
-            if mismatches and first is None:
-                first = _first_failing(count, start, start + size)
-            advance(start + size, half)
+        for origin in range(0, half, stride):
+            size = min(stride, half - origin)
+            for start, stop, found in in_shares(partial(_tally, count, origin), size, nanoseconds=2 * size):
+                mismatches += found
+                if found and first is None:
+                    first = _first_failing(count, start, stop)
+            advance(origin + size, half)
     return mismatches, first
 
 

@@ -1,4 +1,5 @@
 import multiprocessing
+import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -39,8 +40,37 @@ def test_the_bits_do_not_depend_on_the_thread_count(threads):
 
 def test_shares_cover_the_work_once_even_when_nested(threads):
     threads(3)
-    assert in_shares(lambda *bounds: bounds, 10, 1e9) == [(0, 3), (3, 6), (6, 10)]
+    assert in_shares(lambda *bounds: bounds, 10, 1e9, full_speed_items=4) == [(0, 3), (3, 6), (6, 10)]
+    for items in (1, 2, 10, 1001):
+        assert [item for share in in_shares(range, items, 1e9) for item in share] == list(range(items))
     assert in_shares(lambda *_: sum(in_shares(lambda start, stop: stop - start, 7, 1e9)), 3, 1e9) == [7, 7, 7]
+
+
+def test_a_held_up_thread_leaves_its_shares_to_the_other(threads):
+    def work(start, stop):
+        if stop == 8:
+            last_is_done.set()
+        return start > 0 or last_is_done.wait(60), threading.get_ident()
+
+    threads(2)
+    last_is_done = threading.Event()
+    (released, held_up), *rest = in_shares(work, 8, 1e9)
+    assert released
+    assert len(rest) == 7
+    assert held_up not in {thread for _, thread in rest}
+
+
+@pytest.mark.parametrize("in_worker", [False, True])
+def test_an_error_in_any_thread_reaches_the_caller(in_worker, threads):
+    def work(start, stop):
+        both_began.wait(60)
+        if (threading.get_ident() != caller) == in_worker:
+            raise ZeroDivisionError
+
+    threads(2)
+    caller, both_began = threading.get_ident(), threading.Barrier(2)
+    with pytest.raises(ZeroDivisionError):
+        in_shares(work, 2, 1e9)
 
 
 def test_the_thread_count_is_checked(monkeypatch):
