@@ -1,5 +1,6 @@
 """Runs a model with a named runtime's arithmetic."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -17,22 +18,27 @@ from qarith.tflite.graph import Tensor, check_total_size
 from qarith.tflite.model import ModelLike, as_model
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 
-Instruction = tuple[Step, tuple[int, ...], tuple[int, ...]]
-Program = list[Instruction]
+# Computes an operator's outputs in the list of every tensor's value.
+Instruction = Callable[[list[Any]], None]
 
 
-def _execute(program: Program, values: list[Any]) -> None:
-    """On a small model this loop costs as much as the kernels, so the usual forms are written out."""
-    for step, sources, targets in program:
-        if len(sources) == 1 == len(targets):
-            values[targets[0]] = step(values[sources[0]])
-        elif len(sources) == 3 == len(targets):
-            (x, output, cell), (y, new_output, new_cell) = sources, targets
-            values[y], values[new_output], values[new_cell] = step(values[x], values[output], values[cell])
-        else:
-            result = step(*map(values.__getitem__, sources))
-            for index, array in zip(targets, result if len(targets) > 1 else (result,), strict=True):
-                values[index] = array
+def _instruction(step: Step, sources: tuple[int, ...], targets: tuple[int, ...]) -> Instruction:
+    """On a small model, passing arrays on costs as much as a kernel, so the usual forms are written out."""
+    source, target = sources[0], targets[0]
+
+    def one_to_one(values: list[Any]) -> None:
+        values[target] = step(values[source])
+
+    def with_state(values: list[Any]) -> None:
+        results = step(values[source], values[sources[1]], values[sources[2]])
+        values[target], values[targets[1]], values[targets[2]] = results
+
+    def any_form(values: list[Any]) -> None:
+        result = step(*map(values.__getitem__, sources))
+        for index, array in zip(targets, result if len(targets) > 1 else (result,), strict=True):
+            values[index] = array
+
+    return {(1, 1): one_to_one, (3, 3): with_state}.get((len(sources), len(targets)), any_form)
 
 
 def _with_host_copies(values: list[Any], wanted: tuple[int, ...]) -> list[Any]:
@@ -80,7 +86,7 @@ class Interpreter:
         self.model, self.runtime = as_model(given[0]), get(runtime)
         self.backend = backend if callable(backend) else choice(backend, "backend", BACKENDS)
         self._nodes = plan_graph(self.model, self.runtime)
-        self._program: Program | None = None
+        self._program: list[Instruction] | None = None
         self._variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
         self._inputs = [(position, i, self.model.tensors[i]) for position, i in enumerate(self.model.inputs)]
         self._constants: list[Any] = constant_values(self.model)
@@ -105,7 +111,8 @@ class Interpreter:
             values[index] = value
         if self._on_gpu:
             self._downloads = all(isinstance(values[index], np.ndarray) for index in self.model.inputs)
-        _execute(self._program or self._prepare(), values)
+        for instruction in self._program or self._prepare():
+            instruction(values)
         if len(self._nodes) < len(self.model.operators):
             self._plan_and_execute_rest(values)
         outputs = []
@@ -162,7 +169,7 @@ class Interpreter:
     def get_tensor_details(self) -> list[dict[str, Any]]:
         return list(map(self._details, range(len(self.model.tensors))))
 
-    def _prepare(self) -> Program:
+    def _prepare(self) -> list[Instruction]:
         self._program = list(map(self._instruction, self._nodes))
         return self._program
 
@@ -174,11 +181,11 @@ class Interpreter:
             node = plan_node(self.model, position, known, self.runtime)
             elements += sum(map(prod, node.shapes))
             check_total_size(elements)
-            _execute([self._instruction(node)], values)
+            self._instruction(node)(values)
 
     def _instruction(self, node: Node) -> Instruction:
         step = node.make_step(self.backend)
-        return cuda_arrays().uploading(step) if self._on_gpu else step, node.sources, node.targets
+        return _instruction(cuda_arrays().uploading(step) if self._on_gpu else step, node.sources, node.targets)
 
     def _copy(self, array: Array) -> Array:
         return np.array(array) if self._downloads else array.copy()
