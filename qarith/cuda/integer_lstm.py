@@ -17,9 +17,9 @@ from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels import integer_lstm as layout
 from qarith.kernels.buffers import Step
 from qarith.kernels.integer_lstm import constants_of, next_cell, peephole_span, saturate16
-from qarith.kernels.layer_norm import terms_at
 from qarith.kernels.product import centred_weights
-from qarith.kernels.time_loop import CELL_GATE, FORGET_GATE, INPUT_GATE, OUTPUT_GATE
+from qarith.kernels.requantize import terms_at
+from qarith.kernels.time_loop import INPUT_GATE
 from qarith.layers import GATE_NAMES
 from qarith.plans.integer_lstm import GatePlan, IntegerLstm
 
@@ -65,9 +65,12 @@ def _gate_kernel(rescaled: Formula) -> Any:
 @body
 def _update_cell(at: int, arguments: Any) -> None:
     (settings, _, _, tables), input_gate, forget_gate, cell_gate, cell = arguments
-    forget, coupled = _look_up(tables, FORGET_GATE, forget_gate[at]), settings[layout.FIRST_GATE] != INPUT_GATE
-    admitted = 32767 - forget if coupled else _look_up(tables, INPUT_GATE, input_gate[at])
-    update = admitted * _look_up(tables, CELL_GATE, cell_gate[at])
+    forget, coupled = (
+        _look_up(tables, layout.LOGISTIC_TABLE, forget_gate[at]),
+        settings[layout.FIRST_GATE] != INPUT_GATE,
+    )
+    admitted = 32767 - forget if coupled else _look_up(tables, layout.LOGISTIC_TABLE, input_gate[at])
+    update = admitted * _look_up(tables, layout.CELL_GATE_TABLE, cell_gate[at])
     terms = terms_at(settings, layout.FORGET_TERMS), terms_at(settings, layout.UPDATE_TERMS)
     cell[at] = next_cell(forget, widen(cell[at]), update, terms, settings[layout.CELL_LOW], settings[layout.CELL_HIGH])
 
@@ -82,7 +85,7 @@ def _limits_at(settings: Buffer, at: int) -> tuple[int, int, int]:
 def _hidden(at: int, arguments: Any) -> None:
     (settings, _, _, tables), output_gate, cell, target, first, pitch = arguments
     cells, (low, high, zero_point) = settings[layout.CELLS], _limits_at(settings, layout.HIDDEN_LIMITS)
-    product = _look_up(tables, OUTPUT_GATE, output_gate[at]) * _look_up(tables, layout.CELL_TABLE, cell[at])
+    product = _look_up(tables, layout.LOGISTIC_TABLE, output_gate[at]) * _look_up(tables, layout.CELL_TABLE, cell[at])
     value = clamp(rescale(product, terms_at(settings, layout.HIDDEN_TERMS)), low, high)
     target[first + at // cells * pitch + at % cells] = value + zero_point
 

@@ -27,9 +27,9 @@ from qarith.kernels.layer_norm import (
     WRAPPING_COLUMNS,
     mean_and_deviation,
     settings_of,
-    terms_at,
     weighted,
 )
+from qarith.kernels.requantize import terms_at
 from qarith.plans.layer_norm import LayerNorm
 
 _WARP = 32

@@ -22,8 +22,7 @@ from qarith.fixedpoint.rescaling import (
 )
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels.buffers import Step
-from qarith.kernels.layer_norm import terms_at
-from qarith.kernels.requantize import limits_of, scaling_table
+from qarith.kernels.requantize import limits_of, scaling_table, terms_at
 from qarith.plans.rescale import Requantize
 
 # A body (acc, terms or scale, low, high) that gives the rescaled value within those limits.

@@ -8,23 +8,24 @@ from qarith.kernels import (
     activation,
     binary,
     conversion,
+    convolution,
+    dense,
     float_lstm,
     integer_lstm,
     layer_norm,
     pooling,
     requantize,
     softmax,
-    weighted,
 )
 from qarith.kernels.buffers import Step
 from qarith.plans.rescale import Plan
 
 _PREPARERS: dict[type, Callable[[Any], Step]] = {
     plans.rescale.Requantize: requantize.prepare_requantize,
-    plans.weighted.FullyConnected: weighted.prepare_fully_connected,
-    plans.weighted.FloatFullyConnected: weighted.prepare_float_fully_connected,
-    plans.weighted.Convolution: weighted.prepare_convolution,
-    plans.weighted.DepthwiseConvolution: weighted.prepare_depthwise_convolution,
+    plans.weighted.FullyConnected: dense.prepare_fully_connected,
+    plans.weighted.FloatFullyConnected: dense.prepare_float_fully_connected,
+    plans.weighted.Convolution: convolution.prepare_convolution,
+    plans.weighted.DepthwiseConvolution: convolution.prepare_depthwise_convolution,
     plans.pooling.Pool: pooling.prepare_pool,
     plans.binary.Add: binary.prepare_add,
     plans.binary.Mul: binary.prepare_mul,

@@ -7,14 +7,14 @@ import numpy as np
 from qarith._arguments import Array, Shape
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.rescaling import Terms, rescale
-from qarith.kernels.buffers import Step, flat
+from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.requantize import prepare_requantize, terms_of, with_tail
 from qarith.plans.binary import Add, Mul
 
 
 @kernel
-def _sum(a: Array, b: Array, acc: Array, zero_points: Any, left_shift: int, terms: tuple[Terms, Terms]) -> None:
+def _sum(zero_points: Any, left_shift: int, terms: tuple[Terms, Terms], a: Array, b: Array, acc: Array) -> None:
     for at in range(0, acc.size, LANES):
         count = min(LANES, acc.size - at)
         first = rescale((load(a, at, count) - zero_points[0]) << left_shift, terms[0])
@@ -23,7 +23,7 @@ def _sum(a: Array, b: Array, acc: Array, zero_points: Any, left_shift: int, term
 
 
 @kernel
-def _product(a: Array, b: Array, acc: Array, zero_points: tuple[int, int]) -> None:
+def _product(zero_points: tuple[int, int], a: Array, b: Array, acc: Array) -> None:
     for at in range(acc.size):
         acc[at] = (a[at] - zero_points[0]) * (b[at] - zero_points[1])
 
@@ -33,9 +33,11 @@ def _broadcast(operand: Array, shape: Shape) -> Array:
 
 
 def _accumulator(combine: Step, *constants: Any) -> Step:
+    loop = FixedTypes(combine, *constants)
+
     def run(a: Array, b: Array) -> Array:
         acc = np.empty(a.shape, np.int32)
-        combine(flat(a), flat(b), acc.ravel(), *constants)
+        loop.call(a.ravel(), b.ravel(), acc.ravel())
         return acc
 
     return run

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -38,19 +39,30 @@ def over_rows(loop: Step, source: Array, target: Array, width: int, nanoseconds_
 class PerThread(threading.local):
     """Working memory, made once by each thread that uses it. On a small model, allocation outlasts the arithmetic."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
-        self.arrays = make()
+    def __init__(self, *layouts: tuple[Shape, DTypeLike]) -> None:
+        self.arrays = tuple(aligned_zeros(*layout) for layout in layouts)
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return numba.types.BaseTuple.from_types(tuple(map(_type_of, value)))
+    found = numba.typeof(value)
+    return numba.types.Array(found.dtype, found.ndim, found.layout) if isinstance(value, np.ndarray) else found
 
 
 class FixedTypes:
-    """A kernel whose arguments always have the types of the first call, which spares Numba's dispatch on the rest."""
+    """A kernel whose arguments always have the types of the first call, which spares Numba's dispatch on the rest.
 
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
+    `constants` are its first arguments. Arrays must be C-ordered, and those that it only reads may be read-only.
+    """
+
+    def __init__(self, dispatcher: Any, *constants: Any) -> None:
+        self._dispatcher, self._constants = dispatcher, constants
         self.call: Step = self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        self.call = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        compiled = self._dispatcher.compile(tuple(map(_type_of, self._constants + arguments)))
+        self.call = partial(compiled, *self._constants)
         return self.call(*arguments)
 
 

@@ -9,15 +9,14 @@ from qarith._arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
 from qarith.kernels.buffers import Step
-from qarith.kernels.product import pack
 from qarith.kernels.time_loop import (
     CELL_GATE,
     FORGET_GATE,
     INPUT_GATE,
     OUTPUT_GATE,
     Place,
-    pack_gates,
     prepare_time_loop,
+    stacked,
     time_loop,
 )
 from qarith.layers import GATE_NAMES
@@ -106,12 +105,11 @@ _lstm = time_loop(_update_cells, _finish_projection)
 def prepare_float_lstm(plan: FloatLstm) -> Step:
     layer = plan.layer
     no_bias = np.zeros(layer.cells, np.float32)
-    matrices = [
-        pack_gates([(gate.input_weights, no_bias) for gate in layer.gates.values()]),
-        pack_gates([(gate.recurrent_weights, no_bias) for gate in layer.gates.values()]),
+    products = [
+        stacked((gate.input_weights, no_bias) for gate in layer.gates.values()),
+        stacked((gate.recurrent_weights, no_bias) for gate in layer.gates.values()),
     ]
     if projection := layer.projection:
         bias = np.zeros(layer.outputs, np.float32) if projection.bias is None else projection.bias
-        matrices.append(pack(projection.weights, bias))
-    widths = layer.inputs, layer.cells, layer.outputs
-    return prepare_time_loop(_lstm, matrices, constants_of(plan), widths, plan.time_major)
+        products.append((projection.weights, bias))
+    return prepare_time_loop(_lstm, products, constants_of(plan), np.dtype(np.float32), plan.time_major)

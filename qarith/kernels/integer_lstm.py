@@ -10,18 +10,18 @@ from qarith.fixedpoint.rescaling import Terms, as_right_shift, rescale, shifts_r
 from qarith.fixedpoint.words import clamp
 from qarith.kernels.activation import table16
 from qarith.kernels.buffers import Step
-from qarith.kernels.lanes import LANES, load, look_up, store
-from qarith.kernels.layer_norm import SETTINGS, normalize_row, parameters_of, settings_of, terms_at
-from qarith.kernels.product import centred_weights, pack
-from qarith.kernels.requantize import limits_of, rescaled, terms_of
+from qarith.kernels.lanes import LANES, load, store
+from qarith.kernels.layer_norm import SETTINGS, normalize_row, parameters_of, settings_of
+from qarith.kernels.product import centred_weights
+from qarith.kernels.requantize import limits_of, rescaled, terms_at, terms_of
 from qarith.kernels.time_loop import (
     CELL_GATE,
     FORGET_GATE,
     INPUT_GATE,
     OUTPUT_GATE,
     Place,
-    pack_gates,
     prepare_time_loop,
+    stacked,
     time_loop,
 )
 from qarith.layers import GATE_NAMES
@@ -35,8 +35,8 @@ HAS_PEEPHOLE, HAS_NORM, PEEPHOLE_BODY_LENGTH = range(3)
 INPUT_TERMS, RECURRENT_TERMS, PEEPHOLE_BODY_TERMS, PEEPHOLE_TAIL_TERMS, NORM_SETTINGS = 3, 9, 15, 21, 27
 # Each gate has three vectors: the layer norm's weight and bias, and this one.
 PEEPHOLE_WEIGHTS = 2
-# A table for each gate, and this one.
-CELL_TABLE = 4
+# The three logistic gates read one table, which keeps more of it in cache.
+LOGISTIC_TABLE, CELL_GATE_TABLE, CELL_TABLE = range(3)
 
 
 def _gate_settings(gate: GatePlan) -> Array:
@@ -62,7 +62,7 @@ def _gate_vectors(gate: GatePlan) -> Array:
 
 
 def constants_of(plan: IntegerLstm) -> tuple[Array, Array, Array, Array]:
-    """The layer's settings, and by gate their settings, vectors and tables. CIFG leaves the first gate's unused."""
+    """The layer's settings, each gate's settings and vectors, and the tables. CIFG leaves the first gate's unused."""
     gates = [plan.gates.get(name, plan.gates["forget_gate"]) for name in GATE_NAMES]
     # Twice the int16 range leaves the saturated sum as it is, and keeps it within 32 bits.
     recurrent_limit = 2**15 if plan.saturates_recurrent_term else 2**16
@@ -71,11 +71,12 @@ def constants_of(plan: IntegerLstm) -> tuple[Array, Array, Array, Array]:
     settings += [plan.time_major, *plan.cell_range, *terms_of(plan.forget_rescale), *terms_of(plan.update_rescale)]
     for stage in (plan.hidden, plan.projection_output or plan.hidden):
         settings += [*terms_of(stage.rescale), *limits_of(stage)]
+    activations = gates[FORGET_GATE].activation, gates[CELL_GATE].activation, plan.cell_activation
     return (
         np.array(settings, np.int64),
         np.stack([_gate_settings(gate) for gate in gates]),
         np.stack([_gate_vectors(gate) for gate in gates]),
-        np.stack([*(table16(gate.activation) for gate in gates), table16(plan.cell_activation)]),
+        np.stack([table16(activation) for activation in activations]),
     )
 
 
@@ -125,29 +126,41 @@ def _add_products(settings: Array, terms: Any, sums: tuple[Array, Array], first:
 
 
 @body
-def _gate(constants: Any, gate: int, place: Place, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
-    """A gate up to its activation."""
-    settings, gate_settings, vectors, _ = constants
-    own, cells = gate_settings[gate], settings[CELLS]
-    terms, first = (terms_at(own, INPUT_TERMS), terms_at(own, RECURRENT_TERMS)), (gate - settings[FIRST_GATE]) * cells
+def _activate(table: Array, codes: Array, values: Array, count: int) -> None:
+    for at in range(count):
+        values[at] = table[np.uint16(codes[at])]
+
+
+@body
+def _begin_gate(constants: Any, gate: int, sums: tuple[Array, Array], values: Array) -> None:
+    settings, own = constants[0], constants[1][gate]
+    terms = terms_at(own, INPUT_TERMS), terms_at(own, RECURRENT_TERMS)
+    first = (gate - settings[FIRST_GATE]) * settings[CELLS]
     if shifts_right(terms[0]) and shifts_right(terms[1]):
         _add_products(settings, (as_right_shift(terms[0]), as_right_shift(terms[1])), sums, first, values)
     else:
         _add_products(settings, terms, sums, first, values)
+
+
+@body
+def _finish_gate(constants: Any, gate: int, place: Place, cell: Array, values: Array) -> None:
+    settings, gate_settings, vectors, tables = constants
+    own, cells = gate_settings[gate], settings[CELLS]
     if own[HAS_PEEPHOLE]:
         _add_peephole(constants, gate, place, cell, values)
     if own[HAS_NORM]:
         normalize_row(values[:cells], values, vectors[gate], own[NORM_SETTINGS:])
+    _activate(tables[CELL_GATE_TABLE if gate == CELL_GATE else LOGISTIC_TABLE], values, values, cells)
 
 
 @body
-def _next_cells(settings: Array, tables: Array, gates: Array, cell: Array) -> None:
+def _next_cells(settings: Array, gates: Array, cell: Array) -> None:
     terms = terms_at(settings, FORGET_TERMS), terms_at(settings, UPDATE_TERMS)
     low, high, coupled = settings[CELL_LOW], settings[CELL_HIGH], settings[FIRST_GATE] != INPUT_GATE
     for at in range(0, settings[CELLS], LANES):
-        forget = look_up(tables[FORGET_GATE], gates[FORGET_GATE], at)
-        admitted = 32767 - forget if coupled else look_up(tables[FORGET_GATE], gates[INPUT_GATE], at)
-        update = admitted * look_up(tables[CELL_GATE], gates[CELL_GATE], at)
+        forget = load(gates[FORGET_GATE], at, LANES)
+        admitted = 32767 - forget if coupled else load(gates[INPUT_GATE], at, LANES)
+        update = admitted * load(gates[CELL_GATE], at, LANES)
         store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, terms, low, high))
 
 
@@ -155,16 +168,19 @@ def _next_cells(settings: Array, tables: Array, gates: Array, cell: Array) -> No
 def _update_cells(
     constants: Any, place: Place, input_sums: Array, recurrent_sums: Array, gates: Array, cell: Array, hidden: Array
 ) -> None:
-    """The three logistic gates read one table, which keeps more of it in cache."""
+    """Every gate begins before any is finished, so that on a short row one does not wait for another."""
     settings, _, _, tables = constants
     for gate in range(settings[FIRST_GATE], OUTPUT_GATE + 1):
+        _begin_gate(constants, gate, (input_sums, recurrent_sums), gates[gate])
+    for gate in range(settings[FIRST_GATE], OUTPUT_GATE + 1):
         if gate == OUTPUT_GATE:
-            _next_cells(settings, tables, gates, cell)
-        _gate(constants, gate, place, (input_sums, recurrent_sums), cell, gates[gate])
+            _next_cells(settings, gates, cell)
+        _finish_gate(constants, gate, place, cell, gates[gate])
+    _activate(tables[CELL_TABLE], cell, hidden, settings[CELLS])
     terms = terms_at(settings, HIDDEN_TERMS)
     low, high, zero_point = settings[HIDDEN_LIMITS], settings[HIDDEN_LIMITS + 1], settings[HIDDEN_LIMITS + 2]
     for at in range(0, settings[CELLS], LANES):
-        product = look_up(tables[FORGET_GATE], gates[OUTPUT_GATE], at) * look_up(tables[CELL_TABLE], cell, at)
+        product = load(gates[OUTPUT_GATE], at, LANES) * load(hidden, at, LANES)
         store(hidden, at, LANES, clamp(rescale(product, terms), low, high) + zero_point)
 
 
@@ -182,11 +198,9 @@ _lstm = time_loop(_update_cells, _finish_projection)
 
 def prepare_integer_lstm(plan: IntegerLstm) -> Step:
     gates = plan.gates.values()
-    matrices = [
-        pack_gates([centred_weights(gate.input) for gate in gates]),
-        pack_gates([centred_weights(gate.recurrent) for gate in gates]),
-        *([pack(*centred_weights(plan.projection))] if plan.projection else []),
+    products = [
+        stacked(centred_weights(gate.input) for gate in gates),
+        stacked(centred_weights(gate.recurrent) for gate in gates),
+        *([centred_weights(plan.projection)] if plan.projection else []),
     ]
-    forget = plan.gates["forget_gate"]
-    widths = forget.input.weights.shape[1], *forget.recurrent.weights.shape
-    return prepare_time_loop(_lstm, matrices, constants_of(plan), widths, plan.time_major)
+    return prepare_time_loop(_lstm, products, constants_of(plan), plan.hidden.dtype, plan.time_major)

@@ -226,22 +226,6 @@ def sum_of(typing: Any, lanes: Lanes) -> Any:
 
 
 @intrinsic
-def look_up(typing: Any, table: types.Array, codes: types.Array, at: types.Integer) -> Any:
-    """The entries of a 65,536-entry int16 table at the unsigned bits of a vector of int16 codes."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        entries = address(context, builder, table, values[0], I64(0), I64(2**16))
-        first = address(context, builder, codes, values[1], values[2], I64(LANES))
-        found = ir.Constant(ir.VectorType(I16, LANES), None)
-        for lane in map(I32, range(LANES)):
-            place = builder.zext(builder.load(builder.gep(first, [lane])), I64)
-            found = builder.insert_element(found, builder.load(builder.gep(entries, [place])), lane)
-        return builder.sext(found, ir.VectorType(I32, LANES))
-
-    return Lanes(types.int32)(table, codes, types.int64), generate
-
-
-@intrinsic
 def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
     """Ask for flat position `at` ahead of time. It may lie outside the array."""
 

@@ -68,6 +68,11 @@ def scaling_table(plan: Rescale, channels: int) -> Array:
 
 
 @body
+def terms_at(settings: Array, at: int) -> Terms:
+    return settings[at], settings[at + 1], settings[at + 2], settings[at + 3], settings[at + 4], settings[at + 5]
+
+
+@body
 def load_terms(table: Array, column: int) -> Terms:
     """The terms of a vector of channels."""
     width = table.shape[1]
@@ -81,6 +86,12 @@ def load_terms(table: Array, column: int) -> Terms:
     )
 
 
+@body
+def _shared_terms(table: Array, column: int) -> Terms:
+    """Terms that every channel shares take a third of the registers."""
+    return terms_at(table, 0)
+
+
 def _load_scaling(table: Array, column: int, low: int, high: int) -> Any:
     """What `rescaled` takes for a vector of channels, and the same in the form that the usual case allows."""
     raise NotImplementedError("for compiled callers only")
@@ -88,8 +99,10 @@ def _load_scaling(table: Array, column: int, low: int, high: int) -> Any:
 
 @overload(_load_scaling, strict=False, jit_options={"forceinline": True})
 def _choose_scaling(table: Any, column: Any, low: Any, high: Any) -> Callable[..., Any]:
+    read = load_terms if table.ndim == 2 else _shared_terms
+
     def terms(table: Array, column: int, low: int, high: int) -> Any:
-        loaded = load_terms(table, column)
+        loaded = read(table, column)
         return (loaded, low, high), (as_right_shift(loaded), -(2**31), 2**31 - 1)
 
     def scales(table: Array, column: int, low: int, high: int) -> Any:
@@ -114,21 +127,12 @@ def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[...
 
 
 @kernel
-def requantize_rows(
-    stride: int,
-    channels: int,
-    table: Array,
-    low: int,
-    high: int,
-    zero_point: int,
-    is_usual: bool,
-    acc: Array,
-    out: Array,
-) -> None:
+def requantize_rows(constants: Any, acc: Array, out: Array) -> None:
     """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short.
 
     A row's last vector may spill into what follows. It goes first, so that all it spoils is written again.
     """
+    stride, channels, table, low, high, zero_point, is_usual = constants
     rows = (out.size + channels - 1) // channels
     block_rows = max(_BLOCK_ELEMENTS // stride, 8)
     for block in range(0, rows, block_rows):
@@ -146,16 +150,21 @@ def requantize_rows(
                 source, target = source + stride, target + channels
 
 
-def output_stage(plan: Requantize, channels: int, stride: int) -> Callable[[Array, Array], None]:
-    """A function from a flat accumulator, with rows `stride` apart, into a flat output of `channels` a row."""
-    if stride == channels and plan.rescale.scale.size == 1 and plan.rescale.vector is None:
+def output_constants(plan: Requantize, channels: int, stride: int) -> tuple[Any, ...]:
+    """What `requantize_rows` takes, for an accumulator with rows `stride` apart and an output of `channels` a row."""
+    is_shared = plan.rescale.scale.size == 1 and plan.rescale.vector is None
+    if is_shared and stride == channels:
         channels = stride = LANES
-    table, limits = scaling_table(plan.rescale, channels), limits_of(plan)
+    is_float = plan.rescale.rule in FLOAT_RULES
+    table = (
+        np.array(terms_of(plan.rescale), np.int64)
+        if is_shared and not is_float
+        else scaling_table(plan.rescale, channels)
+    )
     # Usually every channel shifts right and the only bounds are the type's, which a store applies by itself.
     only_rails = plan.dtype.itemsize < 4 and (plan.low, plan.high) == type_range(plan.dtype)
     shifts_right = plan.rescale.rule != "reduced" and bool((plan.rescale.shift < 0).all())
-    is_usual = plan.rescale.rule in FLOAT_RULES or (only_rails and shifts_right)
-    return partial(requantize_rows, stride, channels, table, *limits, is_usual)
+    return stride, channels, table, *limits_of(plan), is_float or (only_rails and shifts_right)
 
 
 def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody | None) -> Step:
@@ -175,7 +184,7 @@ def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody |
 
 def _prepare_one_rule(plan: Requantize) -> Step:
     channels = plan.rescale.scale.size
-    stage = output_stage(plan, channels, channels)
+    stage = partial(requantize_rows, output_constants(plan, channels, channels))
 
     def run(acc: Array, out: Array | None = None) -> Array:
         out = np.empty(acc.shape, plan.dtype) if out is None else out

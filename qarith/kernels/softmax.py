@@ -13,7 +13,7 @@ from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rou
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
 from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen
-from qarith.kernels.buffers import Step, flat
+from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.requantize import terms_of
 from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
 
@@ -131,7 +131,7 @@ def method_of(plan: FixedPointSoftmax | Float32Softmax | TableSoftmax | FloatSof
 
 @cache
 def _over_rows(row: Step) -> Step:
-    def softmax(x: Array, out: Array, width: int, constants: Any) -> bool:
+    def softmax(constants: Any, x: Array, out: Array, width: int) -> bool:
         defined = True
         for start in range(0, x.size, width):
             defined &= row(x, out, start, start + width, constants)
@@ -142,11 +142,11 @@ def _over_rows(row: Step) -> Step:
 
 def prepare_softmax(plan: Any) -> Step:
     row, constants, dtype = method_of(plan)
-    softmax = _over_rows(row)
+    softmax = FixedTypes(_over_rows(row), constants)
 
     def run(x: Array) -> Array:
         out = np.empty(x.shape, dtype)
-        if not softmax(flat(x), out.ravel(), x.shape[-1], constants):
+        if not softmax.call(x.ravel(), out.ravel(), x.shape[-1]):
             raise UnsupportedError(plan.refusal)
         return out
 

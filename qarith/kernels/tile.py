@@ -1,35 +1,59 @@
 """Sums of products in vector registers: the innermost block of every matrix product, and a row's moments."""
 
+from functools import cache, reduce
 from itertools import product
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from qarith.kernels.lanes import I16, I32, I64, LANES, Lanes, address, call_llvm, shuffle, splat
+from qarith.kernels.lanes import I32, I64, LANES, Lanes, address, call_llvm, shuffle, splat
 
 # The sums in one register.
 _WIDTH = 8
 # A panel holds the weights of this many units.
 PANEL = 2 * _WIDTH
-_SUMS, _PAIRS = ir.VectorType(I32, _WIDTH), ir.VectorType(I16, 2 * _WIDTH)
+_SUMS, _PAIRS, _BYTES = (ir.VectorType(ir.IntType(32 // group), group * _WIDTH) for group in (1, 2, 4))
+_ONES = ir.Constant(_PAIRS, [1] * _PAIRS.count)
 
 
-def _multiply_pairs(context: Any, builder: Any, a: Any, b: Any) -> Any:
-    """Sums of neighbouring int16 products, on Numba's target: an instruction that the target lacks aborts LLVM."""
-    if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+@cache
+def has_avx2() -> bool:
+    """Of Numba's target, which need not be the host. An instruction that the target lacks aborts LLVM."""
+    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def _multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
+    """Sums of neighbouring int16 products."""
+    if has_avx2():
         return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
     wide = ir.VectorType(I32, 2 * _WIDTH)
     products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
     return builder.add(*(shuffle(builder, products, products, range(parity, 2 * _WIDTH, 2)) for parity in (0, 1)))
 
 
-def _multiply_add(context: Any, builder: Any, total: Any, x: Any, weights: Any) -> Any:
-    if total.type != _SUMS:
-        return builder.fadd(total, builder.fmul(x, weights))
-    pairs = builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)
-    return builder.add(total, _multiply_pairs(context, builder, *pairs))
+def _float_step(builder: Any, weights: Any, x: Any) -> Any:
+    return builder.fmul(x, weights)
+
+
+def _pair_step(builder: Any, weights: Any, x: Any) -> Any:
+    return _multiply_pairs(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS))
+
+
+def _byte_step(builder: Any, weights: Any, magnitudes: Any, signs: Any) -> Any:
+    """AVX2 only. It saturates each pair of products to int16, which magnitudes of at most 128 never pass."""
+    flipped = builder.xor(weights, builder.bitcast(signs, _BYTES))
+    return call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", _PAIRS, builder.bitcast(magnitudes, _BYTES), flipped)
+
+
+# By the type of the staged activations: the inner step, and where its 32-bit words lie from the step's offset.
+_STEPS: dict[types.Type, tuple[Any, tuple[int, ...]]] = {
+    types.float32: (_float_step, (0,)),
+    types.int16: (_pair_step, (0,)),
+    types.uint8: (_byte_step, (0, LANES)),
+}
 
 
 @intrinsic
@@ -41,9 +65,8 @@ def pair_moments(typing: Any, row: types.Array, at: types.Integer) -> Any:
             address(context, builder, row, values[0], values[1], I64(2 * LANES)), _PAIRS.as_pointer()
         )
         halves = [builder.load(builder.gep(first, [I32(half)]), align=1) for half in (0, 1)]
-        ones = ir.Constant(_PAIRS, [1] * _PAIRS.count)
-        sums = [_multiply_pairs(context, builder, half, ones) for half in halves]
-        squares = [_multiply_pairs(context, builder, half, half) for half in halves]
+        sums = [_multiply_pairs(builder, half, _ONES) for half in halves]
+        squares = [_multiply_pairs(builder, half, half) for half in halves]
         joined = [shuffle(builder, low, high, range(LANES)) for low, high in (sums, squares)]
         return context.make_tuple(builder, signature.return_type, joined)
 
@@ -57,6 +80,9 @@ class _Operands:
         self.context, self.builder = context, builder
         names = ("x", "starts", "offsets", "panels", "bias", "out")
         self.arrays = dict(zip(names, zip(signature.args, values, strict=True), strict=False))
+        staged = signature.args[0].dtype
+        self.group = 32 // staged.bitwidth
+        self.sums = ir.VectorType(ir.FloatType(), _WIDTH) if staged == types.float32 else _SUMS
 
     def size(self, name: str, axis: int) -> Any:
         kind, array = self.arrays[name]
@@ -76,28 +102,36 @@ class _Operands:
     def index(self, major: Any, stride: Any, minor: Any) -> Any:
         return self.builder.add(self.builder.mul(major, stride), minor)
 
+    def activations(self, start: Any, offset: int) -> Any:
+        """One step's 32 bits of activations, in every lane."""
+        word = self.load("x", self.builder.add(start, I64(offset)), self.group)
+        return splat(self.builder, self.builder.bitcast(word, self.sums.element), _WIDTH)
 
-def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
-    operands = _Operands(context, builder, signature, values)
+    def weights(self, first_panel: Any, vector: int, step: Any) -> Any:
+        line = self.index(self.builder.add(first_panel, I64(vector // 2)), self.size("panels", 1), step)
+        at = self.index(line, I64(PANEL * self.group), I64(vector % 2 * _WIDTH * self.group))
+        return self.load("panels", at, _WIDTH * self.group)
+
+
+def _generate(rows: int, vectors: int, span: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
+    operands, staged = _Operands(context, builder, signature, values), signature.args[0].dtype
     pitch, first_row, first_panel, first_step, last_step = values[6:]
-    is_float = isinstance(signature.args[0].dtype, types.Float)
-    group, word = (1, ir.FloatType()) if is_float else (2, I32)
-    zeros = ir.Constant(ir.VectorType(word, _WIDTH), None)
-    sums = {cell: cgutils.alloca_once_value(builder, zeros) for cell in product(range(rows), range(vectors))}
+    (inner_step, words), is_float = _STEPS[staged], staged == types.float32
+    add, zeros = builder.fadd if is_float else builder.add, ir.Constant(operands.sums, None)
     starts = [operands.position("starts", builder.add(first_row, I64(row))) for row in range(rows)]
+    initial = [operands.activations(start, 0) if staged == types.uint8 else zeros for start in starts]
+    sums = {cell: cgutils.alloca_once_value(builder, initial[cell[0]]) for cell in product(range(rows), range(vectors))}
 
-    with cgutils.for_range_slice(builder, first_step, last_step, I64(1)) as (step, _):
-        offset = operands.position("offsets", step)
-        weights = []
-        for vector in range(vectors):
-            line = operands.index(builder.add(first_panel, I64(vector // 2)), operands.size("panels", 1), step)
-            at = operands.index(line, I64(PANEL * group), I64(vector % 2 * _WIDTH * group))
-            weights.append(operands.load("panels", at, _WIDTH * group))
+    with cgutils.for_range_slice(builder, first_step, last_step, I64(span)) as (step, _):
+        offset, steps = operands.position("offsets", step), [builder.add(step, I64(ahead)) for ahead in range(span)]
+        weights = [[operands.weights(first_panel, vector, each) for each in steps] for vector in range(vectors)]
         for row, start in enumerate(starts):
-            x = splat(builder, builder.bitcast(operands.load("x", builder.add(start, offset), group), word), _WIDTH)
+            first = builder.add(start, offset)
+            x = [[operands.activations(first, ahead * operands.group + at) for at in words] for ahead in range(span)]
             for vector in range(vectors):
-                total = sums[row, vector]
-                builder.store(_multiply_add(context, builder, builder.load(total), x, weights[vector]), total)
+                term = reduce(add, (inner_step(builder, w, *word) for w, word in zip(weights[vector], x, strict=True)))
+                widened = _multiply_pairs(builder, term, _ONES) if term.type == _PAIRS else term
+                builder.store(add(builder.load(sums[row, vector]), widened), sums[row, vector])
 
     begins = builder.icmp_signed("==", first_step, I64(0))
     for (row, vector), total in sums.items():
@@ -106,14 +140,14 @@ def _generate(rows: int, vectors: int, context: Any, builder: Any, signature: An
         target = operands.pointer("out", at, _WIDTH)
         base = builder.load(builder.select(begins, operands.pointer("bias", unit, _WIDTH), target), align=1)
         part = builder.load(total)
-        result = builder.fadd(base, part) if is_float else builder.add(base, builder.sext(part, base.type))
-        builder.store(result, target, align=1)
+        builder.store(add(base, part if is_float else builder.sext(part, base.type)), target, align=1)
 
 
-def make_tile(rows: int, panels: int) -> Any:
+def make_tile(rows: int, panels: int, span: int = 1) -> Any:
     """An intrinsic that sums steps [first_step, last_step) for so many rows and panels.
 
-    It adds them to the bias if they are the first steps, and otherwise to what `out` holds.
+    It adds them to the bias if they are the first steps, and otherwise to what `out` holds. The products of `span`
+    steps, whose activations lie side by side, are added before they are widened.
     """
 
     @intrinsic
@@ -132,6 +166,6 @@ def make_tile(rows: int, panels: int) -> Any:
         last_step: Any,
     ) -> Any:
         signature = types.none(x, starts, offsets, weights, bias, out, *[types.int64] * 5)
-        return signature, lambda *arguments: _generate(rows, panels * PANEL // _WIDTH, *arguments)
+        return signature, lambda *arguments: _generate(rows, panels * PANEL // _WIDTH, span, *arguments)
 
     return tile

@@ -4,17 +4,19 @@ The input's product does not wait on the state, so it is taken for a block of st
 recurrent product and finishes its rows while they are in cache. Working memory does not grow with the steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ascontiguousarray as contiguous
 
 from qarith._arguments import Array
 from qarith._threads import in_shares
-from qarith.fixedpoint.compiler import kernel
-from qarith.kernels.buffers import FixedTypes, PerThread, Step, aligned_zeros, plain, rounded_up
+from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import LANES, copy
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, SLACK, Matrix, multiply, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, Affine, Matrix, multiply, pack
+from qarith.kernels.staging import stage, staged_pitch, staged_type
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
 # A row's index in the batch, and the batch size.
@@ -22,12 +24,22 @@ Place = tuple[int, int]
 _BLOCK_ROWS = 32
 # Each thread reads all the weights, which pays only if it has a whole tile of rows.
 _ROWS_WORTH_THREADS = 8
-_STAGED_INPUT, _STATE, _HIDDEN, _CELL, _GATES, _PLANES = range(6)
+_STATE, _HIDDEN, _CELL, _GATES, _PLANES = range(5)
 
 
-def pack_gates(gates: Sequence[tuple[Array, Array]]) -> Matrix:
-    """One matrix for the weights and biases of all gates."""
-    return pack(*map(np.concatenate, zip(*gates, strict=True)))
+def stacked(gates: Iterable[Affine]) -> Affine:
+    """One matrix and one bias for all gates."""
+    weights, biases = zip(*gates, strict=True)
+    return np.concatenate(weights), np.concatenate(biases)
+
+
+@body
+def _multiply_plane(
+    plane: Array, rows: int, depth: int, starts: Array, matrix: Matrix, staged: Array, sums: Array
+) -> None:
+    for row in range(rows):
+        stage(plane, row * plane.shape[1], staged, starts[row], depth)
+    multiply(staged, starts, rows, matrix, sums, sums.shape[1])
 
 
 def time_loop(update_cells: Step, finish_projection: Step) -> Step:
@@ -38,12 +50,12 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
     and write a vector past the end of any row.
     """
 
-    def lstm(given: Any, results: Any, start: int, stop: int, layer: Any, work: Any) -> None:
+    def lstm(layer: Any, given: Any, results: Any, start: int, stop: int, work: Any) -> None:
         (x, first_output, first_cell), (y, last_output, last_cell) = given, results
-        (time_major, projects, matrices, starts, constants), (signals, sums) = layer, work
+        (time_major, projects, matrices, starts, constants), (staged, signals, sums) = layer, work
         batch, cells, inputs, outputs = first_cell.shape[0], first_cell.shape[1], x.shape[2], y.shape[2]
         steps, batch_stride, time_stride = (x.shape[0], 1, batch) if time_major else (x.shape[1], x.shape[1], 1)
-        staged, state, cell = signals[_STAGED_INPUT], signals[_STATE], signals[_CELL]
+        state, cell = signals[_STATE], signals[_CELL]
         hidden, pitch, sum_pitch = signals[_HIDDEN if projects else _STATE], signals.shape[2], sums.shape[2]
         for first in range(start, stop, _BLOCK_ROWS):
             rows, done, ready = min(_BLOCK_ROWS, stop - first), 0, 0
@@ -55,16 +67,16 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
                     done = ready = 0
                     for later in range(step, min(step + _BLOCK_ROWS // rows, steps)):
                         for row in range(first, first + rows):
-                            copy(x, (row * batch_stride + later * time_stride) * inputs, staged, ready * pitch, inputs)
+                            stage(x, (row * batch_stride + later * time_stride) * inputs, staged, starts[ready], inputs)
                             ready += 1
                     multiply(staged, starts, ready, matrices[0], sums[0], sum_pitch)
-                multiply(state, starts, rows, matrices[1], sums[1], sum_pitch)
+                _multiply_plane(state, rows, outputs, starts, matrices[1], staged, sums[1])
                 for row in range(rows):
                     row_sums = sums[0, done + row], sums[1, row]
                     update_cells(constants, (first + row, batch), *row_sums, signals[_GATES], cell[row], hidden[row])
                 done += rows
                 if projects:
-                    multiply(hidden, starts, rows, matrices[2], sums[1], sum_pitch)
+                    _multiply_plane(hidden, rows, cells, starts, matrices[2], staged, sums[1])
                 for row in range(rows):
                     if projects:
                         finish_projection(constants, sums[1, row], state[row])
@@ -77,27 +89,29 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
 
 
 def prepare_time_loop(
-    lstm: Step, matrices: Sequence[Matrix], constants: Any, widths: tuple[int, int, int], time_major: bool
+    lstm: Step, products: Sequence[Affine], constants: Any, dtype: np.dtype[Any], time_major: bool
 ) -> Step:
-    """`matrices` are the input's, the recurrent and any projection's; `widths` are inputs, cells and outputs."""
-    pitch, sum_type = rounded_up(max(widths), LANES) + SLACK, matrices[0][2].dtype
-    layer = time_major, len(matrices) == 3, (*matrices, matrices[1])[:3], np.arange(_BLOCK_ROWS) * pitch, constants
-    signals = (_PLANES, _BLOCK_ROWS, pitch), np.float32 if sum_type == np.float32 else np.int16
-    sums = (2, _BLOCK_ROWS, max(bias.size for _, _, bias in matrices) + SLACK), sum_type
-    work, loop = PerThread(lambda: (aligned_zeros(*signals), aligned_zeros(*sums))), FixedTypes(lstm)
-    nanoseconds_a_row = sum(panels.size for _, panels, _ in matrices) * NANOSECONDS_A_PRODUCT + 4 * widths[1]
+    """`products` are the input's, the recurrent and any projection's. `dtype` is that of their activations."""
+    form = staged_type(dtype, (weights for weights, _ in products))
+    matrices, depths = [pack(*product, form) for product in products], [weights.shape[1] for weights, _ in products]
+    outputs, cells, spacing = depths[1], depths[-1], staged_pitch(max(depths), form)
+    layer = time_major, len(matrices) == 3, (*matrices, matrices[1])[:3], np.arange(_BLOCK_ROWS) * spacing, constants
+    signals = _PLANES, _BLOCK_ROWS, rounded_up(max(cells, outputs), LANES) + LANES
+    sums = 2, _BLOCK_ROWS, max(bias.size for _, _, bias, _ in matrices) + LANES
+    signal_type, sum_type = dtype if dtype.kind == "f" else np.dtype(np.int16), matrices[0][2].dtype
+    work = PerThread(((_BLOCK_ROWS * spacing,), form), (signals, signal_type), (sums, sum_type))
+    loop = FixedTypes(lstm, layer)
+    nanoseconds_a_row = sum(weights.size for weights, _ in products) * NANOSECONDS_A_PRODUCT + 4 * cells
 
     def run(x: Array, output: Array, cell: Array) -> tuple[Array, Array, Array]:
-        given, (first, second, _), batch = (x, output, cell), x.shape, len(cell)
-        if not (x.flags.carray and output.flags.carray and cell.flags.carray):
-            given = plain(x), plain(output), plain(cell)
-        y = np.empty((first, second, widths[2]), x.dtype)
-        results = y, np.empty(output.shape, x.dtype), np.empty(cell.shape, cell.dtype)
+        given, (first, second, _), batch = (contiguous(x), contiguous(output), contiguous(cell)), x.shape, len(cell)
+        y = np.empty((first, second, outputs), dtype)
+        results = y, np.empty((batch, outputs), dtype), np.empty((batch, cells), signal_type)
         if batch < _ROWS_WORTH_THREADS:
-            loop.call(given, results, 0, batch, layer, work.arrays)
+            loop.call(given, results, 0, batch, work.arrays)
         else:
             nanoseconds = first * second * nanoseconds_a_row
-            in_shares(lambda *rows: loop.call(given, results, *rows, layer, work.arrays), batch, nanoseconds)
+            in_shares(lambda *rows: loop.call(given, results, *rows, work.arrays), batch, nanoseconds, _BLOCK_ROWS // 2)
         return results
 
     return run

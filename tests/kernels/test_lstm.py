@@ -46,6 +46,13 @@ def test_blocks_of_rows_and_steps(batch, steps, time_major):
     on_both(layer, *((steps, batch) if time_major else (batch, steps)), time_major=time_major, runtime="litert_ref")
 
 
+@pytest.mark.parametrize("options", OPTION_SETS[::3], ids=lambda options: "-".join(filter(options.get, options)))
+def test_layers_large_enough_to_multiply_bytes(options):
+    layer = random_layer("int8", 35, 101, 83 if options["projection"] else None, **options, gain=3)
+    for leading in ((1, 35), (34, 3)):
+        assert len(np.unique(on_both(layer, *leading, runtime="litert_ref"))) > 50
+
+
 @pytest.mark.parametrize("activation", ["relu", "relu6", "relu_n1_to_1", "sign_bit", "none"])
 def test_activation_option(activation):
     on_both(random_layer("float32", activation=activation), 2, 4)

@@ -23,12 +23,42 @@ def operands(types, x_shape, weight_shape, unit_axis, per_channel, seed=0):
 
 
 @pytest.mark.parametrize(("runtime", "types"), accepted("fully_connected", *TYPES))
-@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 1, 1), (1, 301, 83), (7, 16, 16), (70, 33, 65)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "units"), [(1, 1, 1), (1, 301, 83), (7, 16, 16), (70, 33, 65), (67, 129, 150)]
+)
 def test_fully_connected(runtime, types, rows, depth, units):
     for per_channel, activation in ((False, "none"), (True, "relu")):
         args = operands(types, (rows, depth), (units, depth), 0, per_channel)
         got = on_both(ops.fully_connected, *args, activation=activation, runtime=runtime)
         assert len(np.unique(got)) > min(got.size - 1, 5)
+
+
+def assert_exact_sums(row, weights):
+    """A bias that cancels each true sum brings its last bit within the output's range."""
+    left_over = np.arange(len(weights)) % 200 - 100
+    bias = (left_over - weights.astype(np.int64) @ row).astype(np.int32)
+    x, unit = QTensor([row] * 5, QParams(1)), QParams(1)
+    got = ops.fully_connected(x, QTensor(weights, unit), bias, unit, runtime="tflm")
+    assert got.data.tolist() == [left_over.tolist()] * 5
+
+
+@pytest.mark.parametrize("depth", [64, 77, 1001])
+@pytest.mark.parametrize("deviation", [10, 30, 1000])
+def test_large_int8_products_to_the_last_bit(depth, deviation):
+    rng = np.random.default_rng(0)
+    assert_exact_sums(codes(rng, depth, "int8"), rng.normal(0, deviation, (150, depth)).clip(-128, 127).astype(np.int8))
+
+
+@pytest.mark.parametrize("activation", [-128, -127, 127])
+@pytest.mark.parametrize("weight", [-128, -65, -64, 63, 64, 127])
+def test_products_at_the_edge_of_16_bits(activation, weight):
+    """Four products of -128 and -64, or 63, are the most that an int16 holds. Any one unit may go beyond them."""
+    row, weights = np.full(64, activation), np.full((150, 64), np.clip(weight, -64, 63))
+    assert_exact_sums(row, np.full_like(weights, weight))
+    for unit, index in ((0, 0), (63, 5), (64, 62), (127, 11), (149, 63)):
+        one_beyond = weights.copy()
+        one_beyond[unit, index] = weight
+        assert_exact_sums(row, one_beyond)
 
 
 @pytest.mark.parametrize("bias_type", [np.int32, np.int64])
@@ -46,6 +76,11 @@ def test_float_fully_connected(rows, depth, units):
     x, weights, bias = (np.random.default_rng(0).normal(size=shape) for shape in ((rows, depth), (units, depth), units))
     got = on_both(ops.fully_connected, x, weights, bias, activation="relu6")
     assert np.allclose(got, np.clip(x @ weights.T + bias, 0, 6), atol=1e-5)
+
+
+def test_float_fully_connected_keeps_nan_and_infinity():
+    got = ops.fully_connected([[np.nan], [np.inf], [-np.inf]], [[1.0]], None, activation="relu6")
+    assert np.array_equal(got.ravel(), [np.nan, 6, 0], equal_nan=True)
 
 
 GEOMETRIES = [
@@ -69,6 +104,15 @@ def test_depthwise_convolution(runtime, types, geometry):
     for channels, units in ((1, 11), (19, 19), (3, 12)):
         args = operands(types, (2, 7, 8, channels), (1, 3, 2, units), 3, per_channel=True)
         assert len(np.unique(on_both(ops.depthwise_conv_2d, *args, **geometry, runtime=runtime))) > 20
+
+
+@pytest.mark.parametrize(
+    ("op", "weight_shape", "unit_axis"), [(ops.conv_2d, (19, 3, 3, 19), 0), (ops.depthwise_conv_2d, (1, 3, 3, 19), 3)]
+)
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_images_of_several_blocks(op, weight_shape, unit_axis, per_channel):
+    args = operands("int8", (3, 13, 11, 19), weight_shape, unit_axis, per_channel)
+    assert len(np.unique(on_both(op, *args, padding="same", runtime="tflm"))) > 20
 
 
 def test_a_users_vector_body():

@@ -1,0 +1,76 @@
+"""FULLY_CONNECTED: stage a block of rows, multiply, requantize."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from qarith._arguments import Array, Shape
+from qarith._threads import in_shares, is_brief
+from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, Affine, centred_weights, multiply, pack
+from qarith.kernels.requantize import output_constants, requantize_rows
+from qarith.kernels.staging import stage, staged_pitch, staged_type
+from qarith.kernels.tile import PANEL
+from qarith.plans.weighted import FloatFullyConnected, FullyConnected
+
+_ROWS_AT_ONCE = 64
+
+
+def _dense_loop(finish: Step) -> Step:
+    """The kernel around `finish(constants, acc, out)`, which takes rows of sums, padded to whole panels, to outputs."""
+
+    def dense(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
+        (units, depth, starts, matrix, constants), (staged, acc) = layer, work
+        for first in range(start, stop, starts.size):
+            rows = min(starts.size, stop - first)
+            for row in range(rows):
+                stage(x, (first + row) * depth, staged, starts[row], depth)
+            multiply(staged, starts, rows, matrix, acc, matrix[2].size)
+            finish(constants, acc, out[first * units : (first + rows) * units])
+
+    return kernel(dense)
+
+
+@body
+def _clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array) -> None:
+    pitch, units, low, high = constants
+    for row in range(out.size // units):
+        for unit in range(units):
+            total = acc[row * pitch + unit]
+            out[row * units + unit] = low if total < low else high if total > high else total
+
+
+_integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(_clip_rows)
+
+
+def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: np.dtype[Any]) -> Step:
+    (units, depth), rows, form = affine[0].shape, prod(shape[:-1]), staged_type(dtype, affine[:1])
+    matrix, block, pitch = pack(*affine, form), max(min(rows, _ROWS_AT_ONCE), 1), staged_pitch(depth, form)
+    bias, nanoseconds = matrix[2], rows * units * depth * NANOSECONDS_A_PRODUCT
+    work, brief = PerThread(((block * pitch,), form), ((block * bias.size,), bias.dtype)), is_brief(nanoseconds)
+    loop = FixedTypes(dense, (units, depth, np.arange(block) * pitch, matrix, constants))
+
+    def run(x: Array) -> Array:
+        out = np.empty(shape, dtype)
+        if brief:
+            loop.call(x.ravel(), out.ravel(), 0, rows, work.arrays)
+        else:
+            arrays = x.ravel(), out.ravel()
+            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), rows, nanoseconds, _ROWS_AT_ONCE)
+        return out
+
+    return run
+
+
+def prepare_fully_connected(plan: FullyConnected) -> Step:
+    units = len(plan.product.weights)
+    constants = output_constants(plan.output, units, rounded_up(units, PANEL))
+    return _prepare(_integer_dense, centred_weights(plan.product), constants, plan.output_shape, plan.output.dtype)
+
+
+def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
+    units = len(plan.weights)
+    constants = rounded_up(units, PANEL), units, float(plan.low), float(plan.high)
+    return _prepare(_float_dense, (plan.weights, plan.bias), constants, plan.output_shape, np.dtype(np.float32))
