@@ -14,15 +14,13 @@ from qarith.fixedpoint.rescaling import RULE_CODES, Terms, as_right_shift, resca
 from qarith.fixedpoint.words import widen, wrap32
 from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
-from qarith.kernels.requantize import terms_of
+from qarith.kernels.requantize import terms_at, terms_of
 from qarith.kernels.tile import pair_moments
 from qarith.plans.layer_norm import LayerNorm
 
 # Where each setting lies in the array that `settings_of` makes.
 RULE, TIES_AWAY, GUARD, EXACT_COLUMNS, WRAPPING_COLUMNS, TERMS = range(6)
 SAFE_NORMALIZED, SETTINGS = TERMS + 6, TERMS + 7
-# How z * weight + bias is held: it is known to fit 32 bits, or is taken in 64, or wraps.
-_SMALL, _EXACT, _WRAPPING = range(3)
 _NANOSECONDS_A_VALUE = 0.7
 
 
@@ -38,11 +36,6 @@ def parameters_of(plan: LayerNorm) -> Array:
     """The weight above the bias, with room to read a whole vector from any column."""
     width = plan.weight.size + LANES
     return np.stack([zero_padded(values, width, np.int32) for values in (plan.weight, plan.bias)])
-
-
-@body
-def terms_at(settings: Array, at: int) -> Terms:
-    return settings[at], settings[at + 1], settings[at + 2], settings[at + 3], settings[at + 4], settings[at + 5]
 
 
 @body
@@ -97,17 +90,38 @@ def _sums(row: Array, wrapping_columns: int) -> tuple[Word, Word, Word]:
 
 
 @body
+def _normalized(row: Array, at: int, count: int, constants: Any, parameters: Array) -> tuple[Word, Word, Word]:
+    """A vector of the row over its deviation, with its weight and bias."""
+    normalized = rescale((load(row, at, count) << 10) - constants[0], constants[1])
+    return normalized, load(parameters, at, LANES), load(parameters, parameters.shape[1] + at, LANES)
+
+
+@body
+def _small_product(row: Array, at: int, constants: Any, parameters: Array) -> Word:
+    normalized, weight, bias = _normalized(row, at, LANES, constants, parameters)
+    return normalized * weight + bias
+
+
+@body
+def _normalize_small(row: Array, out: Array, stop: int, constants: Any, parameters: Array) -> None:
+    """Whole vectors whose products fit 32 bits. Each pass begins the next vector, since two short chains of
+    dependent instructions overlap better than one long one.
+    """
+    _, _, to_output, ties_away = constants
+    product = _small_product(row, 0, constants, parameters)
+    for at in range(0, stop, LANES):
+        following = _small_product(row, min(at + LANES, stop - LANES), constants, parameters)
+        store(out, at, LANES, rescale(_drop_ten_bits(product, ties_away), to_output))
+        product = following
+
+
+@body
 def _normalize_columns(row: Array, out: Array, columns: Any, constants: Any, parameters: Array) -> None:
-    (start, stop, product_form), (mean, by_deviation, to_output, ties_away) = columns, constants
+    (start, stop, exact), (_, _, to_output, ties_away) = columns, constants
     for at in range(start, stop, LANES):
-        count = LANES if product_form == _SMALL else min(LANES, stop - at)
-        normalized = rescale((load(row, at, count) << 10) - mean, by_deviation)
-        weight, bias = load(parameters, at, LANES), load(parameters, parameters.shape[1] + at, LANES)
-        if product_form == _SMALL:
-            acc = _drop_ten_bits(normalized * weight + bias, ties_away)
-        else:
-            acc = weighted(normalized, weight, bias, product_form == _EXACT, ties_away)
-        store(out, at, count, rescale(acc, to_output))
+        count = min(LANES, stop - at)
+        normalized, weight, bias = _normalized(row, at, count, constants, parameters)
+        store(out, at, count, rescale(weighted(normalized, weight, bias, exact, ties_away), to_output))
 
 
 @routine
@@ -117,13 +131,13 @@ def normalize_row(row: Array, out: Array, parameters: Array, settings: Array) ->
     mean, by_deviation = mean_and_deviation(total, squares, row.size, settings[GUARD], settings[RULE])
     to_output, ties_away, done = terms_at(settings, TERMS), settings[TIES_AWAY], 0
     is_small = rescale(1024 * largest + abs(mean), by_deviation) < settings[SAFE_NORMALIZED]
-    if is_small and shifts_right(by_deviation) and shifts_right(to_output):
+    if is_small and row.size >= LANES and shifts_right(by_deviation) and shifts_right(to_output):
         done = row.size - row.size % LANES
         simpler = mean, as_right_shift(by_deviation), as_right_shift(to_output), ties_away
-        _normalize_columns(row, out, (0, done, _SMALL), simpler, parameters)
+        _normalize_small(row, out, done, simpler, parameters)
     constants, exact_columns = (mean, by_deviation, to_output, ties_away), max(settings[EXACT_COLUMNS], done)
-    _normalize_columns(row, out, (done, exact_columns, _EXACT), constants, parameters)
-    _normalize_columns(row, out, (exact_columns, row.size, _WRAPPING), constants, parameters)
+    _normalize_columns(row, out, (done, exact_columns, True), constants, parameters)
+    _normalize_columns(row, out, (exact_columns, row.size, False), constants, parameters)
 
 
 @kernel
