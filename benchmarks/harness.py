@@ -9,6 +9,7 @@ import qarith
 
 Work = Callable[[], object]
 _BATCH_SECONDS = 0.002
+_TRIALS = 20
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,31 @@ def _seconds_a_call(work: Work, threads: int, calls: int) -> float:
     return (perf_counter() - start) / calls
 
 
+def _fastest(peers: Mapping[str, Work]) -> str | None:
+    if len(peers) < 2:
+        return next(iter(peers), None)
+    trials = ((_seconds_a_call(work, 1, 3), name) for _ in range(_TRIALS) for name, work in peers.items())
+    return min(trials)[1]
+
+
 def measure(row: Row, seconds: float) -> Timing:
-    """The best batch of each candidate, over rounds that take them in turn for about `seconds`."""
+    """Our best batch and the fastest peer's, over rounds that take them in turn for about `seconds`.
+
+    Both batches last equally long. A shorter one would find more quiet moments on a shared machine, and would
+    spend more of its time refilling the caches that the other emptied.
+    """
     qarith.set_num_threads(row.threads)
     if row.confirm is not None and not row.confirm():
         raise AssertionError(f"{row.work}: the results differ")
-    candidates = [(row.ours, row.threads), *((peer, 1) for peer in row.peers.values())]
+    peer_name = _fastest(row.peers)
+    candidates = [(row.ours, row.threads), *([(row.peers[peer_name], 1)] if peer_name else [])]
     best = [_seconds_a_call(*candidate, 1) for candidate in candidates]
     end = perf_counter() + seconds
     rounds: list[list[float]] = []
     while len(rounds) < 2 or perf_counter() < end:
-        calls = [int(_BATCH_SECONDS / time) + 1 for time in best]
+        calls = [round(max(_BATCH_SECONDS, *best) / time) for time in best]
         rounds.append([_seconds_a_call(*candidate, n) for candidate, n in zip(candidates, calls, strict=True)])
         best = list(map(min, best, rounds[-1]))
-    if not row.peers:
+    if peer_name is None:
         return Timing(best[0], None, None)
-    peer, peer_name = min(zip(best[1:], row.peers, strict=True))
-    return Timing(best[0], peer_name, peer, median(min(peers) / ours for ours, *peers in rounds))
+    return Timing(best[0], peer_name, best[1], median(peer / ours for ours, peer in rounds))
