@@ -26,8 +26,6 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
-    if arguments.models:
-        os.environ["QARITH_BENCHMARK_MODELS"] = arguments.models
 
     from llvmlite.binding import get_host_cpu_name
 
@@ -37,7 +35,8 @@ def main() -> int:
     print("| work | beside | qarith | peer | ratio | median | goal |\n|---|---|---|---|---|---|---|")
     missed = False
     for group in arguments.groups or GROUPS:
-        for row in import_module(f"benchmarks.{group}_rows").rows():
+        rows = import_module(f"benchmarks.{group}_rows").rows
+        for row in rows(arguments.models) if group == "model" else rows():
             if not re.search(arguments.match, row.work):
                 continue
             timing = measure(row, arguments.seconds)

@@ -1,6 +1,5 @@
 """`Interpreter.run` beside the real runtimes, each given the input and asked for the output."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -60,9 +59,8 @@ def dense_row(batch: int, goal: float) -> Row:
     return row(work, model, codes(rng, (batch, 512), np.int8), goal, LITERT[0])
 
 
-def published_rows() -> Iterator[Row]:
+def published_rows(folder: str | None) -> Iterator[Row]:
     goals = {"mnist_lstm_int8": 8, "dtln": 4, "mlperf_resnet8": 1, "micro_speech": 1}
-    folder = os.environ.get("QARITH_BENCHMARK_MODELS")
     if folder is None:
         print(f"skipped {', '.join(goals)}: give their folder as --models", file=sys.stderr)
         return
@@ -77,12 +75,12 @@ def published_rows() -> Iterator[Row]:
             yield row(f"{name} as {runtime}", model, x, goal, runtime, (*RESOLVERS, "tflm"))
 
 
-def rows() -> Iterator[Row]:
+def rows(published_folder: str | None) -> Iterator[Row]:
     for norm in (False, True):
         yield lstm_row("int8", 256, 512, 1, 32, 10, norm)
         yield lstm_row("int8", 256, 512, 32, 32, 15, norm)
     yield lstm_row("int8", 64, 128, 1, 100, 10)
-    yield from published_rows()
+    yield from published_rows(published_folder)
     yield dense_row(1, 1.1)
     yield dense_row(32, 1.3)
     yield lstm_row("float32", 256, 512, 1, 32, 1)
