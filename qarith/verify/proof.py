@@ -18,8 +18,8 @@ from qarith.verify.report import Evidence, Report
 Function = Callable[[Any], Any]
 # Counts the mismatches among the inputs i and -1 - i, for i in range(start, stop).
 Count = Callable[[int, int], int]
-# Each thread's work between two looks at Ctrl-C.
-_ROUND = 2**24
+# Each thread's work between two steps of the progress bar.
+_ROUND = 2**25
 
 
 def _result(function: Function, name: str, x: Any) -> Any:
@@ -39,17 +39,21 @@ def _in_python(f: Function, g: Function) -> Count:
 
 
 def _compiled(f: Function, g: Function, word: Any) -> Count:
+    """Compiling takes one thread, so the loop calls each function once and runs over each sign in turn."""
+
     def count(start: int, stop: int) -> int:
         mismatches = 0
         for i in range(start, stop):
-            mismatches += (f(word(i)) != g(word(i))) + (f(word(~i)) != g(word(~i)))
+            x = word(i)
+            mismatches += f(x) != g(x)
         return mismatches
 
     try:
-        return numba.njit("int64(int64, int64)", nogil=True, no_cfunc_wrapper=True)(count)
+        loop = numba.njit("int64(int64, int64)", nogil=True, no_cfunc_wrapper=True)(count)
     except numba.core.errors.NumbaError as error:
         lines = [line for line in str(error).splitlines() if line.strip() and "nopython mode pipeline" not in line]
         raise DomainError(f"f and g must take one integer, and be jitted or ctypes functions: {lines[0]}") from error
+    return lambda start, stop: loop(start, stop) + loop(-stop, -start)
 
 
 def _first_failing(count: Count, start: int, stop: int) -> int:
