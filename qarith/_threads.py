@@ -3,10 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from itertools import pairwise
 from numbers import Integral
 from typing import TypeVar
 
@@ -17,8 +16,6 @@ Share = tuple[int, int]
 
 # Waking a thread costs tens of microseconds, so a share of work should take several times that.
 _NANOSECONDS_WORTH_A_THREAD = 200_000
-# Cores differ in speed and load, so each thread takes its next share when it is free.
-_SHARES_A_THREAD = 8
 _chosen_count: int | None = None
 _this_thread = threading.local()
 
@@ -53,11 +50,14 @@ def is_brief(nanoseconds: float) -> bool:
     return nanoseconds < 2 * _NANOSECONDS_WORTH_A_THREAD
 
 
-def _shares(items: int, most: int, threads: int, full_speed_items: int) -> list[Share]:
-    """Equally many for each thread, and at most `most` in all."""
-    each = min(most // threads, items // (threads * full_speed_items), _SHARES_A_THREAD)
-    count = threads * max(each, 1)
-    return list(pairwise(items * share // count for share in range(count + 1)))
+def _shares(items: int, threads: int, least: int, grain: int) -> Iterator[Share]:
+    """Large shares first and small ones last, so that cores of unequal speed or load finish together."""
+    start = 0
+    while start < items:
+        size = max((items - start) // (2 * threads), least)
+        stop = min(start + size + -size % grain, items)
+        yield start, stop
+        start = stop
 
 
 def _pop(waiting: deque[Share]) -> Share | None:
@@ -67,21 +67,18 @@ def _pop(waiting: deque[Share]) -> Share | None:
         return None
 
 
-def in_shares(
-    work: Callable[[int, int], Result], items: int, nanoseconds: float, full_speed_items: int = 1
-) -> list[Result]:
+def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float, grain: int = 1) -> list[Result]:
     """Call `work(start, stop)` on consecutive shares of range(items), given a rough time for the whole.
 
-    No share is smaller than `full_speed_items`, unless a thread would go without.
+    Each thread takes the next share when it is free. Every share but the last is a multiple of `grain`.
     """
     # A worker that waited on its own pool could wait for ever.
     if is_brief(nanoseconds) or hasattr(_this_thread, "is_worker"):
         return [work(0, items)]
-    allowed, most = get_num_threads(), min(items, int(nanoseconds // _NANOSECONDS_WORTH_A_THREAD))
-    threads = min(allowed, most)
-    if threads <= 1:
+    threads, least = get_num_threads(), int(items * _NANOSECONDS_WORTH_A_THREAD / nanoseconds) or 1
+    shares = list(_shares(items, threads, least, grain))
+    if threads == 1 or len(shares) <= 1:
         return [work(0, items)]
-    shares = _shares(items, most, threads, full_speed_items)
     waiting, results = deque(shares), {}
 
     def take_shares() -> None:
@@ -91,7 +88,7 @@ def in_shares(
         finally:
             waiting.clear()  # After an error or Ctrl-C, no thread begins another share.
 
-    futures = [_pool(os.getpid(), allowed - 1).submit(take_shares) for _ in range(threads - 1)]
+    futures = [_pool(os.getpid(), threads - 1).submit(take_shares) for _ in shares[1:threads]]
     try:
         take_shares()
     finally:

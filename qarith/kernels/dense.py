@@ -9,7 +9,7 @@ from qarith._arguments import Array, Shape
 from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, Affine, centred_weights, multiply, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, multiply, pack
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import stage, staged_pitch, staged_type
 from qarith.kernels.tile import PANEL
@@ -58,7 +58,7 @@ def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: n
             loop.call(x.ravel(), out.ravel(), 0, rows, work.arrays)
         else:
             arrays = x.ravel(), out.ravel()
-            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), rows, nanoseconds, _ROWS_AT_ONCE)
+            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), rows, nanoseconds, TILE_ROWS)
         return out
 
     return run

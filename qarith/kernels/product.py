@@ -24,11 +24,11 @@ Matrix = tuple[Array, Array, Array, Array]
 # A rough cost, for deciding whether threads are worth waking.
 NANOSECONDS_A_PRODUCT = 0.015
 
-_TILE_ROWS, _TILE_PANELS = 4, 4
+TILE_ROWS, _TILE_PANELS = 4, 4
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
 _EXACT_STEPS = 128
-_tall_tile, _wide_tile, _small_tile = make_tile(_TILE_ROWS, 1), make_tile(1, _TILE_PANELS), make_tile(1, 1)
+_tall_tile, _wide_tile, _small_tile = make_tile(TILE_ROWS, 1), make_tile(1, _TILE_PANELS), make_tile(1, 1)
 _double_tile = make_tile(1, _TILE_PANELS, span=2)
 
 
@@ -74,13 +74,13 @@ def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pit
     offsets, panels, bias, doubles = matrix
     count, steps, is_split = len(panels), offsets.size, isinstance(x[0], np.uint8)
     # Rows that share a tile share the widening of its weights. Split bytes need none, and run faster row by row.
-    tall_rows, wide_panels = 0 if is_split else rows - rows % _TILE_ROWS, count - count % _TILE_PANELS
+    tall_rows, wide_panels = 0 if is_split else rows - rows % TILE_ROWS, count - count % _TILE_PANELS
     stretch = _EXACT_STEPS if isinstance(bias[0], np.int64) else steps
     for first in range(0, steps, stretch):
         last = min(first + stretch, steps)
         for block in range(0, tall_rows, ROWS_IN_CACHE):
             for panel in range(count):
-                for row in range(block, min(block + ROWS_IN_CACHE, tall_rows), _TILE_ROWS):
+                for row in range(block, min(block + ROWS_IN_CACHE, tall_rows), TILE_ROWS):
                     _tall_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
         for panel in range(0, wide_panels, _TILE_PANELS):
             for row in range(tall_rows, rows):

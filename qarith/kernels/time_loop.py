@@ -15,7 +15,7 @@ from qarith._threads import in_shares
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import LANES, copy
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, Affine, Matrix, multiply, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, Matrix, multiply, pack
 from qarith.kernels.staging import stage, staged_pitch, staged_type
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
@@ -23,7 +23,7 @@ INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
 Place = tuple[int, int]
 _BLOCK_ROWS = 32
 # Each thread reads all the weights, which pays only if it has a whole tile of rows.
-_ROWS_WORTH_THREADS = 8
+_ROWS_WORTH_THREADS = 2 * TILE_ROWS
 _STATE, _HIDDEN, _CELL, _GATES, _PLANES = range(5)
 
 
@@ -111,7 +111,7 @@ def prepare_time_loop(
             loop.call(given, results, 0, batch, work.arrays)
         else:
             nanoseconds = first * second * nanoseconds_a_row
-            in_shares(lambda *rows: loop.call(given, results, *rows, work.arrays), batch, nanoseconds, _BLOCK_ROWS // 2)
+            in_shares(lambda *rows: loop.call(given, results, *rows, work.arrays), batch, nanoseconds, TILE_ROWS)
         return results
 
     return run

@@ -40,8 +40,8 @@ def test_the_bits_do_not_depend_on_the_thread_count(threads):
 
 def test_shares_cover_the_work_once_even_when_nested(threads):
     threads(3)
-    assert in_shares(lambda *bounds: bounds, 10, 1e9, full_speed_items=4) == [(0, 3), (3, 6), (6, 10)]
-    for items in (1, 2, 10, 1001):
+    assert in_shares(lambda *bounds: bounds, 45, 1e9, grain=4)[-3:] == [(36, 40), (40, 44), (44, 45)]
+    for items in (0, 1, 2, 10, 1001):
         assert [item for share in in_shares(range, items, 1e9) for item in share] == list(range(items))
     assert in_shares(lambda *_: sum(in_shares(lambda start, stop: stop - start, 7, 1e9)), 3, 1e9) == [7, 7, 7]
 
@@ -56,7 +56,7 @@ def test_a_held_up_thread_leaves_its_shares_to_the_other(threads):
     last_is_done = threading.Event()
     (released, held_up), *rest = in_shares(work, 8, 1e9)
     assert released
-    assert len(rest) == 7
+    assert len(rest) > 3
     assert held_up not in {thread for _, thread in rest}
 
 
