@@ -88,10 +88,13 @@ def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float
         finally:
             waiting.clear()  # After an error or Ctrl-C, no thread begins another share.
 
-    futures = [_pool(os.getpid(), threads - 1).submit(take_shares) for _ in shares[1:threads]]
+    pool, futures = _pool(os.getpid(), threads - 1), []
     try:
+        for _ in shares[1:threads]:
+            futures.append(pool.submit(take_shares))
         take_shares()
     finally:
+        waiting.clear()
         begun = [future for future in futures if not future.cancel()]
         wait(begun)
     for future in begun:
