@@ -45,7 +45,7 @@ class PerThread(threading.local):
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, tuple):
-        return numba.types.BaseTuple.from_types(tuple(map(_type_of, value)))
+        return numba.types.BaseTuple.from_types(tuple(map(_type_of, value)), type(value))
     found = numba.typeof(value)
     return numba.types.Array(found.dtype, found.ndim, found.layout) if isinstance(value, np.ndarray) else found
 

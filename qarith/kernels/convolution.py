@@ -1,7 +1,7 @@
 """The convolutions: pad an image as int16, then multiply and requantize a block of pixels at a time."""
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,21 @@ from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up, zero_padded
 from qarith.kernels.lanes import LANES, copy, load, store
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, centred_weights, multiply, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import PAIRS
 from qarith.plans.weighted import Convolution, DepthwiseConvolution
 
 # The sums of a block stay in the first cache.
 _BLOCK_SUMS = 2048
+
+
+class _Taps(NamedTuple):
+    """A depthwise convolution's weights, as [tap, unit]."""
+
+    offsets: Array
+    weights: Array
+    bias: Array
 
 
 @body
@@ -33,8 +41,8 @@ def _pad_image(images: Array, index: int, padded: Array, placement: tuple[int, i
 
 
 @body
-def _multiply_depthwise(x: Array, starts: Array, rows: int, taps: Any, out: Array, pitch: int) -> None:
-    """Like `multiply`, with weights [tap, unit] and an activation of its own for each unit."""
+def _multiply_depthwise(x: Array, starts: Array, rows: int, taps: _Taps, out: Array, pitch: int) -> None:
+    """Like `multiply`, with an activation of its own for each unit."""
     offsets, weights, bias = taps
     for row in range(rows):
         for unit in range(0, pitch, LANES):
@@ -50,7 +58,7 @@ def _image_loop(product: Step) -> Step:
 
     def convolve(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
         (units, placement, starts, matrix, constants), (padded, acc) = layer, work
-        pitch, pixels = matrix[2].size, starts.size
+        pitch, pixels = matrix.bias.size, starts.size
         block = acc.size // pitch
         for image in range(start, stop):
             _pad_image(x, image, padded, placement)
@@ -71,8 +79,8 @@ def _grid(counts: tuple[int, int], spacing: tuple[int, int], row_length: int, ch
     return np.add.outer(rows * row_length, columns * channels).reshape(-1)
 
 
-def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: tuple[Array, ...]) -> Step:
-    window, shape, dtype, bias = plan.window, plan.output_shape, plan.output.dtype, matrix[2]
+def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: Matrix | _Taps) -> Step:
+    window, shape, dtype, bias = plan.window, plan.output_shape, plan.output.dtype, matrix.bias
     row_length, images, units = window.padded[1] * channels, shape[0], shape[3]
     corner = window.leading[0] * row_length + window.leading[1] * channels
     placement = row_length, corner, plan.product.input_zero_point
@@ -112,6 +120,6 @@ def prepare_depthwise_convolution(plan: DepthwiseConvolution) -> Step:
     width = rounded_up(units, LANES)
     by_tap = np.array([zero_padded(tap, width, np.int16) for tap in weights.T])
     offsets = _grid(window.size, window.dilation, window.padded[1] * units, units)
-    run = _prepare(_convolve_depthwise, plan, units, (offsets, by_tap, zero_padded(bias, width, bias.dtype)))
+    run = _prepare(_convolve_depthwise, plan, units, _Taps(offsets, by_tap, zero_padded(bias, width, bias.dtype)))
     repeats = units // plan.input_channels
     return run if repeats == 1 else lambda x: run(x.repeat(repeats, axis=3))

@@ -27,7 +27,7 @@ def _dense_loop(finish: Step) -> Step:
             rows = min(starts.size, stop - first)
             for row in range(rows):
                 stage(x, (first + row) * depth, staged, starts[row], depth)
-            multiply(staged, starts, rows, matrix, acc, matrix[2].size)
+            multiply(staged, starts, rows, matrix, acc, matrix.bias.size)
             finish(constants, acc, out[first * units : (first + rows) * units])
 
     return kernel(dense)
@@ -48,7 +48,7 @@ _integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(_clip_r
 def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: np.dtype[Any]) -> Step:
     (units, depth), rows, form = affine[0].shape, prod(shape[:-1]), staged_type(dtype, affine[:1])
     matrix, block, pitch = pack(*affine, form), max(min(rows, _ROWS_AT_ONCE), 1), staged_pitch(depth, form)
-    bias, nanoseconds = matrix[2], rows * units * depth * NANOSECONDS_A_PRODUCT
+    bias, nanoseconds = matrix.bias, rows * units * depth * NANOSECONDS_A_PRODUCT
     work, brief = PerThread(((block * pitch,), form), ((block * bias.size,), bias.dtype)), is_brief(nanoseconds)
     loop = FixedTypes(dense, (units, depth, np.arange(block) * pitch, matrix, constants))
 

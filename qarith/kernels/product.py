@@ -4,7 +4,7 @@ Row r reads its activations at x[starts[r] + offsets[step]], 32 bits of them a s
 table of offsets into the padded image, and nothing is gathered.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,6 @@ from qarith.plans.weighted import Product
 
 # weights [units, depth], bias [units]
 Affine = tuple[Array, Array]
-# offsets [steps], panels [panel, step, PANEL * group], bias [units, padded to whole panels], and for each wide tile
-# whether its weights are small enough for the double tile
-Matrix = tuple[Array, Array, Array, Array]
-
 # A rough cost, for deciding whether threads are worth waking.
 NANOSECONDS_A_PRODUCT = 0.015
 
@@ -30,6 +26,16 @@ ROWS_IN_CACHE = 32
 _EXACT_STEPS = 128
 _tall_tile, _wide_tile, _small_tile = make_tile(TILE_ROWS, 1), make_tile(1, _TILE_PANELS), make_tile(1, 1)
 _double_tile = make_tile(1, _TILE_PANELS, span=2)
+
+
+class Matrix(NamedTuple):
+    """Packed weights. The panels are [panel, step, PANEL * group], and the bias is padded to whole panels."""
+
+    offsets: Array
+    panels: Array
+    bias: Array
+    # For each wide tile of split bytes, whether its weights are small enough for the double tile.
+    doubles: Array
 
 
 def centred_weights(product: Product) -> Affine:
@@ -46,10 +52,10 @@ def _fit_double_steps(panels: Array) -> Array:
     That spares one instruction in eight. Weights quantized from a bell curve nearly always fit.
     """
     count, steps, _ = panels.shape
-    # The larger magnitude of w and ~w.
+    # Of w and ~w, one is -reach and the other reach - 1. Each is multiplied by at most 128.
     reach = np.maximum(panels, ~panels).astype(np.int16).reshape(count, steps // 2, 2, -1, 2) + 1
     pairs = reach[..., 0] + reach[..., 1]
-    fits = (pairs[:, :, 0] + pairs[:, :, 1]).max(axis=(1, 2)) <= 256
+    fits = (pairs[:, :, 0] + pairs[:, :, 1]).max(axis=(1, 2)) <= 2**15 // 128
     return fits[: count - count % _TILE_PANELS].reshape(-1, _TILE_PANELS).all(axis=1)
 
 
@@ -65,7 +71,7 @@ def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,
     panels = aligned_zeros((len(padded) // PANEL, offsets.size, PANEL * group), weights.dtype)
     panels[...] = padded.reshape(-1, PANEL, offsets.size, group).swapaxes(1, 2).reshape(panels.shape)
     doubles = _fit_double_steps(panels) if is_split else np.zeros(0, bool)
-    return offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles
+    return Matrix(offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles)
 
 
 @body

@@ -147,7 +147,8 @@ def make_tile(rows: int, panels: int, span: int = 1) -> Any:
     """An intrinsic that sums steps [first_step, last_step) for so many rows and panels.
 
     It adds them to the bias if they are the first steps, and otherwise to what `out` holds. The products of `span`
-    steps, whose activations lie side by side, are added before they are widened.
+    steps, whose activations lie side by side, are added before they are widened. Split bytes start from their
+    row's correction, so they take all steps in one call.
     """
 
     @intrinsic

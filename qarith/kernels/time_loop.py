@@ -94,11 +94,12 @@ def prepare_time_loop(
     """`products` are the input's, the recurrent and any projection's. `dtype` is that of their activations."""
     form = staged_type(dtype, (weights for weights, _ in products))
     matrices, depths = [pack(*product, form) for product in products], [weights.shape[1] for weights, _ in products]
+    # Without a projection there are as many outputs as cells, so the last product always reads the cells.
     outputs, cells, spacing = depths[1], depths[-1], staged_pitch(max(depths), form)
     layer = time_major, len(matrices) == 3, (*matrices, matrices[1])[:3], np.arange(_BLOCK_ROWS) * spacing, constants
     signals = _PLANES, _BLOCK_ROWS, rounded_up(max(cells, outputs), LANES) + LANES
-    sums = 2, _BLOCK_ROWS, max(bias.size for _, _, bias, _ in matrices) + LANES
-    signal_type, sum_type = dtype if dtype.kind == "f" else np.dtype(np.int16), matrices[0][2].dtype
+    sums = 2, _BLOCK_ROWS, max(matrix.bias.size for matrix in matrices) + LANES
+    signal_type, sum_type = dtype if dtype.kind == "f" else np.dtype(np.int16), matrices[0].bias.dtype
     work = PerThread(((_BLOCK_ROWS * spacing,), form), (signals, signal_type), (sums, sum_type))
     loop = FixedTypes(lstm, layer)
     nanoseconds_a_row = sum(weights.size for weights, _ in products) * NANOSECONDS_A_PRODUCT + 4 * cells

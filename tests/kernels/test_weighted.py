@@ -52,7 +52,7 @@ def test_large_int8_products_to_the_last_bit(depth, deviation):
 @pytest.mark.parametrize("activation", [-128, -127, 127])
 @pytest.mark.parametrize("weight", [-128, -65, -64, 63, 64, 127])
 def test_products_at_the_edge_of_16_bits(activation, weight):
-    """Four products of -128 and -64, or 63, are the most that an int16 holds. Any one unit may go beyond them."""
+    """Weights from -64 to 63 let four products share an int16. Any one unit may go beyond them."""
     row, weights = np.full(64, activation), np.full((150, 64), np.clip(weight, -64, 63))
     assert_exact_sums(row, np.full_like(weights, weight))
     for unit, index in ((0, 0), (63, 5), (64, 62), (127, 11), (149, 63)):
