@@ -15,6 +15,7 @@ from qarith._threads import in_shares, is_brief
 
 Step = Callable[..., Any]
 _CACHE_LINE = 64
+_entry_points: dict[Any, Step] = {}
 
 
 def plain(array: Array) -> Array:
@@ -43,6 +44,13 @@ class PerThread(threading.local):
         self.arrays = tuple(aligned_zeros(*layout) for layout in layouts)
 
 
+def _kind_of(value: Any) -> Any:
+    """Tells apart what `_type_of` does, in a small part of the time. Operators that plan on every call need that."""
+    if isinstance(value, tuple):
+        return type(value), *map(_kind_of, value)
+    return (value.dtype, value.ndim, value.flags.c_contiguous) if isinstance(value, np.ndarray) else type(value)
+
+
 def _type_of(value: Any) -> Any:
     if isinstance(value, tuple):
         return numba.types.BaseTuple.from_types(tuple(map(_type_of, value)), type(value))
@@ -61,8 +69,10 @@ class FixedTypes:
         self.call: Step = self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        compiled = self._dispatcher.compile(tuple(map(_type_of, self._constants + arguments)))
-        self.call = partial(compiled, *self._constants)
+        key = self._dispatcher, _kind_of(self._constants + arguments)
+        if key not in _entry_points:
+            _entry_points[key] = self._dispatcher.compile(tuple(map(_type_of, self._constants + arguments)))
+        self.call = partial(_entry_points[key], *self._constants)
         return self.call(*arguments)
 
 
