@@ -65,10 +65,8 @@ def _gate_kernel(rescaled: Formula) -> Any:
 @body
 def _update_cell(at: int, arguments: Any) -> None:
     (settings, _, _, tables), input_gate, forget_gate, cell_gate, cell = arguments
-    forget, coupled = (
-        _look_up(tables, layout.LOGISTIC_TABLE, forget_gate[at]),
-        settings[layout.FIRST_GATE] != INPUT_GATE,
-    )
+    forget = _look_up(tables, layout.LOGISTIC_TABLE, forget_gate[at])
+    coupled = settings[layout.FIRST_GATE] != INPUT_GATE
     admitted = 32767 - forget if coupled else _look_up(tables, layout.LOGISTIC_TABLE, input_gate[at])
     update = admitted * _look_up(tables, layout.CELL_GATE_TABLE, cell_gate[at])
     terms = terms_at(settings, layout.FORGET_TERMS), terms_at(settings, layout.UPDATE_TERMS)

@@ -76,6 +76,24 @@ class FixedTypes:
         return self.call(*arguments)
 
 
+def over_items(
+    loop: FixedTypes, work: PerThread, output: tuple[Shape, DTypeLike], items: int, nanoseconds: float, grain: int = 1
+) -> Step:
+    """A step from `loop(x, out, start, stop, work)` on flat arrays, in shares of the items if that is worth threads."""
+    (shape, dtype), brief = output, is_brief(nanoseconds)
+
+    def run(x: Array) -> Array:
+        out = np.empty(shape, dtype)
+        if brief:
+            loop.call(x.ravel(), out.ravel(), 0, items, work.arrays)
+        else:
+            arrays = x.ravel(), out.ravel()
+            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), items, nanoseconds, grain)
+        return out
+
+    return run
+
+
 def rounded_up(size: int, multiple: int) -> int:
     return size + -size % multiple
 

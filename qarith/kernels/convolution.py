@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qarith._arguments import Array
-from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import body, kernel
-from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up, zero_padded
+from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up, zero_padded
 from qarith.kernels.lanes import LANES, copy, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
 from qarith.kernels.requantize import output_constants, requantize_rows
@@ -28,10 +27,9 @@ class _Taps(NamedTuple):
 
 
 @body
-def _pad_image(images: Array, index: int, padded: Array, placement: tuple[int, int, int]) -> None:
-    """One image into a flat buffer whose rows are `row_length` long, from position `corner`."""
-    row_length, corner, fill = placement
-    rows, length, end = images.shape[1], images.shape[2] * images.shape[3], 0
+def _pad_image(images: Array, index: int, padded: Array, placement: Any) -> None:
+    """One flat image of `rows` rows into a buffer whose rows are `row_length` long, from position `corner`."""
+    (rows, length, row_length, corner, fill), end = placement, 0
     for row in range(rows):
         start = corner + row * row_length
         padded[end:start] = fill
@@ -83,25 +81,14 @@ def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: Matrix | 
     window, shape, dtype, bias = plan.window, plan.output_shape, plan.output.dtype, matrix.bias
     row_length, images, units = window.padded[1] * channels, shape[0], shape[3]
     corner = window.leading[0] * row_length + window.leading[1] * channels
-    placement = row_length, corner, plan.product.input_zero_point
+    placement = window.image[0], window.image[1] * channels, row_length, corner, plan.product.input_zero_point
     starts = _grid(window.output, window.stride, row_length, channels)
     loop = FixedTypes(convolve, (units, placement, starts, matrix, output_constants(plan.output, units, bias.size)))
     block = min(rounded_up(_BLOCK_SUMS // bias.size or 1, ROWS_IN_CACHE), starts.size)
     # A last vector, or an odd run's last pair, reads past the image against weights of zero.
     work = PerThread(((window.padded[0] * row_length + LANES,), PAIRS), ((block * bias.size,), bias.dtype))
     nanoseconds = prod(shape) * plan.product.weights.shape[1] * NANOSECONDS_A_PRODUCT
-    brief = is_brief(nanoseconds)
-
-    def run(x: Array) -> Array:
-        out = np.empty(shape, dtype)
-        if brief:
-            loop.call(np.ascontiguousarray(x), out.ravel(), 0, images, work.arrays)
-        else:
-            arrays = np.ascontiguousarray(x), out.ravel()
-            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), images, nanoseconds)
-        return out
-
-    return run
+    return over_items(loop, work, (shape, dtype), images, nanoseconds)
 
 
 def prepare_convolution(plan: Convolution) -> Step:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from qarith._arguments import Array, Shape
-from qarith._threads import in_shares, is_brief
 from qarith.fixedpoint.compiler import body, kernel
-from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, multiply, pack
+from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, pack, stage_and_multiply
 from qarith.kernels.requantize import output_constants, requantize_rows
-from qarith.kernels.staging import stage, staged_pitch, staged_type
+from qarith.kernels.staging import staged_pitch, staged_type
 from qarith.kernels.tile import PANEL
 from qarith.plans.weighted import FloatFullyConnected, FullyConnected
 
@@ -25,9 +24,7 @@ def _dense_loop(finish: Step) -> Step:
         (units, depth, starts, matrix, constants), (staged, acc) = layer, work
         for first in range(start, stop, starts.size):
             rows = min(starts.size, stop - first)
-            for row in range(rows):
-                stage(x, (first + row) * depth, staged, starts[row], depth)
-            multiply(staged, starts, rows, matrix, acc, matrix.bias.size)
+            stage_and_multiply(x, (rows, depth, first * depth, depth), staged, starts, matrix, acc, matrix.bias.size)
             finish(constants, acc, out[first * units : (first + rows) * units])
 
     return kernel(dense)
@@ -49,19 +46,9 @@ def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: n
     (units, depth), rows, form = affine[0].shape, prod(shape[:-1]), staged_type(dtype, affine[:1])
     matrix, block, pitch = pack(*affine, form), max(min(rows, _ROWS_AT_ONCE), 1), staged_pitch(depth, form)
     bias, nanoseconds = matrix.bias, rows * units * depth * NANOSECONDS_A_PRODUCT
-    work, brief = PerThread(((block * pitch,), form), ((block * bias.size,), bias.dtype)), is_brief(nanoseconds)
+    work = PerThread(((block * pitch,), form), ((block * bias.size,), bias.dtype))
     loop = FixedTypes(dense, (units, depth, np.arange(block) * pitch, matrix, constants))
-
-    def run(x: Array) -> Array:
-        out = np.empty(shape, dtype)
-        if brief:
-            loop.call(x.ravel(), out.ravel(), 0, rows, work.arrays)
-        else:
-            arrays = x.ravel(), out.ravel()
-            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), rows, nanoseconds, TILE_ROWS)
-        return out
-
-    return run
+    return over_items(loop, work, (shape, dtype), rows, nanoseconds, TILE_ROWS)
 
 
 def prepare_fully_connected(plan: FullyConnected) -> Step:

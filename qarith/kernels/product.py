@@ -11,7 +11,7 @@ import numpy as np
 from qarith._arguments import Array
 from qarith.fixedpoint.compiler import body
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
-from qarith.kernels.staging import SPLIT_BYTES, staged_positions
+from qarith.kernels.staging import SPLIT_BYTES, stage, staged_positions
 from qarith.kernels.tile import PANEL, make_tile
 from qarith.plans.weighted import Product
 
@@ -49,7 +49,7 @@ def centred_weights(product: Product) -> Affine:
 def _fit_double_steps(panels: Array) -> Array:
     """For each wide tile of int8 panels, whether two steps of split bytes, four products, always add up within int16.
 
-    That spares one instruction in eight. Weights quantized from a bell curve nearly always fit.
+    That spares one instruction in eight. Weights quantized from a bell curve fit in most tiles.
     """
     count, steps, _ = panels.shape
     # Of w and ~w, one is -reach and the other reach - 1. Each is multiplied by at most 128.
@@ -97,3 +97,14 @@ def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pit
         for panel in range(wide_panels, count):
             for row in range(tall_rows, rows):
                 _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
+
+
+@body
+def stage_and_multiply(
+    source: Array, layout: Any, staged: Array, starts: Array, matrix: Matrix, out: Array, pitch: int
+) -> None:
+    """`multiply` on `rows` rows of `source`, which are `depth` long and `spacing` apart from flat position `first`."""
+    rows, depth, first, spacing = layout
+    for row in range(rows):
+        stage(source, first + row * spacing, staged, starts[row], depth)
+    multiply(staged, starts, rows, matrix, out, pitch)

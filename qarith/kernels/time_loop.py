@@ -12,10 +12,10 @@ from numpy import ascontiguousarray as contiguous
 
 from qarith._arguments import Array
 from qarith._threads import in_shares
-from qarith.fixedpoint.compiler import body, kernel
+from qarith.fixedpoint.compiler import kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import LANES, copy
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, Matrix, multiply, pack
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, multiply, pack, stage_and_multiply
 from qarith.kernels.staging import stage, staged_pitch, staged_type
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
@@ -31,15 +31,6 @@ def stacked(gates: Iterable[Affine]) -> Affine:
     """One matrix and one bias for all gates."""
     weights, biases = zip(*gates, strict=True)
     return np.concatenate(weights), np.concatenate(biases)
-
-
-@body
-def _multiply_plane(
-    plane: Array, rows: int, depth: int, starts: Array, matrix: Matrix, staged: Array, sums: Array
-) -> None:
-    for row in range(rows):
-        stage(plane, row * plane.shape[1], staged, starts[row], depth)
-    multiply(staged, starts, rows, matrix, sums, sums.shape[1])
 
 
 def time_loop(update_cells: Step, finish_projection: Step) -> Step:
@@ -70,13 +61,13 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
                             stage(x, (row * batch_stride + later * time_stride) * inputs, staged, starts[ready], inputs)
                             ready += 1
                     multiply(staged, starts, ready, matrices[0], sums[0], sum_pitch)
-                _multiply_plane(state, rows, outputs, starts, matrices[1], staged, sums[1])
+                stage_and_multiply(state, (rows, outputs, 0, pitch), staged, starts, matrices[1], sums[1], sum_pitch)
                 for row in range(rows):
                     row_sums = sums[0, done + row], sums[1, row]
                     update_cells(constants, (first + row, batch), *row_sums, signals[_GATES], cell[row], hidden[row])
                 done += rows
                 if projects:
-                    _multiply_plane(hidden, rows, cells, starts, matrices[2], staged, sums[1])
+                    stage_and_multiply(hidden, (rows, cells, 0, pitch), staged, starts, matrices[2], sums[1], sum_pitch)
                 for row in range(rows):
                     if projects:
                         finish_projection(constants, sums[1, row], state[row])

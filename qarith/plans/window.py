@@ -16,6 +16,7 @@ Pair = tuple[int, int]
 class Window:
     """Each field is (height, width). The padded image is `padded` in size, with `leading` cells before the data."""
 
+    image: Pair
     size: Pair
     stride: Pair
     dilation: Pair
@@ -45,7 +46,7 @@ def plan_window(image: Shape, size: Any, stride: Any, dilation: Any, padding: st
             raise DomainError(f"a window that spans {extent} cells does not fit in {length} with valid padding")
         needed = max((outputs - 1) * step + extent, length)
         axes.append(((needed - length) // 2, needed, outputs))
-    window = Window(size, stride, dilation, *zip(*axes, strict=True))
+    window = Window((image[1], image[2]), size, stride, dilation, *zip(*axes, strict=True))
     check_shape((image[0], *window.padded, image[3]), "the padded image")
     check_shape((*window.output, *size, image[3]), "the set of windows on one image")
     return window
