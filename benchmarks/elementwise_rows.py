@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.harness import Row
 from qarith import QParams, QTensor, fixedpoint, ops
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 
 SCALE, ZERO_POINT = 0.00138, 3
 MULTIPLIER, SHIFT = fixedpoint.quantize_multiplier(SCALE)

@@ -10,7 +10,7 @@ from tflite_micro import runtime as tflm
 
 from benchmarks.harness import Row
 from qarith import QParams, QTensor, tflite
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.tflite.builder import GraphBuilder, scaled_bias
 from tests.random_layers import codes, random_input, random_layer
 

@@ -10,7 +10,7 @@ import numpy as np
 import qarith
 from benchmarks.harness import Row, Work
 from qarith import QParams, QTensor, ops
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from tests.random_layers import codes, random_input, random_layer
 
 # Ten times the work may take this much longer than ten times as long, for noise and for outgrowing a cache.

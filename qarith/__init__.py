@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from qarith._threads import get_num_threads, set_num_threads
+from qarith._support.threads import get_num_threads, set_num_threads
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
 from qarith.tensor import QParams, QTensor
 

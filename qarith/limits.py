@@ -22,3 +22,14 @@ def check_shape(shape: Sequence[int], name: str) -> None:
     # An empty axis must not hide a huge one: loops still run over the others.
     if prod(max(size, 1) for size in shape) > MAX_TENSOR_ELEMENTS:
         raise DomainError(f"{name} has shape {list(shape)}, over the limit of {MAX_TENSOR_ELEMENTS:,} elements")
+
+
+def check_counts(tensors: int, operators: int) -> None:
+    if tensors > MAX_TENSORS or operators > MAX_OPERATORS:
+        limits = f"{MAX_TENSORS:,} and {MAX_OPERATORS:,}"
+        raise DomainError(f"the model has {tensors:,} tensors and {operators:,} operators; the limits are {limits}")
+
+
+def check_total_size(elements: int) -> None:
+    if elements > MAX_MODEL_ELEMENTS:
+        raise DomainError(f"the model's tensors hold {elements:,} elements; the limit is {MAX_MODEL_ELEMENTS:,}")

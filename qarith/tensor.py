@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith._arguments import (
+from qarith._support.arguments import (
     Array,
     element_type,
     flag,
@@ -21,7 +21,7 @@ from qarith._arguments import (
     reals,
     type_range,
 )
-from qarith._device import on_device
+from qarith._support.device import on_device
 from qarith.errors import DomainError
 
 CODE_TYPES = ("int8", "uint8", "int16", "int32", "int64")

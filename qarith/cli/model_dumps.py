@@ -5,10 +5,10 @@ from itertools import zip_longest
 from pathlib import Path
 
 from qarith import dumps
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.cli.model_inputs import array_names, first_present
 from qarith.errors import DomainError, FormatError
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.verify.models.execution import Lineup
 from qarith.verify.models.observed import find_tensor, tensor_names
 

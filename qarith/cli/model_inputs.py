@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from qarith import dumps, runtimes
-from qarith._arguments import Array
-from qarith._files import read_bytes
-from qarith._wording import counted
+from qarith._support.arguments import Array
+from qarith._support.files import read_bytes
+from qarith._support.wording import counted
 from qarith.cli.output import FILE
 from qarith.dumps._formats import FORMATS
 from qarith.dumps.names import c_identifier, file_name
@@ -20,7 +20,7 @@ from qarith.errors import DomainError, FormatError
 from qarith.runtimes import Runtime
 
 if TYPE_CHECKING:
-    from qarith.tflite.graph import Graph
+    from qarith.tflite.contents import Graph
 
 FORMAT = click.Choice(FORMATS)
 model_argument = click.argument("model_path", metavar="MODEL", type=FILE)

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from qarith import dumps
-from qarith._arguments import Array
-from qarith._files import write_bytes
+from qarith._support.arguments import Array
+from qarith._support.files import write_bytes
 from qarith.cli.model_inputs import (
     backend_option,
     input_options,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qarith import runtimes
-from qarith._wording import grouped
+from qarith._support.wording import grouped
 from qarith.report import Document, Showable, Table, Text
 from qarith.runtimes import Runtime
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, Shape, element_type, type_range
+from qarith._support.arguments import Array, Shape, element_type, type_range
 from qarith.cuda import memory
 from qarith.cuda.launching import for_each, parallel
 from qarith.cuda.mapping import Element, map_into

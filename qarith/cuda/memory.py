@@ -7,7 +7,7 @@ import numpy as np
 from numba import cuda
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.cuda.launching import SIMULATED
 
 # One of Numba's device arrays, with one axis and no gaps.

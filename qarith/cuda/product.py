@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numba import cuda
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.cuda import memory
 from qarith.cuda.launching import for_each, groups_of
 from qarith.cuda.memory import Buffer

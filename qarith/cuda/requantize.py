@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._domains import FLOAT_RULES
+from qarith._support.domains import FLOAT_RULES
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
 from qarith.cuda.mapping import Element, map_into

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.dumps._comments import without_comments
 from qarith.dumps._formats import TYPES
 from qarith.dumps._words import NUMBER, Words, fault

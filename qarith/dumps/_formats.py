@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qarith._arguments import choice
+from qarith._support.arguments import choice
 
 _SUFFIXES = {
     "npy": ".npy",

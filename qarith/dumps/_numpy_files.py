@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.dumps._formats import TYPES
 from qarith.errors import FormatError, QarithError
 from qarith.limits import check_shape

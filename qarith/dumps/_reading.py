@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, Shape, element_type, flag, instance, integers_within, type_range
-from qarith._files import PathLike, as_path, read_bytes
+from qarith._support.arguments import Array, Shape, element_type, flag, instance, integers_within, type_range
+from qarith._support.files import PathLike, as_path, read_bytes
 from qarith.dumps._c_files import c_arrays, is_c_source
 from qarith.dumps._formats import TYPES, named_format
 from qarith.dumps._hex_files import dumped_bytes, hex_words, is_byte_dump, is_hex_words

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.errors import FormatError
 
 NUMBER = r"[-+]?(?a:0x[0-9a-f]++|(?:[0-9]++(?:\.(?!\.\.)[0-9]*+)?|\.[0-9]++)(?:e[-+]?[0-9]{1,4})?|nan|inf(?:inity)?)"

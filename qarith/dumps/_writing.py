@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, as_array, choice, element_type
-from qarith._files import PathLike, as_path, write_bytes
+from qarith._support.arguments import Array, as_array, choice, element_type
+from qarith._support.files import PathLike, as_path, write_bytes
 from qarith.dumps import encoders
 from qarith.dumps._formats import TYPES, named_format
 from qarith.errors import DomainError

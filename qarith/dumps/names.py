@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from qarith._wording import abridged
+from qarith._support.wording import abridged
 from qarith.errors import FormatError
 
 Item = TypeVar("Item")

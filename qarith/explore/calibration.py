@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith import _arguments
-from qarith._arguments import Array, choice, element_type, flag, integer, type_range
+from qarith._support import arguments
+from qarith._support.arguments import Array, choice, element_type, flag, integer, type_range
 from qarith.errors import DomainError
 from qarith.explore.grid import SortedValues
 from qarith.explore.samples import real_values
@@ -91,7 +91,7 @@ def calibrate(
     QParams(scale=2.0, zero_point=1, dtype='uint8')
     """
     values, kind = real_values(real, "real"), element_type(dtype, "dtype", CODE_TYPES)
-    if not 50 < (share := _arguments.real(percentile, "percentile")) <= 100:
+    if not 50 < (share := arguments.real(percentile, "percentile")) <= 100:
         raise DomainError(f"percentile must be above 50 and at most 100, not {percentile}")
     options = kind, choice(method, "method", METHODS), flag(symmetric, "symmetric"), share
     if axis is None:

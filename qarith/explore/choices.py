@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith._arguments import Array, flag
+from qarith._support.arguments import Array, flag
 from qarith.explore.calibration import METHODS, USUAL_PERCENTILE, calibrate
 from qarith.explore.grid import Errors, SortedValues
 from qarith.explore.measures import decibels

@@ -12,8 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, type_range
-from qarith._threads import in_shares
+from qarith._support.arguments import Array, type_range
+from qarith._support.threads import in_shares
 
 _BIAS, _CLIPPED, _CODES, _ROUNDING, _CLIPPING = range(5)
 _CODE, _COUNT, _SUM, _SQUARES, _SUM_BELOW, _SQUARES_BELOW = range(6)

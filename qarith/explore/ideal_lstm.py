@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.explore.tracing import traceable_rows, traces
 from qarith.layers import LSTM
 from qarith.reference.activation import REAL_FUNCTIONS

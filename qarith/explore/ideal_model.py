@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qarith import runtimes
-from qarith._arguments import Array, flag
+from qarith._support.arguments import Array, flag
 from qarith.errors import DomainError, FormatError, UnsupportedError
 from qarith.explore.ideal_lstm import IdealRun, run_ideal
 from qarith.explore.samples import float_layer, invocations

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import integer, real, reals, type_range
+from qarith._support.arguments import integer, real, reals, type_range
 from qarith.errors import DomainError
 from qarith.explore.ideal_lstm import IdealRun
 from qarith.explore.lstm_quantization import COARSEST_SHARED_CELL, FINEST_CELL, choose_signals

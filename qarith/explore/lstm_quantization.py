@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qarith import ops, runtimes
-from qarith._wording import percent
+from qarith._support.wording import percent
 from qarith.explore.ideal_lstm import GATE_LIMIT, IdealRun, run_ideal
 from qarith.explore.parameters import signal_qparams, weights_and_bias
 from qarith.explore.samples import sequences, signal_type

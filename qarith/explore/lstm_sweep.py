@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith import _arguments, ops, runtimes
-from qarith._arguments import Array
-from qarith._threads import in_shares
-from qarith._wording import abridged, percent
+from qarith import ops, runtimes
+from qarith._support import arguments
+from qarith._support.arguments import Array
+from qarith._support.threads import in_shares
+from qarith._support.wording import abridged, percent
 from qarith.errors import DomainError
 from qarith.explore.ideal_lstm import run_ideal
 from qarith.explore.lstm_choices import CHOICES, Variations
@@ -147,7 +148,7 @@ def sweep_lstm(
     cell_scale; or dtype. Without `values` it tries a spread about what `quantize_lstm` would take.
     """
     x, record = sequences(samples, layer), runtimes.get(runtime)
-    _arguments.choice(choice, "choice", CHOICES)
+    arguments.choice(choice, "choice", CHOICES)
     ideal = run_ideal(layer, x)
     variations = Variations(layer, ideal, signal_type(dtype), record)
     values = variations.usual_values(choice) if values is None else values

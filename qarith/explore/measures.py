@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.tensor import QParams
 
 

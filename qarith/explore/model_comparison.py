@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from qarith import runtimes
-from qarith._arguments import Array, type_range
-from qarith._wording import percent
+from qarith._support.arguments import Array, type_range
+from qarith._support.wording import percent
 from qarith.errors import DomainError, UnsupportedError
 from qarith.explore.ideal_model import IdealModel, run_ideal_model
 from qarith.explore.measures import brief, in_db, rms, sqnr_db
@@ -16,7 +16,7 @@ from qarith.ops.calls import Backend
 from qarith.report import Bars, Block, Document, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QTensor
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from qarith.tflite.interpreter import Interpreter
 from qarith.tflite.model import Model, ModelLike, as_model
 from qarith.tflite.nodes import plan_graph

@@ -15,7 +15,7 @@ from qarith.plans import activation, softmax
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams
 from qarith.tflite.builder import GraphBuilder, scaled_bias
-from qarith.tflite.graph import ABSENT, Signature
+from qarith.tflite.contents import ABSENT, Signature
 from qarith.tflite.lstm_writing import add_lstm
 from qarith.tflite.model import Model, ModelLike, as_model
 from qarith.tflite.movements import MOVEMENTS

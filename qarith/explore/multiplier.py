@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import Any, get_args
 
 from qarith import ops, reference
-from qarith._arguments import integer, real, signed_range
-from qarith._domains import RULES
+from qarith._support.arguments import integer, real, signed_range
+from qarith._support.domains import RULES
 from qarith.errors import DomainError
 from qarith.plans.rescale import scale_ratio
 from qarith.report import Block, Document, Showable, Table, Text

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith import ops, runtimes
-from qarith._arguments import Array, integers_within, real, reals
+from qarith._support.arguments import Array, integers_within, real, reals
 from qarith.errors import DomainError
 from qarith.explore.measures import rms
 from qarith.report import Axis, Document, Lines, Showable, Table, Text

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.tensor import QParams, QTensor
 
 # The runtimes flush a multiplier below 2**-32 to zero, and the bias would go with it.

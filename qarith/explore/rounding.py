@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith import ops
-from qarith._arguments import Array, integers, real
-from qarith._domains import FLOAT_RULES, RULES, highest_shift
-from qarith._wording import percent
+from qarith._support.arguments import Array, integers, real
+from qarith._support.domains import FLOAT_RULES, RULES, highest_shift
+from qarith._support.wording import percent
 from qarith.errors import DomainError
 from qarith.plans.rescale import Rescale
 from qarith.report import Bars, Document, Showable, Table, Text

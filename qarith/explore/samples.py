@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, element_type, instance, reals
+from qarith._support.arguments import Array, Shape, element_type, instance, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM
 from qarith.tensor import QTensor

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._wording import percent
+from qarith._support.wording import percent
 from qarith.explore.measures import brief, in_db, in_range, real_range
 from qarith.report import Table
 from qarith.tensor import QParams

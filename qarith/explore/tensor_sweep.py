@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith._arguments import Array, element_type, integers_within, reals, type_range
+from qarith._support.arguments import Array, element_type, integers_within, reals, type_range
 from qarith.errors import DomainError
 from qarith.explore.calibration import CODE_TYPES, calibrate
 from qarith.explore.grid import Errors, SortedValues

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.layers import LSTM
 from qarith.ops.calls import describe
 from qarith.ops.recurrent import lstm

@@ -14,7 +14,7 @@ import numba
 from numba.core import caching, serialize, types
 from numba.extending import overload, register_jitable
 
-from qarith._files import write_bytes
+from qarith._support.files import write_bytes
 from qarith.errors import FormatError
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -9,8 +9,8 @@ import numpy as np
 from numba.core import errors, types
 from numba.extending import overload
 
-from qarith._arguments import Array
-from qarith._domains import Operands
+from qarith._support.arguments import Array
+from qarith._support.domains import Operands
 from qarith.fixedpoint.compiler import Function, kernel
 
 Body = Callable[..., Any]

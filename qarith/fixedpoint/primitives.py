@@ -8,16 +8,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from qarith import _domains
-from qarith._arguments import choice
+from qarith._support import domains
+from qarith._support.arguments import choice
 from qarith.fixedpoint import elementary, functions, rescaling, tables
 from qarith.fixedpoint.faces import compiles_to, evaluate
 
-_RULE_CODES = {rule: rescaling.RULE_CODES[rule] for rule in _domains.INTEGER_RULES}
+_RULE_CODES = {rule: rescaling.RULE_CODES[rule] for rule in domains.INTEGER_RULES}
 
 
 def _rounding_code(rounding: str) -> int:
-    return elementary.ROUNDING_CODES[choice(rounding, "rounding", _domains.ROUNDINGS)]
+    return elementary.ROUNDING_CODES[choice(rounding, "rounding", domains.ROUNDINGS)]
 
 
 @compiles_to(elementary.saturate)
@@ -27,7 +27,7 @@ def saturate(x: ArrayLike, bits: int) -> Any:
     >>> saturate([-200, 5, 200], 8)
     array([-128,    5,  127], dtype=int8)
     """
-    return evaluate(elementary.saturate, _domains.saturation(x, bits), bits)
+    return evaluate(elementary.saturate, domains.saturation(x, bits), bits)
 
 
 @compiles_to(elementary.saturating_add)
@@ -37,7 +37,7 @@ def saturating_add(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
     >>> saturating_add(30000, 30000, bits=16)
     32767
     """
-    return evaluate(elementary.saturating_add, _domains.word_pair(a, b, bits), bits)
+    return evaluate(elementary.saturating_add, domains.word_pair(a, b, bits), bits)
 
 
 @compiles_to(elementary.saturating_sub)
@@ -47,7 +47,7 @@ def saturating_sub(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
     >>> saturating_sub(0, -2**31)
     2147483647
     """
-    return evaluate(elementary.saturating_sub, _domains.word_pair(a, b, bits), bits)
+    return evaluate(elementary.saturating_sub, domains.word_pair(a, b, bits), bits)
 
 
 @compiles_to(elementary.saturating_left_shift)
@@ -57,7 +57,7 @@ def saturating_left_shift(x: ArrayLike, exponent: ArrayLike, bits: int = 32) -> 
     >>> saturating_left_shift(-3, 14, bits=16)
     -32768
     """
-    return evaluate(elementary.saturating_left_shift, _domains.word_shift(x, exponent, bits), bits)
+    return evaluate(elementary.saturating_left_shift, domains.word_shift(x, exponent, bits), bits)
 
 
 @compiles_to(elementary.saturating_rounding_doubling_high_mul)
@@ -69,7 +69,7 @@ def saturating_rounding_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int 
     >>> saturating_rounding_doubling_high_mul(-3, 2**30)  # -1.5
     -1
     """
-    return evaluate(elementary.saturating_rounding_doubling_high_mul, _domains.word_pair(a, b, bits), bits)
+    return evaluate(elementary.saturating_rounding_doubling_high_mul, domains.word_pair(a, b, bits), bits)
 
 
 @compiles_to(elementary.saturating_doubling_high_mul)
@@ -79,7 +79,7 @@ def saturating_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int = 32) -> 
     >>> saturating_doubling_high_mul(-3, 2**30)  # -1.5
     -2
     """
-    return evaluate(elementary.saturating_doubling_high_mul, _domains.word_pair(a, b, bits), bits)
+    return evaluate(elementary.saturating_doubling_high_mul, domains.word_pair(a, b, bits), bits)
 
 
 @compiles_to(elementary.rounding_divide_by_pot, elementary.ROUNDING_CODES)
@@ -91,7 +91,7 @@ def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, rounding: str = "h
     >>> rounding_divide_by_pot(-5, 1), rounding_divide_by_pot(-5, 1, "half_up")  # -2.5
     (-3, -2)
     """
-    return evaluate(elementary.rounding_divide_by_pot, _domains.word_shift(x, exponent), _rounding_code(rounding))
+    return evaluate(elementary.rounding_divide_by_pot, domains.word_shift(x, exponent), _rounding_code(rounding))
 
 
 @compiles_to(elementary.rounding_half_sum, elementary.ROUNDING_CODES)
@@ -103,7 +103,7 @@ def rounding_half_sum(a: ArrayLike, b: ArrayLike, rounding: str = "half_away") -
     >>> rounding_half_sum(-1, 0), rounding_half_sum(-1, 0, "half_up")
     (-1, 0)
     """
-    return evaluate(elementary.rounding_half_sum, _domains.word_pair(a, b), _rounding_code(rounding))
+    return evaluate(elementary.rounding_half_sum, domains.word_pair(a, b), _rounding_code(rounding))
 
 
 @compiles_to(rescaling.quantize_multiplier)
@@ -116,7 +116,7 @@ def quantize_multiplier(scale: ArrayLike) -> tuple[Any, Any]:
     >>> quantize_multiplier(0.1)
     (1717986918, -3)
     """
-    return evaluate(rescaling.quantize_multiplier, _domains.finite_scale(scale), results=2)
+    return evaluate(rescaling.quantize_multiplier, domains.finite_scale(scale), results=2)
 
 
 @compiles_to(rescaling.reduce_multiplier)
@@ -126,7 +126,7 @@ def reduce_multiplier(multiplier: ArrayLike) -> Any:
     >>> reduce_multiplier(2**31 - 1)
     32767
     """
-    return evaluate(rescaling.reduce_multiplier, _domains.reduction(multiplier))
+    return evaluate(rescaling.reduce_multiplier, domains.reduction(multiplier))
 
 
 @compiles_to(rescaling.multiply_by_quantized_multiplier, _RULE_CODES)
@@ -145,7 +145,7 @@ def multiply_by_quantized_multiplier(
     >>> [multiply_by_quantized_multiplier(-6, 2**30, -1, rule) for rule in ("double", "single")]  # -1.5
     [-2, -1]
     """
-    operands = _domains.rescaling(x, multiplier, shift, rule)
+    operands = domains.rescaling(x, multiplier, shift, rule)
     return evaluate(rescaling.multiply_by_quantized_multiplier, operands, _RULE_CODES[rule])
 
 
@@ -158,7 +158,7 @@ def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Any, Any]:
     >>> inverse_sqrt_multiplier(100)
     (214748363, 0)
     """
-    return evaluate(functions.inverse_sqrt_multiplier, _domains.inverse_sqrt(x), results=2)
+    return evaluate(functions.inverse_sqrt_multiplier, domains.inverse_sqrt(x), results=2)
 
 
 @compiles_to(functions.reciprocal)
@@ -171,7 +171,7 @@ def reciprocal(x: ArrayLike, integer_bits: ArrayLike) -> tuple[Any, Any]:
     >>> reciprocal(2**20, 12)  # 1 / 2
     (2147483647, 1)
     """
-    return evaluate(functions.reciprocal, _domains.reciprocal(x, integer_bits), results=2)
+    return evaluate(functions.reciprocal, domains.reciprocal(x, integer_bits), results=2)
 
 
 @compiles_to(functions.exp_on_negative_values)
@@ -183,7 +183,7 @@ def exp_on_negative_values(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32
     >>> exp_on_negative_values(-4096, 3, bits=16)  # exp(-1) is 12054.7
     12055
     """
-    operands = _domains.fixed_point(x, integer_bits, bits, positive=False)
+    operands = domains.fixed_point(x, integer_bits, bits, positive=False)
     return evaluate(functions.exp_on_negative_values, operands, bits)
 
 
@@ -196,7 +196,7 @@ def tanh(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
     >>> tanh([0, 1, 2, 3, 4], 3, bits=16)
     array([ 0,  8, 24, 20, 36], dtype=int16)
     """
-    return evaluate(functions.tanh, _domains.fixed_point(x, integer_bits, bits), bits)
+    return evaluate(functions.tanh, domains.fixed_point(x, integer_bits, bits), bits)
 
 
 @compiles_to(functions.logistic)
@@ -208,7 +208,7 @@ def logistic(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
     >>> logistic(4096, 3, bits=16) + logistic(-4096, 3, bits=16)
     32767
     """
-    return evaluate(functions.logistic, _domains.fixed_point(x, integer_bits, bits), bits)
+    return evaluate(functions.logistic, domains.fixed_point(x, integer_bits, bits), bits)
 
 
 @compiles_to(tables.table_tanh)
@@ -221,7 +221,7 @@ def table_tanh(x: ArrayLike, scale: ArrayLike) -> Any:
     >>> table_tanh([-32768, 0, 32767], 2**-11)
     array([-32767,      0,  32767], dtype=int16)
     """
-    return evaluate(tables.table_tanh, _domains.table_lookup(x, scale))
+    return evaluate(tables.table_tanh, domains.table_lookup(x, scale))
 
 
 @compiles_to(tables.table_logistic)
@@ -233,4 +233,4 @@ def table_logistic(x: ArrayLike, scale: ArrayLike) -> Any:
     >>> table_logistic(0, 2**-12)
     16384
     """
-    return evaluate(tables.table_logistic, _domains.table_lookup(x, scale))
+    return evaluate(tables.table_logistic, domains.table_lookup(x, scale))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape
+from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.rescaling import Terms, rescale
 from qarith.kernels.buffers import FixedTypes, Step

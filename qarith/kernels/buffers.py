@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, Shape
-from qarith._threads import in_shares, is_brief
+from qarith._support.arguments import Array, Shape
+from qarith._support.threads import in_shares, is_brief
 
 Step = Callable[..., Any]
 _CACHE_LINE = 64

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen, wrap32

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up, zero_padded
 from qarith.kernels.lanes import LANES, copy, load, store

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape
+from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, pack, stage_and_multiply

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
 from qarith.kernels.buffers import Step

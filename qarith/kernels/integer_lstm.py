@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.fixedpoint.rescaling import Terms, as_right_shift, rescale, shifts_right
 from qarith.fixedpoint.words import clamp

@@ -16,7 +16,7 @@ from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint import words
 from qarith.fixedpoint.compiler import body
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, kernel, routine
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.functions import inverse_sqrt_multiplier

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.words import clamp
 from qarith.kernels.buffers import Step, plain

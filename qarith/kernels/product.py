@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
 from qarith.kernels.staging import SPLIT_BYTES, stage, staged_positions

@@ -9,8 +9,8 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from qarith._arguments import Array, signed_range, type_range
-from qarith._domains import FLOAT_RULES
+from qarith._support.arguments import Array, signed_range, type_range
+from qarith._support.domains import FLOAT_RULES
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import (
     RULE_CODES,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.kernels.buffers import rounded_up
 from qarith.kernels.lanes import LANES, copy, load, store, sum_of, zeros
 from qarith.kernels.tile import has_avx2

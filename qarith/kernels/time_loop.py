@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy import ascontiguousarray as contiguous
 
-from qarith._arguments import Array
-from qarith._threads import in_shares
+from qarith._support.arguments import Array
+from qarith._support.threads import in_shares
 from qarith.fixedpoint.compiler import kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import LANES, copy

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import reals
+from qarith._support.arguments import reals
 from qarith.errors import DomainError
 from qarith.ops.calls import Backend, prepare
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, choice
+from qarith._support.arguments import Array, choice
 from qarith.errors import DomainError
 from qarith.plans.rescale import Constants, Plan
 from qarith.reference.backend import evaluate

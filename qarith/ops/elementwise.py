@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, flag
+from qarith._support.arguments import Array, flag
 from qarith.ops.calls import Backend, prepare
 from qarith.ops.operands import floats, per_tensor, quantized
 from qarith.plans.binary import plan_add, plan_mul

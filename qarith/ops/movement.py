@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, as_array, flag, integers, reals
-from qarith._device import on_device
+from qarith._support.arguments import Array, as_array, flag, integers, reals
+from qarith._support.device import on_device
 from qarith.errors import DomainError
 from qarith.ops.operands import per_tensor, quantized
 from qarith.plans import layout

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith._arguments import Array, as_array, instance, integers, reals
-from qarith._device import on_device
+from qarith._support.arguments import Array, as_array, instance, integers, reals
+from qarith._support.device import on_device
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_RANK, MAX_TENSOR_ELEMENTS, check_shape
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, Shape, flag, instance, integer, integers
+from qarith._support.arguments import Array, Shape, flag, instance, integer, integers
 from qarith.errors import DomainError
 from qarith.layers import LSTM, LSTMState
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape

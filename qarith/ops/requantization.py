@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qarith import _domains
-from qarith._arguments import Array, choice, element_type, integer, integers_within, reals, signed_range, type_range
-from qarith._device import on_device
+from qarith._support import domains
+from qarith._support.arguments import (
+    Array,
+    choice,
+    element_type,
+    integer,
+    integers_within,
+    reals,
+    signed_range,
+    type_range,
+)
+from qarith._support.device import on_device
 from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend, Step, prepare, remembered
 from qarith.plans.rescale import Requantize, Rescale
@@ -20,7 +29,7 @@ _recent = SimpleNamespace()
 
 
 def _accumulator(acc: ArrayLike, rule: str, backend: Backend) -> Array:
-    bits = _domains.accumulator_bits(choice(rule, "rule", _domains.RULES))
+    bits = domains.accumulator_bits(choice(rule, "rule", domains.RULES))
     if type(acc) is np.ndarray and acc.dtype == np.int32:
         return acc
     device = on_device(acc, "acc", backend)
@@ -124,7 +133,7 @@ def requantize_fixed(
     array([12], dtype=int8)
     """
     values = _accumulator(acc, rule, backend)
-    multipliers = _per_channel(_domains.multipliers(multiplier), "multiplier", values).astype(np.int64)
-    shifts = _per_channel(_domains.shifts(shift, rule), "shift", values).astype(np.int64)
+    multipliers = _per_channel(domains.multipliers(multiplier), "multiplier", values).astype(np.int64)
+    shifts = _per_channel(domains.shifts(shift, rule), "shift", values).astype(np.int64)
     key, output = (rule, multipliers.tobytes(), shifts.tobytes()), (zero_point, dtype, clamp)
     return _run(values, key, lambda: Rescale.fixed(rule, multipliers, shifts), output, out, backend)

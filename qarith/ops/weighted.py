@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, choice, flag, instance, integers, reals
+from qarith._support.arguments import Array, choice, flag, instance, integers, reals
 from qarith.ops.calls import Backend, prepare, remembered
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
 from qarith.plans.rescale import FUSED_ACTIVATIONS, Plan

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._domains import TABLE_SCALES
+from qarith._support.domains import TABLE_SCALES
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.tables import table_input_scaling
 from qarith.plans.rescale import Constants, Rescale, power_of_two_exponent, require_symmetric_int16

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape, type_range
+from qarith._support.arguments import Shape, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.rescale import (

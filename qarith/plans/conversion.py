@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.plans.rescale import Constants, Requantize, Rescale, VectorBody, scale_ratio, vector_body
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
 from qarith.tensor import QParams, QTensor

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.layers import GATE_NAMES, LSTM, LSTMQuantization
 from qarith.plans.activation import Activation16, activation_at_power_of_two

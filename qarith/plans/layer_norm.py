@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qarith._arguments import Array, integer
-from qarith._domains import highest_shift
+from qarith._support.arguments import Array, integer
+from qarith._support.domains import highest_shift
 from qarith.errors import DomainError, UnsupportedError
 from qarith.plans.rescale import Constants, Rescale
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for

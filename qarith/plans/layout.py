@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, Shape, integer, integers_within
+from qarith._support.arguments import Array, Shape, integer, integers_within
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
 from qarith.plans.conversion import zero_point_record

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Shape, integer, integers_within, signed_range
+from qarith._support.arguments import Shape, integer, integers_within, signed_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_RANK, check_shape
 

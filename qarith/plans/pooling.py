@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qarith._arguments import Shape
+from qarith._support.arguments import Shape
 from qarith.errors import UnsupportedError
 from qarith.plans.rescale import Constants, activation_range
 from qarith.plans.window import Window, plan_window

@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, choice, type_range
-from qarith._domains import FLOAT_RULES, highest_shift
+from qarith._support.arguments import Array, choice, type_range
+from qarith._support.domains import FLOAT_RULES, highest_shift
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
 from qarith.tensor import QParams, nearest_ties_away

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
 from qarith.plans.rescale import Constants, Rescale, require_symmetric_int16

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, choice, type_range
+from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.rescale import (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape, choice, integers_within
+from qarith._support.arguments import Shape, choice, integers_within
 from qarith.errors import DomainError
 from qarith.limits import check_shape
 

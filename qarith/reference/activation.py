@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.reference import formulas
 from qarith.reference.exact import Real, away, real, to_float32, up
 from qarith.reference.requantize import rescale

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.reference import activation, elementwise, layer_norm, lstm, requantize, softmax, weighted
 from qarith.reference.exact import real
 from qarith.reference.stages import Stages

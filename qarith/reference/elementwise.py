@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.reference.exact import Real, away, to_float32
 from qarith.reference.requantize import by_position, requantize, rescale
 from qarith.reference.stages import Stages

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.errors import UnsupportedError
 from qarith.reference import formulas
 from qarith.reference.exact import Real, away, bit_length, high_mul, power_of_two, real, saturate, to_float32, up

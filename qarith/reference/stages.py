@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from qarith._arguments import Array, signed_range
+from qarith._support.arguments import Array, signed_range
 from qarith.reference import exact
 from qarith.reference.exact import Real
 

@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.report.blocks import Axis, Bars, Chart, HeatMap, Histogram, Lines
 from qarith.report.terminal import printable
 

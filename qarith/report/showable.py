@@ -5,7 +5,7 @@ from html import escape
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from qarith._files import PathLike, write_bytes
+from qarith._support.files import PathLike, write_bytes
 from qarith.errors import UnsupportedError
 from qarith.report.blocks import Chart, Document
 from qarith.report.terminal import plain_text

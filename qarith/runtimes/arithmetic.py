@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, get_args
 
-from qarith._arguments import instance, integer
+from qarith._support.arguments import instance, integer
 from qarith.errors import DomainError
 
 IntegerRule = Literal["double", "double_up", "single", "reduced"]

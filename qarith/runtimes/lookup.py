@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any
 
-from qarith._arguments import choice
+from qarith._support.arguments import choice
 from qarith.errors import DomainError, UnsupportedError
 from qarith.runtimes.builtin import BUILTIN
 from qarith.runtimes.record import Runtime

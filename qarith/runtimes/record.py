@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from qarith._arguments import choice, instance, integer, real
-from qarith._domains import RULES
+from qarith._support.arguments import choice, instance, integer, real
+from qarith._support.domains import RULES
 from qarith.errors import DomainError
 from qarith.runtimes import arithmetic
 from qarith.runtimes.arithmetic import Arithmetic

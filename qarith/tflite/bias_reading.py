@@ -8,7 +8,7 @@ from qarith.errors import UnsupportedError
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tflite import schema
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from qarith.tflite.operands import Operands
 
 BIAS = 2

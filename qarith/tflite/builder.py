@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape
+from qarith._support.arguments import Shape
 from qarith.tensor import QParams, QTensor
-from qarith.tflite.graph import ABSENT, Graph, Operator, Tensor
+from qarith.tflite.contents import ABSENT, Graph, Operator, Tensor
 
 
 class GraphBuilder:

@@ -4,7 +4,7 @@ import numpy as np
 
 from qarith.runtimes.lookup import declined
 from qarith.runtimes.record import Delegate, Runtime
-from qarith.tflite.graph import ABSENT
+from qarith.tflite.contents import ABSENT
 from qarith.tflite.operands import Operands
 
 _WEIGHTED = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")

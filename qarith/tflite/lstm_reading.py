@@ -5,7 +5,7 @@ import numpy as np
 from qarith.errors import FormatError, UnsupportedError
 from qarith.layers import GATE_NAMES, LSTM, Gate, LSTMQuantization, Projection
 from qarith.tensor import QParams, QTensor
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from qarith.tflite.operands import Operands
 
 LSTM_OPERATORS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape, flag, instance, integers, reals
+from qarith._support.arguments import Shape, flag, instance, integers, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM, LSTMQuantization
 from qarith.plans.integer_lstm import GATE_EXPONENT, basic_bias_scale
@@ -13,7 +13,7 @@ from qarith.tensor import QParams, QTensor
 from qarith.tflite import lstm_reading as slots
 from qarith.tflite import schema
 from qarith.tflite.builder import GraphBuilder, scaled_bias
-from qarith.tflite.graph import ABSENT, Graph, Operator
+from qarith.tflite.contents import ABSENT, Graph, Operator
 
 _GATE_PARTS = ("input_weights", "recurrent_weights", "bias", "peephole", "layer_norm")
 

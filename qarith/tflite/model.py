@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import instance, integer
-from qarith._files import PathLike, as_path, read_bytes, write_bytes
+from qarith._support.arguments import instance, integer
+from qarith._support.files import PathLike, as_path, read_bytes, write_bytes
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM
 from qarith.tflite import reader, writer
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
 from qarith.tflite.lstm_writing import lstm_graph
 from qarith.tflite.nodes import declared_values

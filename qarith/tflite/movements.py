@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape
+from qarith._support.arguments import Array, Shape
 from qarith.errors import FormatError, UnsupportedError
 from qarith.plans import layout
 from qarith.plans.layout import Movement
@@ -15,7 +15,7 @@ from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from qarith.tflite.operands import Operands
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import FormatError, UnsupportedError
 from qarith.tensor import QParams, QTensor, adopt
 from qarith.tflite import schema
-from qarith.tflite.graph import ABSENT, Graph, Operator, Tensor
+from qarith.tflite.contents import ABSENT, Graph, Operator, Tensor
 
 # Each tensor's array, by index, or None while it has no value.
 Values = Sequence[Array | None]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tflite
 
-from qarith._arguments import Array, Shape
-from qarith._files import refuse_lfs_pointer
+from qarith._support.arguments import Array, Shape
+from qarith._support.files import refuse_lfs_pointer
 from qarith.errors import DomainError, FormatError, UnsupportedError
 from qarith.limits import MAX_TENSORS, check_shape
 from qarith.tensor import CODE_TYPES, QParams
 from qarith.tflite import schema
-from qarith.tflite.graph import Graph, Operator, Signature, Tensor, check_counts, check_total_size
+from qarith.tflite.contents import Graph, Operator, Signature, Tensor, check_counts, check_total_size
 
 _LONGEST_NAME = 4096
 _LONGEST_LIST = 1024
@@ -101,7 +101,7 @@ class _Reader:
             raise DomainError(f"{label} has {raw.size} bytes of data, but its shape {list(shape)} needs {size}")
         data = raw[:size].view(dtype).reshape(shape) if raw.size else None
         signature = _integers(table, "ShapeSignature") or None
-        return Tensor(name, shape, dtype, qparams, data, table.IsVariable(), declared_axis, signature)
+        return Tensor(name, shape, dtype, qparams, data, table.IsVariable(), signature, declared_axis=declared_axis)
 
     def options(self, table: Any) -> tuple[dict[str, Any], str | None]:
         union, options_type = table.BuiltinOptions(), schema.OPTIONS_NAMES.get(table.BuiltinOptionsType())

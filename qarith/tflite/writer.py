@@ -10,7 +10,7 @@ import tflite
 
 from qarith.errors import DomainError, UnsupportedError
 from qarith.tflite import schema
-from qarith.tflite.graph import Graph, Operator, Signature, Tensor
+from qarith.tflite.contents import Graph, Operator, Signature, Tensor
 
 # The runtimes read a buffer's numbers where they lie.
 _BUFFER_ALIGNMENT = 16

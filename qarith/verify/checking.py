@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._wording import abridged
+from qarith._support.wording import abridged
 from qarith.errors import DomainError
 from qarith.report import Text
 from qarith.verify.cases import Case, directed_cases

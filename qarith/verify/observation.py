@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, as_array, flag
+from qarith._support.arguments import Array, Shape, as_array, flag
 from qarith.errors import DomainError, QarithError
 from qarith.reference.exact import Real, real
 from qarith.verify.mistakes import Mistake, Part

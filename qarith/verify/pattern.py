@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
-from qarith._wording import abridged
+from qarith._support.arguments import Array, type_range
+from qarith._support.wording import abridged
 from qarith.reference.exact import Real
 from qarith.report import Axis, HeatMap
 from qarith.verify.observation import Observation

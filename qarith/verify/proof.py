@@ -9,8 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from qarith._arguments import choice
-from qarith._threads import get_num_threads, in_shares
+from qarith._support.arguments import choice
+from qarith._support.threads import get_num_threads, in_shares
 from qarith.errors import DomainError
 from qarith.report import Text, progress
 from qarith.verify.report import Evidence, Report

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.plans import activation, binary, conversion, layer_norm, softmax
 from qarith.plans.rescale import Requantize
 from qarith.plans.weighted import Product

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from qarith._wording import percent
+from qarith._support.wording import percent
 from qarith.errors import QarithError
 from qarith.report import Block, Document, Showable, Table, Text
 

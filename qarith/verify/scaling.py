@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.plans.rescale import Rescale
 from qarith.reference.exact import ROUNDINGS, Real, to_float32
 

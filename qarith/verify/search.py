@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from qarith._arguments import Array, Shape
+from qarith._support.arguments import Array, Shape
 from qarith.reference.exact import Real
 from qarith.verify.mistakes import CATALOGUE, Mistake, Part
 from qarith.verify.observation import Mistakes, Observation

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.reference.exact import Real
 from qarith.report import Block, Table, Text

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qarith._arguments import choice, element_type, signed_range, type_range
-from qarith._domains import LOWEST_SHIFT, RULES, highest_shift
+from qarith._support.arguments import choice, element_type, signed_range, type_range
+from qarith._support.domains import LOWEST_SHIFT, RULES, highest_shift
 from qarith.errors import UnsupportedError
 from qarith.tensor import QParams
 from qarith.verify.cases import directed_case

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qarith import _domains
-from qarith._arguments import Array, Shape, signed_range, type_range
+from qarith._support import domains
+from qarith._support.arguments import Array, Shape, signed_range, type_range
 from qarith.errors import DomainError
 from qarith.ops.calls import Call, describe
 from qarith.plans.conversion import Quantize
@@ -146,7 +146,7 @@ def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -
 
 
 def _multiplication(x: Any, multiplier: Any, shift: Any, rule: str = "double") -> Call:
-    operands, int32 = _domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
+    operands, int32 = domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
     plan = Requantize(Rescale.fixed(rule, operands.arrays[1], operands.arrays[2]), 0, *signed_range(32), int32)
     return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),), int32)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape
+from qarith._support.arguments import Array, Shape
 from qarith.reference.exact import Real, real
 from qarith.report import Table
 from qarith.verify.observation import Observation

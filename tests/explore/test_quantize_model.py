@@ -6,7 +6,7 @@ import pytest
 
 from qarith import DomainError, QTensor, UnsupportedError, example, explore, ops, tflite
 from qarith.tflite.builder import GraphBuilder
-from qarith.tflite.graph import Signature
+from qarith.tflite.contents import Signature
 from tests.explore.helpers import codes_for, counter, every_operator, run_each, samples_for, sqnr
 from tests.random_layers import random_layer
 

@@ -7,7 +7,7 @@ import numpy as np
 from tflite import TensorType
 
 from qarith import QParams, QTensor
-from qarith.tflite.graph import ABSENT
+from qarith.tflite.contents import ABSENT
 from tests.random_layers import codes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from qarith import QParams, QTensor, tflite
 from qarith.tflite.builder import GraphBuilder
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from tests.random_layers import codes
 
 

@@ -30,7 +30,7 @@ RESULTS = {
     "explore.tensor_sweep": ["Sweep"],
     "ops.recurrent": ["LSTMResult"],
     "reference.stages": ["Trace"],
-    "tflite.graph": ["Operator", "Tensor"],
+    "tflite.contents": ["Operator", "Tensor"],
     "tflite.model": ["Model"],
     "runtimes.record": ["Runtime"],
     "verify.report": ["Cause", "Report"],

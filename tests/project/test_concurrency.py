@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import qarith
 from qarith import QParams, QTensor, ops, tflite
-from qarith._threads import in_shares
+from qarith._support.threads import in_shares
 from tests.random_layers import codes, random_input, random_layer
 
 LAYER = random_layer(inputs=32, cells=64, outputs=48, peephole=True, projection=True, layer_norm=True)

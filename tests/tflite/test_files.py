@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, FormatError, QParams, QTensor, UnsupportedError, ops, tflite
-from qarith.tflite.graph import Operator, Signature
+from qarith.tflite.contents import Operator, Signature
 from tests.live.random_models import KINDS, random_case
 from tests.random_layers import random_input, random_layer
 from tests.tflite.models import dense, one_operator, recurrent

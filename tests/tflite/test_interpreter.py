@@ -6,7 +6,7 @@ import pytest
 
 from qarith import DomainError, FormatError, QParams, QTensor, UnsupportedError, ops, runtimes, tflite
 from qarith.tflite.builder import GraphBuilder
-from qarith.tflite.graph import Tensor
+from qarith.tflite.contents import Tensor
 from tests.random_layers import random_input
 from tests.tflite.models import UNIT, dense, one_operator, recurrent
 

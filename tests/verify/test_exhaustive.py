@@ -40,7 +40,7 @@ def test_a_c_function(tmp_path):
 def test_the_smallest_counterexample_on_any_thread_count(wrong, smallest, count, threads, monkeypatch):
     threads(count)
     monkeypatch.setattr(proof, "_ROUND", 1000)
-    monkeypatch.setattr("qarith._threads._NANOSECONDS_WORTH_A_THREAD", 1)
+    monkeypatch.setattr("qarith._support.threads._NANOSECONDS_WORTH_A_THREAD", 1)
     report = verify.exhaustive(lambda x: x in wrong, lambda x: False, 16)
     assert (report.mismatches, report.counterexample) == (len(wrong), smallest)
 
@@ -54,7 +54,7 @@ def test_an_interrupt_stops_the_sweep(threads, monkeypatch):
 
     threads(2)
     monkeypatch.setattr(proof, "_ROUND", 100)
-    monkeypatch.setattr("qarith._threads._NANOSECONDS_WORTH_A_THREAD", 1)
+    monkeypatch.setattr("qarith._support.threads._NANOSECONDS_WORTH_A_THREAD", 1)
     seen = []
     with pytest.raises(KeyboardInterrupt):
         verify.exhaustive(interrupted, lambda x: x, 16)

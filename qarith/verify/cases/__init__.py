@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qarith import ops, reference
-from qarith._arguments import choice, element_type, flag, integer
+from qarith._support.arguments import choice, element_type, flag, integer
 from qarith.errors import UnsupportedError
 from qarith.verify.cases.operators import CASES
 from qarith.verify.cases.values import Draw

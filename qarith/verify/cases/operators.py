@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from qarith import ops
-from qarith._arguments import Array, Shape, integer, reals
-from qarith._domains import multipliers, shifts
+from qarith._support.arguments import Array, Shape, integer, reals
+from qarith._support.domains import multipliers, shifts
 from qarith.errors import DomainError
 from qarith.limits import check_shape
 from qarith.plans import activation, softmax

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, instance
+from qarith._support.arguments import Array, instance
 from qarith.layers import LSTM, Gate, LSTMQuantization
 from qarith.plans.integer_lstm import BASIC_CELL_EXPONENT, BASIC_SIGNAL
 from qarith.tensor import QParams, QTensor

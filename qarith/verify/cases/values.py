@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, type_range
+from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError
 from qarith.tensor import QParams, QTensor
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, signed_range
+from qarith._support.arguments import Array, signed_range
 from qarith.plans.binary import Mul
 from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.weighted import Convolution, FullyConnected

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.plans.activation import FixedPointActivation8, FloatActivation8
 from qarith.plans.binary import Add, Mul
 from qarith.plans.conversion import Convert, Dequantize

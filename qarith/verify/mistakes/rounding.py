@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qarith import runtimes
-from qarith._domains import INTEGER_RULES
+from qarith._support.domains import INTEGER_RULES
 from qarith.plans.binary import Add
 from qarith.plans.conversion import Quantize
 from qarith.plans.integer_lstm import IntegerLstm

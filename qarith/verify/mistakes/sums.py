@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.plans.binary import Add, Mul
 from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.pooling import Pool

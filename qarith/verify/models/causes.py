@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
-from qarith._domains import RULES
+from qarith._support.arguments import Array
+from qarith._support.domains import RULES
 from qarith.errors import QarithError
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.comparison import compare_runtimes

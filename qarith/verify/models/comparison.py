@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend
 from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
 from qarith.verify.models.execution import Lineup, Moment, Program, Progress, Stimulus, model_runtimes, operator_label
 from qarith.verify.models.parting import Evidence, Parting, find_parting

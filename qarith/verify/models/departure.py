@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qarith import ops
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import QarithError, UnsupportedError
 from qarith.ops.calls import Backend
 from qarith.tensor import QTensor

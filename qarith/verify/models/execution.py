@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qarith._arguments import Array, Shape, as_array, choice, integers, reals
+from qarith._support.arguments import Array, Shape, as_array, choice, integers, reals
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
 from qarith.ops.calls import BACKENDS, Backend, Step
 from qarith.ops.recurrent import initial_value
 from qarith.runtimes.lookup import get, names
 from qarith.runtimes.record import Runtime
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 from qarith.verify.models.seeding import seeded_inputs
 from qarith.verify.trial import same_plan

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._arguments import Array, type_range
+from qarith._support.arguments import Array, type_range
 from qarith.ops.calls import Call
 from qarith.plans.binary import Mul
 from qarith.plans.conversion import Convert

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._wording import abridged, counted, grouped
+from qarith._support.wording import abridged, counted, grouped
 from qarith.errors import QarithError
 from qarith.ops.calls import Call
 from qarith.plans.rescale import Constants
@@ -15,7 +15,7 @@ from qarith.report import Block, Document, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS
-from qarith.tflite.graph import ABSENT, Graph
+from qarith.tflite.contents import ABSENT, Graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS
 from qarith.tflite.model import ModelLike, as_model
 from qarith.tflite.nodes import declared_values, plan_graph, plan_node

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.report import Axis, Block, HeatMap, Table, Text
 from qarith.verify.models.causes import Cause, Search
 from qarith.verify.models.departure import Departure

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.layers import LSTM
 from qarith.ops.calls import Call, prepare
 from qarith.verify.models.execution import Moment, Program

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import type_range
+from qarith._support.arguments import type_range
 from qarith.errors import QarithError
 from qarith.layers import LSTM, LSTMQuantization
 from qarith.plans.integer_lstm import BASIC_SIGNAL

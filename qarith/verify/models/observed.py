@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, integers_within, reals
+from qarith._support.arguments import Array, Shape, integers_within, reals
 from qarith.errors import DomainError
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.verify.models.execution import Lineup, Moment
 from qarith.verify.models.tally import difference
 

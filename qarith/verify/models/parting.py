@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.ops.calls import Call, describe, prepare
 from qarith.runtimes.record import Runtime

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
 from qarith.ops.calls import Backend
 from qarith.report import Document, Showable, Text
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
 from qarith.verify.models.execution import Lineup, Progress, Recording, Stimulus
 from qarith.verify.models.wording import conditions

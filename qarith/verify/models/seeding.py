@@ -4,11 +4,11 @@ from math import prod
 
 import numpy as np
 
-from qarith._arguments import Array, integer, type_range
+from qarith._support.arguments import Array, integer, type_range
 from qarith.errors import DomainError
 from qarith.limits import MAX_TENSOR_ELEMENTS
 from qarith.tensor import QParams
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 
 # Invocations take these in turn: the shares of ordinary, uniform, lowest, highest and zero values.
 _MIXES = (

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
-from qarith._wording import percent
+from qarith._support.arguments import Array
+from qarith._support.wording import percent
 
 # What float operators promise, absolute plus relative.
 FLOAT_TOLERANCE = 1e-5

@@ -10,7 +10,7 @@ from qarith.errors import DomainError
 from qarith.ops.calls import Backend
 from qarith.report import Axis, Block, Document, HeatMap, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
 from qarith.verify.models.causes import Search
 from qarith.verify.models.execution import (

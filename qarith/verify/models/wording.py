@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from qarith._wording import counted, grouped
+from qarith._support.wording import counted, grouped
 from qarith.report import Text
-from qarith.tflite.graph import Graph
+from qarith.tflite.contents import Graph
 from qarith.verify.models.execution import Stimulus
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from qarith import dumps, tflite
-from qarith._arguments import Array, instance
-from qarith._files import PathLike, as_path
+from qarith._support.arguments import Array, instance
+from qarith._support.files import PathLike, as_path
 from qarith.errors import DomainError, FormatError
 from qarith.report import Text
 from qarith.verify.cases import Case, operator_named

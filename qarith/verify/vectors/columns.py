@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.ops.calls import Call
 from qarith.plans.rescale import Requantize
 from qarith.reference.stages import Trace

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from qarith import dumps, runtimes
-from qarith._arguments import Array
-from qarith._files import read_bytes
+from qarith._support.arguments import Array
+from qarith._support.files import read_bytes
 from qarith.errors import FormatError, QarithError
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.runtimes import Runtime

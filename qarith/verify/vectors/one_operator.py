@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array
+from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
 from qarith.plans.window import pair
 from qarith.tensor import QTensor
 from qarith.tflite import Model, schema
 from qarith.tflite.builder import GraphBuilder, scaled_bias
-from qarith.tflite.graph import ABSENT, Graph
+from qarith.tflite.contents import ABSENT, Graph
 from qarith.tflite.lstm_writing import add_lstm
 from qarith.verify.trial import Trial
 

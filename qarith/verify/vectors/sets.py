@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from qarith import __version__, ops, runtimes
-from qarith._arguments import Array, choice, integer
-from qarith._files import PathLike, as_path
+from qarith._support.arguments import Array, choice, integer
+from qarith._support.files import PathLike, as_path
 from qarith.dumps import encoders
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tflite.model import ModelLike, as_model

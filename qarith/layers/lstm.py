@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Shape, as_array, choice, frozen_copy, instance, integers, real, reals
-from qarith._frameworks import StackedWeights, keras_weights, torch_weights
+from qarith._support.arguments import Shape, as_array, choice, frozen_copy, instance, integers, real, reals
 from qarith.errors import DomainError, UnsupportedError
+from qarith.layers.frameworks import StackedWeights, keras_weights, torch_weights
 from qarith.tensor import QParams, QTensor, on_host
 
 GATE_NAMES = ("input_gate", "forget_gate", "cell_gate", "output_gate")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._arguments import Array, instance, reals
+from qarith._support.arguments import Array, instance, reals
 from qarith.errors import DomainError, UnsupportedError
 
 _TORCH_PARTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")

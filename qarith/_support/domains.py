@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._arguments import Array, Shape, choice, integers_within, reals, signed_range
+from qarith._support.arguments import Array, Shape, choice, integers_within, reals, signed_range
 from qarith.errors import DomainError
 
 ROUNDINGS = ("half_away", "half_up", "half_even", "floor", "trunc")

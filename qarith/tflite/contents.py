@@ -6,40 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from qarith._arguments import Array, Shape, frozen_copy
 from qarith.errors import DomainError
-from qarith.limits import MAX_MODEL_ELEMENTS, MAX_OPERATORS, MAX_TENSORS, check_shape
-from qarith.tensor import QParams
+from qarith.graph import tensors
+from qarith.limits import check_counts, check_total_size
 
 # An operator's input that is left out.
 ABSENT = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
-    """`data` makes it a constant, and `variable` a state that lasts from one invocation to the next."""
+class Tensor(tensors.Tensor):
+    """With what only a .tflite file says of it."""
 
-    name: str
-    shape: Shape
-    dtype: np.dtype[Any]
-    qparams: QParams | None = None
-    data: Array | None = field(default=None, repr=False)
-    variable: bool = False
     # The file's quantized dimension, where it is not 0 although there is only one scale or one axis.
     declared_axis: int | None = None
-    # The shape with -1 for each size that LiteRT may resize.
-    shape_signature: Shape | None = None
-
-    def __post_init__(self) -> None:
-        vars(self).update(shape=tuple(map(int, self.shape)), dtype=np.dtype(self.dtype))
-        check_shape(self.shape, f"tensor {self.name!r:.60}")
-        if self.qparams is not None and self.qparams.dtype != self.dtype:
-            raise DomainError(f"tensor {self.name!r:.60} is {self.dtype}, but is quantized as {self.qparams.dtype}")
-        if self.data is not None:
-            if self.data.shape != self.shape or self.data.dtype != self.dtype:
-                raise DomainError(f"the data of tensor {self.name!r:.60} must be {self.dtype} of shape {self.shape}")
-            if self.data.flags.writeable:
-                vars(self)["data"] = frozen_copy(self.data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +80,3 @@ class Graph:
     def label(self, index: int) -> str:
         """How a message names a tensor."""
         return f"tensor {index} ({self.tensors[index].name!r:.60})"
-
-
-def check_counts(tensors: int, operators: int) -> None:
-    if tensors > MAX_TENSORS or operators > MAX_OPERATORS:
-        limits = f"{MAX_TENSORS:,} and {MAX_OPERATORS:,}"
-        raise DomainError(f"the model has {tensors:,} tensors and {operators:,} operators; the limits are {limits}")
-
-
-def check_total_size(elements: int) -> None:
-    if elements > MAX_MODEL_ELEMENTS:
-        raise DomainError(f"the model's tensors hold {elements:,} elements; the limit is {MAX_MODEL_ELEMENTS:,}")

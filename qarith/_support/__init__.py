@@ -1,0 +1,1 @@
+"""What every package shares: checks at the door, files, threads, device arrays and phrases."""
