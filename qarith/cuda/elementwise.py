@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.mapping import map_into
 from qarith.cuda.memory import Buffer
 from qarith.cuda.requantize import output_stage
@@ -17,7 +18,7 @@ from qarith.fixedpoint.words import widen
 from qarith.kernels.activation import FUNCTION_CODES, TabulatedActivation, real_activation, table_of
 from qarith.kernels.buffers import Step
 from qarith.kernels.conversion import dequantize_constants, dequantized, quantize_constants, quantized
-from qarith.plans.activation import FloatActivation
+from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 from qarith.plans.rescale import VectorBody
 
@@ -50,12 +51,14 @@ def _centred(code: Word, at: int, constants: Any) -> Word:
     return widen(code) - constants[0]
 
 
+@cuda_kernel(Activation16, FixedPointActivation8, FloatActivation8)
 def prepare_lookup(plan: TabulatedActivation) -> Step:
     table = table_of(plan)
     on_device = memory.send(table)
     return lambda x: x.mapped(_looked_up, table.dtype, on_device)
 
 
+@cuda_kernel(FloatActivation)
 def prepare_float_activation(plan: FloatActivation) -> Step:
     return lambda x: x.mapped(_activated, np.float32, FUNCTION_CODES[plan.function])
 
@@ -74,6 +77,7 @@ def _with_tail(stage_under: Callable[[str], Stage], rule: str, vector: VectorBod
     return run
 
 
+@cuda_kernel(Quantize)
 def prepare_quantize(plan: Quantize) -> Step:
     def under(method: str) -> Stage:
         constants = quantize_constants(plan, method)
@@ -82,6 +86,7 @@ def prepare_quantize(plan: Quantize) -> Step:
     return _with_tail(under, plan.method, plan.vector, plan.output.dtype)
 
 
+@cuda_kernel(Dequantize)
 def prepare_dequantize(plan: Dequantize) -> Step:
     def under(method: str) -> Stage:
         constants = dequantize_constants(plan, method)
@@ -90,6 +95,7 @@ def prepare_dequantize(plan: Dequantize) -> Step:
     return _with_tail(under, plan.method, plan.vector, np.float32)
 
 
+@cuda_kernel(Convert)
 def prepare_convert(plan: Convert) -> Step:
     output, rescale = plan.output, plan.output.rescale
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qarith.cuda import memory
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import for_each, parallel
 from qarith.cuda.memory import Buffer
 from qarith.cuda.product import Matrix
@@ -81,6 +82,7 @@ def _finish_projection(at: int, arguments: Any) -> None:
     target[first + at // outputs * pitch + at % outputs] = clipped(sums[at], reals[layout.PROJECTION_CLIP])
 
 
+@cuda_kernel(FloatLstm)
 def prepare_float_lstm(plan: FloatLstm) -> Step:
     layer, constants = plan.layer, memory.send(constants_of(plan))
     no_bias = np.zeros(layer.cells, np.float32)

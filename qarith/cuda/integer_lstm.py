@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from qarith.cuda import memory
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import parallel
 from qarith.cuda.layer_norm import normalizer
 from qarith.cuda.memory import Buffer
@@ -107,6 +108,7 @@ def _norm(gate: GatePlan) -> Callable[[Buffer], None] | None:
     return lambda values: normalize(values, values)
 
 
+@cuda_kernel(IntegerLstm)
 def prepare_integer_lstm(plan: IntegerLstm) -> Step:
     matrices = [
         Matrix.pack(*(centred_weights(gate.input) for gate in plan.gates.values())),

@@ -11,6 +11,7 @@ from numba import cuda, int64
 
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import THREADS, groups_of, launch
 from qarith.cuda.memory import Buffer
 from qarith.cuda.requantize import clamp32, narrowed
@@ -123,6 +124,7 @@ def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
     return run
 
 
+@cuda_kernel(LayerNorm)
 def prepare_layer_norm(plan: LayerNorm) -> Step:
     normalize = normalizer(plan)
 

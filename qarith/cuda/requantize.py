@@ -9,6 +9,7 @@ import numpy as np
 from qarith._support.domains import FLOAT_RULES
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.mapping import Element, map_into
 from qarith.cuda.memory import Buffer
 from qarith.fixedpoint.compiler import Word, body
@@ -100,6 +101,7 @@ def output_stage(plan: Requantize, channels: int) -> Callable[[Buffer, Buffer], 
     return run
 
 
+@cuda_kernel(Requantize)
 def prepare_requantize(plan: Requantize) -> Step:
     stage = output_stage(plan, plan.rescale.scale.size)
 

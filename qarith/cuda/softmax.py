@@ -7,11 +7,13 @@ import numpy as np
 
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import for_each, parallel
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import body
 from qarith.kernels.buffers import Step
 from qarith.kernels.softmax import method_of
+from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
 
 
 @cache
@@ -25,6 +27,7 @@ def _over_rows(row_body: Step) -> Any:
     return parallel(softmax)
 
 
+@cuda_kernel(FixedPointSoftmax, Float32Softmax, TableSoftmax, FloatSoftmax)
 def prepare_softmax(plan: Any) -> Step:
     row_body, constants, dtype = method_of(plan)
     kernel, on_device = _over_rows(row_body), memory.send(constants)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.product import Matrix
 from qarith.cuda.requantize import output_stage
 from qarith.fixedpoint.compiler import Word, body
@@ -26,6 +27,7 @@ def _sums(matrix: Matrix, x: DeviceArray, plan: FullyConnected | FloatFullyConne
     return sums
 
 
+@cuda_kernel(FullyConnected)
 def prepare_fully_connected(plan: FullyConnected) -> Step:
     matrix = Matrix.pack(centred_weights(plan.product))
     finish = output_stage(plan.output, matrix.units)
@@ -38,6 +40,7 @@ def prepare_fully_connected(plan: FullyConnected) -> Step:
     return run
 
 
+@cuda_kernel(FloatFullyConnected)
 def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
     matrix = Matrix.pack((plan.weights, plan.bias))
     return lambda x: _sums(matrix, x, plan).mapped(_bounded, np.float32, np.float32(plan.low), np.float32(plan.high))

@@ -12,6 +12,7 @@ from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
 from qarith.fixedpoint.words import clamp, widen
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
 from qarith.kernels.conversion import mapped
 from qarith.kernels.requantize import terms_of
@@ -125,10 +126,12 @@ def table_of(plan: TabulatedActivation) -> Array:
     return fixed_point_table8(plan) if isinstance(plan, FixedPointActivation8) else float_table8(plan)
 
 
+@cpu_kernel(Activation16, FixedPointActivation8, FloatActivation8)
 def prepare_lookup(plan: TabulatedActivation) -> Step:
     table = table_of(plan)
     return mapped(_look_up, table.dtype, table)
 
 
+@cpu_kernel(FloatActivation)
 def prepare_float_activation(plan: FloatActivation) -> Step:
     return mapped(_activate, np.float32, FUNCTION_CODES[plan.function])

@@ -7,6 +7,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.rescaling import Terms, rescale
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.requantize import prepare_requantize, terms_of, with_tail
@@ -48,6 +49,7 @@ def _requantized(plan: Add | Mul, accumulate: Step) -> Step:
     return lambda a, b: finish(accumulate(_broadcast(a, shape), _broadcast(b, shape)))
 
 
+@cpu_kernel(Add)
 def prepare_add(plan: Add) -> Step:
     def under(rule: str) -> Step:
         terms = tuple(terms_of(operand.throughout(rule)) for operand in plan.rescales)
@@ -56,5 +58,6 @@ def prepare_add(plan: Add) -> Step:
     return _requantized(plan, with_tail(under, plan.rescales[0].rule, plan.rescales[0].vector))
 
 
+@cpu_kernel(Mul)
 def prepare_mul(plan: Mul) -> Step:
     return _requantized(plan, _accumulator(_product, plan.zero_points))

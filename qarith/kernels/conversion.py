@@ -8,6 +8,7 @@ from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen, wrap32
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat
 from qarith.kernels.requantize import prepare_requantize, with_tail
 from qarith.plans.conversion import Convert, Dequantize, Quantize
@@ -71,6 +72,7 @@ def dequantize_constants(plan: Dequantize, method: str) -> tuple[Any, ...]:
     return plan.input.scale, plan.input.zero_point, method == "distributed"
 
 
+@cpu_kernel(Quantize)
 def prepare_quantize(plan: Quantize) -> Step:
     def under(method: str) -> Step:
         return mapped(_quantize, plan.output.dtype, quantize_constants(plan, method))
@@ -78,6 +80,7 @@ def prepare_quantize(plan: Quantize) -> Step:
     return with_tail(under, plan.method, plan.vector)
 
 
+@cpu_kernel(Dequantize)
 def prepare_dequantize(plan: Dequantize) -> Step:
     def under(method: str) -> Step:
         return mapped(_dequantize, np.float32, dequantize_constants(plan, method))
@@ -85,6 +88,7 @@ def prepare_dequantize(plan: Dequantize) -> Step:
     return with_tail(under, plan.method, plan.vector)
 
 
+@cpu_kernel(Convert)
 def prepare_convert(plan: Convert) -> Step:
     finish = prepare_requantize(plan.output)
     return lambda x: finish(np.asarray(np.subtract(x, plan.input_zero_point, dtype=np.int32)))

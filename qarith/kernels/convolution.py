@@ -7,6 +7,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up, zero_padded
 from qarith.kernels.lanes import LANES, copy, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
@@ -91,6 +92,7 @@ def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: Matrix | 
     return over_items(loop, work, (shape, dtype), images, nanoseconds)
 
 
+@cpu_kernel(Convolution)
 def prepare_convolution(plan: Convolution) -> Step:
     window, channels = plan.window, plan.input_channels
     # Without dilation, a whole row of the window lies side by side in the image.
@@ -99,6 +101,7 @@ def prepare_convolution(plan: Convolution) -> Step:
     return _prepare(_convolve, plan, channels, pack(*centred_weights(plan.product), PAIRS, run_starts))
 
 
+@cpu_kernel(DepthwiseConvolution)
 def prepare_depthwise_convolution(plan: DepthwiseConvolution) -> Step:
     if plan.input_channels == 1:
         return prepare_convolution(plan)

@@ -7,6 +7,7 @@ import numpy as np
 
 from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, pack, stage_and_multiply
 from qarith.kernels.requantize import output_constants, requantize_rows
@@ -51,12 +52,14 @@ def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: n
     return over_items(loop, work, (shape, dtype), rows, nanoseconds, TILE_ROWS)
 
 
+@cpu_kernel(FullyConnected)
 def prepare_fully_connected(plan: FullyConnected) -> Step:
     units = len(plan.product.weights)
     constants = output_constants(plan.output, units, rounded_up(units, PANEL))
     return _prepare(_integer_dense, centred_weights(plan.product), constants, plan.output_shape, plan.output.dtype)
 
 
+@cpu_kernel(FloatFullyConnected)
 def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
     units = len(plan.weights)
     constants = rounded_up(units, PANEL), units, float(plan.low), float(plan.high)

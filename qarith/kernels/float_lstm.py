@@ -8,6 +8,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
 from qarith.kernels.time_loop import (
     CELL_GATE,
@@ -102,6 +103,7 @@ def _finish_projection(constants: Any, sums: Array, output: Array) -> None:
 _lstm = time_loop(_update_cells, _finish_projection)
 
 
+@cpu_kernel(FloatLstm)
 def prepare_float_lstm(plan: FloatLstm) -> Step:
     layer = plan.layer
     no_bias = np.zeros(layer.cells, np.float32)

@@ -9,6 +9,7 @@ from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.fixedpoint.rescaling import Terms, as_right_shift, rescale, shifts_right
 from qarith.fixedpoint.words import clamp
 from qarith.kernels.activation import table16
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
 from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.layer_norm import SETTINGS, normalize_row, parameters_of, settings_of
@@ -196,6 +197,7 @@ def _finish_projection(constants: Any, sums: Array, output: Array) -> None:
 _lstm = time_loop(_update_cells, _finish_projection)
 
 
+@cpu_kernel(IntegerLstm)
 def prepare_integer_lstm(plan: IntegerLstm) -> Step:
     gates = plan.gates.values()
     products = [

@@ -12,6 +12,7 @@ from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.functions import inverse_sqrt_multiplier
 from qarith.fixedpoint.rescaling import RULE_CODES, Terms, as_right_shift, rescale, rescale_terms, shifts_right
 from qarith.fixedpoint.words import widen, wrap32
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
 from qarith.kernels.requantize import terms_at, terms_of
@@ -146,6 +147,7 @@ def _normalize(width: int, parameters: Array, settings: Array, x: Array, out: Ar
         normalize_row(x[start : start + width], out[start : start + width], parameters, settings)
 
 
+@cpu_kernel(LayerNorm)
 def prepare_layer_norm(plan: LayerNorm) -> Step:
     loop = partial(_normalize, plan.weight.size, parameters_of(plan), settings_of(plan))
 

@@ -7,6 +7,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.words import clamp
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, plain
 from qarith.plans.pooling import Pool
 
@@ -31,6 +32,7 @@ def _pool(x: Array, out: Array, totals: Array, geometry: Any, averages: bool, lo
             out[image, row, column, channel] = clamp(-magnitude if total < 0 else magnitude, low, high)
 
 
+@cpu_kernel(Pool)
 def prepare_pool(plan: Pool) -> Step:
     geometry = plan.window.size, plan.window.stride, plan.window.leading
 

@@ -24,6 +24,7 @@ from qarith.fixedpoint.rescaling import (
     rescale_wide,
 )
 from qarith.fixedpoint.words import clamp, wrap32
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
@@ -194,6 +195,7 @@ def _prepare_one_rule(plan: Requantize) -> Step:
     return run
 
 
+@cpu_kernel(Requantize)
 def prepare_requantize(plan: Requantize) -> Step:
     def under(rule: str) -> Step:
         return _prepare_one_rule(replace(plan, rescale=plan.rescale.throughout(rule)))

@@ -13,6 +13,7 @@ from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rou
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
 from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen
+from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.requantize import terms_of
 from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
@@ -140,6 +141,7 @@ def _over_rows(row: Step) -> Step:
     return kernel(softmax)
 
 
+@cpu_kernel(FixedPointSoftmax, Float32Softmax, TableSoftmax, FloatSoftmax)
 def prepare_softmax(plan: Any) -> Step:
     row, constants, dtype = method_of(plan)
     softmax = FixedTypes(_over_rows(row), constants)

@@ -9,6 +9,7 @@ import numpy as np
 
 from qarith._support.arguments import type_range
 from qarith.reference import formulas
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, real, to_float32, up
 from qarith.reference.requantize import rescale
 from qarith.reference.stages import Stages, replaceable
@@ -29,6 +30,7 @@ _POLYNOMIALS = {"logistic": formulas.logistic, "tanh": formulas.tanh}
 _TABLES = {"logistic": formulas.table_logistic, "tanh": formulas.table_tanh}
 
 
+@formula("Activation16")
 @replaceable
 def activation16(stages: Stages, plan: Activation16, x: Real) -> Real:
     if plan.function == "identity":
@@ -38,6 +40,7 @@ def activation16(stages: Stages, plan: Activation16, x: Real) -> Real:
     return _TABLES[plan.function](up(x * plan.multiplier / 2.0**plan.places))
 
 
+@formula("FixedPointActivation8")
 def fixed_point_activation8(stages: Stages, plan: FixedPointActivation8, x: Real) -> Real:
     centred = x - plan.zero_point
     inside = np.abs(centred) < plan.radius
@@ -47,6 +50,7 @@ def fixed_point_activation8(stages: Stages, plan: FixedPointActivation8, x: Real
     return np.where(inside, np.clip(codes, -128, 127), np.where(centred <= -plan.radius, -128, 127))
 
 
+@formula("FloatActivation8")
 def float_activation8(stages: Stages, plan: FloatActivation8, x: Real) -> Real:
     argument = to_float32((x - plan.input.zero_point) * float(plan.input.scale))
     if plan.function == "logistic" and not plan.ties_to_even:
@@ -59,5 +63,6 @@ def float_activation8(stages: Stages, plan: FloatActivation8, x: Real) -> Real:
     return stages.clamp(codes, *type_range(plan.output.dtype))
 
 
+@formula("FloatActivation")
 def float_activation(stages: Stages, plan: FloatActivation, x: Real) -> Real:
     return REAL_FUNCTIONS[plan.function](x)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qarith._support.arguments import type_range
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, to_float32
 from qarith.reference.requantize import by_position, requantize, rescale
 from qarith.reference.stages import Stages
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from qarith.plans.conversion import Convert, Dequantize, Quantize
 
 
+@formula("Add")
 def add(stages: Stages, plan: Add, a: Real, b: Real) -> Real:
     operands = zip("ab", np.broadcast_arrays(a, b), plan.zero_points, plan.rescales, strict=True)
     terms = [
@@ -25,14 +27,17 @@ def add(stages: Stages, plan: Add, a: Real, b: Real) -> Real:
     return requantize(stages, plan.output, terms[0] + terms[1])
 
 
+@formula("Mul")
 def mul(stages: Stages, plan: Mul, a: Real, b: Real) -> Real:
     return requantize(stages, plan.output, (a - plan.zero_points[0]) * (b - plan.zero_points[1]))
 
 
+@formula("Convert")
 def convert(stages: Stages, plan: Convert, x: Real) -> Real:
     return requantize(stages, plan.output, stages.wrap(x - plan.input_zero_point))
 
 
+@formula("Quantize")
 def quantize(stages: Stages, plan: Quantize, x: Real) -> Real:
     scale = float(plan.output.scale)
 
@@ -51,6 +56,7 @@ def quantize(stages: Stages, plan: Quantize, x: Real) -> Real:
     return stages.clamp(codes, *type_range(plan.output.dtype))
 
 
+@formula("Dequantize")
 def dequantize(stages: Stages, plan: Dequantize, x: Real) -> Real:
     scale, zero_point = float(plan.input.scale), plan.input.zero_point
 

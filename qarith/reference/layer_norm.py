@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qarith.reference import formulas
+from qarith.reference.backend import formula
 from qarith.reference.exact import ROUNDINGS, Real, real, wrap
 from qarith.reference.requantize import rescale
 from qarith.reference.stages import Stages, replaceable
@@ -28,6 +29,7 @@ def row_moments(stages: Stages, x: Real, plan: LayerNorm) -> tuple[Real, Real]:
     return mean, np.where(variance < 1, plan.variance_guard, variance)
 
 
+@formula("LayerNorm")
 def layer_norm(stages: Stages, plan: LayerNorm, x: Real, inner_stages: bool = True) -> Real:
     def keep(name: str, values: Real) -> Real:
         return stages.keep(name, np.broadcast_to(values, x.shape)) if inner_stages else values

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qarith.reference.activation import REAL_FUNCTIONS, activation16
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real
 from qarith.reference.layer_norm import layer_norm
 from qarith.reference.requantize import offset_and_clamp, rescale
@@ -80,6 +81,7 @@ def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell
     return stages.keep("output", output), cell
 
 
+@formula("IntegerLstm")
 def integer_lstm(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
     return over_time(stages, partial(_integer_step, stages, plan), plan.time_major, x, output, cell)
 
@@ -115,5 +117,6 @@ def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Re
     return stages.keep("output", output), cell
 
 
+@formula("FloatLstm")
 def float_lstm(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
     return over_time(stages, partial(_float_step, stages, plan), plan.time_major, x, output, cell)

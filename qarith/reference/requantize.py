@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qarith.reference import formulas
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, real, to_float32
 from qarith.reference.stages import Stages, replaceable
 
@@ -43,6 +44,7 @@ def offset_and_clamp(stages: Stages, rescaled: Real, plan: Requantize) -> Real:
     return stages.clamp(rescaled + plan.zero_point, plan.low, plan.high)
 
 
+@formula("Requantize")
 def requantize(stages: Stages, plan: Requantize, acc: Real) -> Real:
     rescaled = stages.keep("rescaled", rescale(stages, stages.keep("acc", acc), plan.rescale))
     return offset_and_clamp(stages, rescaled, plan)

@@ -11,6 +11,7 @@ import numpy as np
 from qarith._support.arguments import type_range
 from qarith.errors import UnsupportedError
 from qarith.reference import formulas
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, bit_length, high_mul, power_of_two, real, saturate, to_float32, up
 from qarith.reference.requantize import rescale
 from qarith.reference.stages import Stages
@@ -23,6 +24,7 @@ def _below_maximum(x: Real) -> Real:
     return x - x.max(axis=-1, keepdims=True)
 
 
+@formula("FixedPointSoftmax")
 def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Real:
     difference = _below_maximum(x)
     counted = difference >= -plan.radius
@@ -37,6 +39,7 @@ def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Rea
     return stages.clamp(away(share * (highest - lowest + 1)) + lowest, lowest, highest)
 
 
+@formula("Float32Softmax")
 def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
     exponential = to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(x))))
     # A running sum rounds after every term, in index order.
@@ -70,6 +73,7 @@ def _look_up(table: Real, x: Real) -> Real:
     return up(np.interp(saturate(x, 16) / 128 + 256, np.arange(513), table))
 
 
+@formula("TableSoftmax")
 def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
     argument = stages.keep("input", rescale(stages, _below_maximum(x), plan.rescale))
     exponential = stages.keep("exp", _look_up(_table("exp", plan.table_arithmetic), argument + 32767))
@@ -79,6 +83,7 @@ def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
     return stages.clamp(up(exponential * inverse / unit), 0, 32767)
 
 
+@formula("FloatSoftmax")
 def float_softmax(stages: Stages, plan: FloatSoftmax, x: Real) -> Real:
     exponential = stages.keep("exp", np.exp(plan.beta * _below_maximum(x)))
     return exponential / exponential.sum(axis=-1, keepdims=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, real
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
@@ -36,22 +37,26 @@ def windows(stages: Stages, image: Real, window: Window, fill: float) -> Real:
     return view[:, :: window.stride[0], :: window.stride[1], :, :: window.dilation[0], :: window.dilation[1]]
 
 
+@formula("FullyConnected")
 def fully_connected(stages: Stages, plan: FullyConnected, x: Real) -> Real:
     rows = x.reshape(*plan.output_shape[:-1], plan.product.weights.shape[1])
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
 
 
+@formula("FloatFullyConnected")
 def float_fully_connected(stages: Stages, plan: FloatFullyConnected, x: Real) -> Real:
     rows = x.reshape(*plan.output_shape[:-1], plan.weights.shape[1])
     return stages.clamp(stages.keep("acc", rows @ real(plan.weights).T + plan.bias), plan.low, plan.high)
 
 
+@formula("Convolution")
 def convolution(stages: Stages, plan: Convolution, x: Real) -> Real:
     patches = np.moveaxis(windows(stages, x, plan.window, plan.product.input_zero_point), 3, -1)
     rows = patches.reshape(*plan.output_shape[:3], plan.product.weights.shape[1])
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
 
 
+@formula("DepthwiseConvolution")
 def depthwise_convolution(stages: Stages, plan: DepthwiseConvolution, x: Real) -> Real:
     units, taps = plan.product.weights.shape
     repeated = np.repeat(x, units // plan.input_channels, axis=3)
@@ -64,6 +69,7 @@ def average(stages: Stages, total: Real, cells: Real) -> Real:
     return away(total / cells)
 
 
+@formula("Pool")
 def pool(stages: Stages, plan: Pool, x: Real) -> Real:
     if plan.averages:
         total = stages.keep("acc", windows(stages, x, plan.window, 0).sum(axis=(4, 5)))
