@@ -3,15 +3,17 @@
 import hashlib
 import logging
 import pickle
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from inspect import isfunction
 from pathlib import Path
 from typing import Any, TypeVar
 
 import llvmlite
 import numba
-from numba.core import caching, serialize, types
+from numba.core import caching, serialize, sigutils, types
 from numba.extending import overload, register_jitable
 
 from qarith._support.files import write_bytes
@@ -22,8 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A scalar, or the vector of `kernels.lanes`: most bodies serve both.
 Word = Any
 
-# Compiled code takes its functions and constants from these packages alone.
-_COMPILED_PACKAGES = ("fixedpoint", "kernels")
+# Compiled code takes its functions and constants from these two packages alone, and imports are absolute.
+_COMPILED_MODULE = re.compile(rb"qarith(?:\.| import .*)(fixedpoint|kernels)\.?(\w*)")
+_ROOT = Path(__file__).parent.parent
 _log = logging.getLogger("qarith.compiler")
 
 
@@ -63,10 +66,38 @@ def _digest(data: bytes) -> str:
 
 
 @cache
-def _source_digest() -> str:
-    root = Path(__file__).parent.parent
-    sources = sorted(path for package in _COMPILED_PACKAGES for path in (root / package).rglob("*.py"))
-    return _digest(b"".join(path.read_bytes() for path in sources))
+def _source(path: Path) -> tuple[str, list[Path]]:
+    """A file's digest, and the compiled files that it names. To name a package is to name all of it."""
+    text, named = path.read_bytes(), []
+    for package, module in set(_COMPILED_MODULE.findall(text)):
+        file = _ROOT / package.decode() / f"{module.decode()}.py"
+        named += [file] if file.exists() else file.parent.rglob("*.py")
+    return _digest(text), named
+
+
+def _sources_digest(definitions: Iterable[Any]) -> str:
+    """Of the files that define these functions and classes, and of all that those import from compiled packages."""
+    modules = (definition.__module__.split(".") for definition in definitions)
+    waiting = [_ROOT.joinpath(*parts[1:]).with_suffix(".py") for parts in modules if parts[0] == "qarith"]
+    digests: dict[Path, str] = {}
+    while waiting:
+        if (path := waiting.pop()) not in digests:
+            digests[path], named = _source(path)
+            waiting += named
+    return _digest("".join(digests[path] for path in sorted(digests)).encode())
+
+
+def _enclosed(function: Any) -> Iterator[Any]:
+    """The function, then all that it closes over, however deeply."""
+    yield function
+    for cell in function.__closure__ or ():
+        yield from _enclosed(cell.cell_contents) if isfunction(cell.cell_contents) else [cell.cell_contents]
+
+
+def _field_names(kinds: Iterable[types.Type]) -> list[Any]:
+    """A signature's text leaves out the fields of named tuples, whose order is compiled in."""
+    tuples = [kind for kind in kinds if isinstance(kind, types.BaseTuple)]
+    return [(kind.fields if isinstance(kind, types.BaseNamedTuple) else (), _field_names(kind)) for kind in tuples]
 
 
 class _NoCache(caching.NullCache):
@@ -77,7 +108,7 @@ class _NoCache(caching.NullCache):
 class _SourceKeyedCache(caching.FunctionCache):
     """Numba's own cache misses a change in a callee's file, and two processes can cross its numbered entries.
 
-    Here the name of each entry says which sources, signature and processor it was built for.
+    Here the name of each entry says which function, sources, signature and processor it was built for.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -87,12 +118,14 @@ class _SourceKeyedCache(caching.FunctionCache):
         self._function = function
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
-        enclosed = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        enclosed = list(_enclosed(self._function))
         names = [f"{item.__module__}.{item.__qualname__}" if callable(item) else item for item in enclosed]
         versions = (self._impl.filename_base, numba.__version__, llvmlite.__version__)
         options = (numba.config.BOUNDSCHECK, int(numba.config.OPT))
-        variant = repr((str(signature), codegen.magic_tuple(), names, versions, options))
-        return f"{_source_digest()}-{_digest(variant.encode())}.qarith"
+        arguments, _ = sigutils.normalize_signature(signature)
+        variant = repr((str(signature), _field_names(arguments), codegen.magic_tuple(), versions, options))
+        sources = _sources_digest([kernel, *filter(callable, enclosed)])
+        return f"{_digest(repr(names).encode())}-{sources}-{_digest(variant.encode())}.qarith"
 
     def load(self, key: str) -> Any:
         with suppress(OSError):
@@ -106,6 +139,7 @@ class _SourceKeyedCache(caching.FunctionCache):
         payload = serialize.dumps(compiled)
         with suppress(OSError, FormatError):  # A full disk only costs the next start its time.
             write_bytes(self._folder / key, _digest(payload).encode() + b"\n" + payload)
-            for entry in self._folder.glob("*.qarith"):
-                if not entry.name.startswith(_source_digest()):
+            function, sources, _ = key.split("-")
+            for entry in self._folder.glob(f"{function}-*.qarith"):
+                if not entry.name.startswith(f"{function}-{sources}"):
                     entry.unlink(missing_ok=True)

@@ -16,6 +16,11 @@ logging.basicConfig(level=logging.INFO, format="%(message)s")
 from qarith import fixedpoint
 print(fixedpoint.saturating_add([2**31 - 1], 1)[0])
 """
+GAIN_KERNEL = """
+from qarith.fixedpoint.compiler import kernel
+from qarith.kernels.near import GAIN
+gain = kernel(lambda x: GAIN * x)
+"""
 
 
 def python(code, folder, **environment):
@@ -52,6 +57,19 @@ def test_the_cache_serves_neither_stale_nor_damaged_code(install):
     callee.write_text(callee.read_text().replace("low), high)", "low), high - 1)"))
     assert python(PROBE, install) == ("2147483646", True)
     assert len(list(install.rglob("*.qarith"))) == 1
+
+
+def test_a_kernel_is_compiled_anew_only_for_what_it_imports(install):
+    kernels = install / "qarith" / "kernels"
+    (kernels / "far.py").write_text("GAIN = 2")
+    (kernels / "near.py").write_text("from qarith.kernels.far import GAIN")
+    (kernels / "gain.py").write_text(GAIN_KERNEL)
+    probe = "import logging; logging.basicConfig(level='INFO'); from qarith.kernels.gain import gain; print(gain(5))"
+    assert python(probe, install) == ("10", True)
+    (kernels / "pooling.py").write_text("")
+    assert python(probe, install) == ("10", False)
+    (kernels / "far.py").write_text("GAIN = 3")
+    assert python(probe, install) == ("15", True)
 
 
 def test_an_install_with_nowhere_to_write(install):
