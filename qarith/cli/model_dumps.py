@@ -9,8 +9,8 @@ from qarith._support.arguments import Array
 from qarith.cli.model_inputs import array_names, first_present
 from qarith.errors import DomainError, FormatError
 from qarith.tflite.contents import Graph
-from qarith.verify.models.execution import Lineup
-from qarith.verify.models.observed import find_tensor, tensor_names
+from qarith.verify.models.common.lineup import Lineup
+from qarith.verify.models.verification.user_tensors import find_tensor, tensor_names
 
 # A tensor's index, the file that holds it, and its name in there.
 Source = tuple[int, Path, str | None]

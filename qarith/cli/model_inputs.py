@@ -103,7 +103,7 @@ def load_inputs(
     invocations: int | None = None,
 ) -> tuple[Array, ...]:
     """One array for each of the model's inputs, in its type, with a leading axis of invocations."""
-    from qarith.verify.models.seeding import seeded_inputs
+    from qarith.verify.models.common.seeding import seeded_inputs
 
     if not input_paths:
         if input_format or input_names:

@@ -35,7 +35,7 @@ def _model(
 ) -> Any:
     from qarith.cli.model_dumps import load_got
     from qarith.tflite import load
-    from qarith.verify.models.execution import Lineup, Stimulus, model_runtimes
+    from qarith.verify.models.common.lineup import Lineup, Stimulus, model_runtimes
     from qarith.verify.models.verification import verify_model
 
     model, record = load(path), None if runtime is None else load_runtime(runtime)

@@ -7,7 +7,7 @@ from qarith import DomainError, QParams, UnsupportedError, runtimes, tflite
 from qarith.plans.weighted import FullyConnected
 from qarith.reference import backend as reference
 from qarith.tflite.builder import GraphBuilder
-from qarith.verify.models.seeding import seeded_inputs
+from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.models.verification import verify_model
 from tests.models.samples import dense_chain, float_into_codes, lstm_model, output_of, random_inputs, tensors_of
 from tests.random_layers import RUNTIMES

@@ -1,4 +1,4 @@
-"""Whole models: verify one, compare the runtimes on it, and inspect it for hazards."""
+"""Whole models. Each workflow has its place: `verification`, `comparison`, `inspection` and `running`."""
 
 from qarith.verify.models.comparison import compare_runtimes
 from qarith.verify.models.inspection import inspect_model

@@ -12,8 +12,8 @@ from qarith.report import Document, Showable, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.execution import Lineup, Progress, Recording, Stimulus
-from qarith.verify.models.wording import conditions
+from qarith.verify.models.common.lineup import Lineup, Progress, Recording, Stimulus
+from qarith.verify.models.common.wording import conditions
 
 
 @dataclass(frozen=True, eq=False)

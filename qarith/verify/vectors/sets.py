@@ -16,8 +16,8 @@ from qarith.runtimes.lookup import RuntimeLike
 from qarith.tflite.model import ModelLike, as_model
 from qarith.verify.cases import directed_cases
 from qarith.verify.diagnosis import subject
-from qarith.verify.models.execution import Lineup, Progress, Stimulus
-from qarith.verify.models.seeding import seeded_inputs
+from qarith.verify.models.common.lineup import Lineup, Progress, Stimulus
+from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.trial import Op, Trial
 from qarith.verify.vectors import columns, manifest
 from qarith.verify.vectors.folder import write_folder

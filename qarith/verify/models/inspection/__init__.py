@@ -20,7 +20,7 @@ from qarith.tflite.lstm_reading import LSTM_OPERATORS
 from qarith.tflite.model import ModelLike, as_model
 from qarith.tflite.nodes import declared_values, plan_graph, plan_node
 from qarith.tflite.operands import Operands, ValueNotYetKnown
-from qarith.verify.models.execution import model_runtimes, operator_label
+from qarith.verify.models.common.lineup import model_runtimes, operator_label
 from qarith.verify.models.hazards import Finding, overflow_hazards
 from qarith.verify.models.lstm_hazards import lstm_hazards
 

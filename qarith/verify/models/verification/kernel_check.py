@@ -13,8 +13,8 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.layers import LSTM
 from qarith.ops.calls import Call, prepare
-from qarith.verify.models.execution import Moment, Program
-from qarith.verify.models.tally import Tally, difference
+from qarith.verify.models.common.lineup import Moment, Program
+from qarith.verify.models.common.tally import Tally, difference
 
 # The reference pays for each time step of an LSTM, so it takes invocations as one batch, up to this many outputs.
 _BATCHED_VALUES = 2**16

@@ -11,22 +11,22 @@ from qarith._support.arguments import Array
 from qarith._support.domains import RULES
 from qarith.errors import QarithError
 from qarith.runtimes.record import Runtime
+from qarith.verify.models.common.lineup import Lineup, Program, Recording, Stimulus
+from qarith.verify.models.common.runtime_difference import RuntimeDifference, borrowing, differing_fields
+from qarith.verify.models.common.wording import has_state
 from qarith.verify.models.comparison import compare_runtimes
-from qarith.verify.models.execution import Lineup, Program, Recording, Stimulus
-from qarith.verify.models.observed import Observed
-from qarith.verify.models.parting import Parting, borrowing, differing_fields
-from qarith.verify.models.wording import has_state
+from qarith.verify.models.verification.user_tensors import UserTensors
 from qarith.verify.trial import same_plan
 
 
 @dataclass(frozen=True)
-class Cause:
+class RunCause:
     """With this edit, each of `runtimes` gives the user's values."""
 
     ids: tuple[str, ...]
     explanation: str
     runtimes: tuple[str, ...]
-    parting: Parting | None = None
+    parting: RuntimeDifference | None = None
 
     def to_dict(self) -> dict[str, Any]:
         parting = self.parting.to_dict() if self.parting else None
@@ -73,12 +73,12 @@ _DUMP_FAULTS: tuple[tuple[str, str, Callable[[Array], Array]], ...] = (
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class CauseSearch:
     """`recordings` has each runtime's values of the observed tensors. `named` is the runtime that the user expects."""
 
     lineup: Lineup
     stimulus: Stimulus
-    observed: Observed
+    observed: UserTensors
     recordings: Mapping[str, Recording]
     named: str | None
 
@@ -93,29 +93,29 @@ class Search:
             return True
         return False
 
-    def _cause(self, id: str, explanation: str, fits: Callable[[str], bool]) -> Iterator[Cause]:
+    def _cause(self, id: str, explanation: str, fits: Callable[[str], bool]) -> Iterator[RunCause]:
         names = tuple(filter(fits, self.lineup.programs))
         if names and (self.named is None or self.named in names):
-            yield Cause((id,), f"{explanation} Given that, the values are those of {', '.join(names)}.", names)
+            yield RunCause((id,), f"{explanation} Given that, the values are those of {', '.join(names)}.", names)
         elif names:
             also = f"Given that, the values are those of {', '.join(names)}, not of {self.named}."
-            yield Cause((f"runtime:{names[0]}", id), f"{explanation} {also}", names)
+            yield RunCause((f"runtime:{names[0]}", id), f"{explanation} {also}", names)
 
-    def other_runtimes(self, matching: Sequence[str]) -> Iterator[Cause]:
+    def other_runtimes(self, matching: Sequence[str]) -> Iterator[RunCause]:
         ours, inputs, reset = self.lineup.programs[str(self.named)], self.stimulus.inputs, self.stimulus.reset
         for name in matching:
             pair = ours.runtime, self.lineup.programs[name].runtime
             model: Any = ours.model
             comparison = compare_runtimes(model, inputs, runtimes=pair, reset=reset, backend=self.lineup.backend)
             parting = comparison.pairs[0].parting
-            yield Cause(
+            yield RunCause(
                 (f"runtime:{name}",), f"These are the values of {name}. {parting or ''}".strip(), (name,), parting
             )
 
-    def _replayed(self, id: str, explanation: str, stimulus: Stimulus) -> Iterator[Cause]:
+    def _replayed(self, id: str, explanation: str, stimulus: Stimulus) -> Iterator[RunCause]:
         return self._cause(id, explanation, lambda name: self._gives(self.lineup.programs[name], stimulus))
 
-    def handling(self) -> Iterator[Cause]:
+    def handling(self) -> Iterator[RunCause]:
         """Mistakes in how the model was driven, or its tensors dumped."""
         if has_state(self.lineup.model) and len(self.stimulus) > 1:
             if self.stimulus.reset:
@@ -161,7 +161,7 @@ class Search:
                 edited = replace(ours, operators={**ours.operators, operator: records})
                 yield f"rule:{rule}", f"the rule {rule} in {operator.upper()}", edited
 
-    def edited_arithmetic(self, name: str) -> Iterator[Cause]:
+    def edited_arithmetic(self, name: str) -> Iterator[RunCause]:
         """Another rule, throughout or in one kind of operator; or another runtime's kernel, or one trait of it."""
         tried = [self.lineup.programs[name]]
         for id, change, runtime in self._edits(tried[0]):
@@ -170,7 +170,7 @@ class Search:
                 if not any(same_plan(_plans(program), _plans(other)) for other in tried):
                     tried.append(program)
                     if self._gives(program, self.stimulus):
-                        yield Cause((id,), f"These are the values of {name} with {change}.", (name,))
+                        yield RunCause((id,), f"These are the values of {name} with {change}.", (name,))
 
 
 def _plans(program: Program) -> tuple[Any, ...]:

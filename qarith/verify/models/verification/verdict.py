@@ -9,10 +9,10 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.report import Axis, Block, HeatMap, Table, Text
-from qarith.verify.models.causes import Cause, Search
-from qarith.verify.models.departure import Departure
-from qarith.verify.models.execution import operator_label
-from qarith.verify.models.tally import Tally
+from qarith.verify.models.common.lineup import operator_label
+from qarith.verify.models.common.tally import Tally
+from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
+from qarith.verify.models.verification.run_causes import CauseSearch, RunCause
 from qarith.verify.report import Report
 
 
@@ -21,14 +21,14 @@ def _indented(text: str) -> str:
 
 
 @dataclass(eq=False)
-class Judgement:
+class Verdict:
     """`subject` is the runtime that a mismatch is described against: the named one, or else the closest."""
 
-    search: Search
+    search: CauseSearch
     tallies: dict[str, Tally]
     subject: str
-    causes: list[Cause] = field(default_factory=list)
-    departure: Departure | None = None
+    causes: list[RunCause] = field(default_factory=list)
+    departure: FirstBadOperator | None = None
     # The report of `verify.diagnose` on the departing operator, and the invocations that it covers.
     diagnosis: Report | None = None
     scope: str = ""
@@ -75,7 +75,7 @@ class Judgement:
             title = f"Map of mismatches: {model.label(index)}" if apart.any() else "Map of mismatches: none"
             yield HeatMap(title, cells, Axis("element"), Axis(rows), f"yours - {self.subject}", sparse=True)
 
-    def _departure_blocks(self, departure: Departure, position: int) -> Iterator[Block]:
+    def _departure_blocks(self, departure: FirstBadOperator, position: int) -> Iterator[Block]:
         model, tallies = self.search.lineup.model, sorted(departure.tallies.items())
         if len(self.search.observed.arrays) > 1:
             rows = [[at, model.operators[at].name, f"{t.mismatches:,}", t.percent, t.largest] for at, t in tallies]
@@ -143,19 +143,21 @@ class Judgement:
         }
 
 
-def _tally(search: Search, name: str) -> Tally:
+def _tally(search: CauseSearch, name: str) -> Tally:
     tally = Tally()
     for index, expected in search.recordings[name].arrays.items():
         tally.add(search.observed.differences(index, expected))
     return tally
 
 
-def _explain(found: Judgement) -> None:
+def _explain(found: Verdict) -> None:
     search, lineup = found.search, found.search.lineup
     found.causes = list(search.other_runtimes(found.matching) if found.matching else search.handling())
     names = [search.named] if search.named else found.causes[0].runtimes if found.causes else list(lineup.programs)
-    departures = [Departure.find(lineup.programs[n], search.stimulus, search.observed, lineup.backend) for n in names]
-    found.departure = departure = min(departures, key=Departure.distance)
+    departures = [
+        FirstBadOperator.find(lineup.programs[n], search.stimulus, search.observed, lineup.backend) for n in names
+    ]
+    found.departure = departure = min(departures, key=FirstBadOperator.distance)
     found.subject = departure.program.runtime.name
     if found.causes:
         return
@@ -166,12 +168,14 @@ def _explain(found: Judgement) -> None:
         found.diagnosis, found.scope = departure.diagnose(search.stimulus, lineup.backend)
         where = f"In {operator_label(lineup.model, departure.position or 0)}, {found.scope}"
         causes = () if found.diagnosis is None else found.diagnosis.causes
-        found.causes = [Cause(tuple(cause.ids), f"{where}: {cause.explanation}", (found.subject,)) for cause in causes]
+        found.causes = [
+            RunCause(tuple(cause.ids), f"{where}: {cause.explanation}", (found.subject,)) for cause in causes
+        ]
 
 
-def judge(search: Search) -> Judgement:
+def verdict_on(search: CauseSearch) -> Verdict:
     tallies = {name: _tally(search, name) for name in search.lineup.programs}
-    found = Judgement(search, tallies, search.named or min(tallies, key=lambda name: tallies[name].mismatches))
+    found = Verdict(search, tallies, search.named or min(tallies, key=lambda name: tallies[name].mismatches))
     if not found.ok:
         _explain(found)
     return found

@@ -12,7 +12,7 @@ from qarith.runtimes.lookup import get, names
 from qarith.runtimes.record import Runtime
 from qarith.tflite.contents import Graph
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
-from qarith.verify.models.seeding import seeded_inputs
+from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.trial import same_plan
 
 Values = list[Any]

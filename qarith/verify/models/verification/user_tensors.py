@@ -10,8 +10,8 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, integers_within, reals
 from qarith.errors import DomainError
 from qarith.tflite.contents import Graph
-from qarith.verify.models.execution import Lineup, Moment
-from qarith.verify.models.tally import difference
+from qarith.verify.models.common.lineup import Lineup, Moment
+from qarith.verify.models.common.tally import difference
 
 # These leave the values and their order alone.
 _RENAMINGS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
@@ -50,13 +50,13 @@ def _flat(value: Any, name: str, dtype: np.dtype[Any], shape: Shape, prefix: boo
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class UserTensors:
     """Flat values by the tensor's index, over all invocations or a prefix of them. Integers may exceed their type."""
 
     arrays: dict[int, Array]
 
     @classmethod
-    def of(cls, got: Any, lineup: Lineup, invocations: int, prefix: bool) -> "Observed":
+    def of(cls, got: Any, lineup: Lineup, invocations: int, prefix: bool) -> "UserTensors":
         model = lineup.model
         if not isinstance(got, Mapping):
             got = {f"output{n}": array for n, array in enumerate(got if isinstance(got, tuple) else (got,))}
@@ -69,13 +69,13 @@ class Observed:
             raise DomainError("got holds no tensor")
         return cls(dict(sorted(arrays.items())))
 
-    def through_reshapes(self, model: Graph) -> "Observed":
+    def through_reshapes(self, model: Graph) -> "UserTensors":
         """With each dump of a reshaped tensor standing for its source too."""
         arrays = dict(self.arrays)
         for operator in reversed(model.operators):
             if operator.name in _RENAMINGS and operator.outputs[0] in arrays and operator.inputs[0] not in model.inputs:
                 arrays.setdefault(operator.inputs[0], arrays[operator.outputs[0]])
-        return Observed(arrays)
+        return UserTensors(arrays)
 
     def piece(self, index: int, invocation: int, size: int) -> Array:
         return self.arrays[index][invocation * size : (invocation + 1) * size]

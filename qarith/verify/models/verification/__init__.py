@@ -12,8 +12,7 @@ from qarith.report import Axis, Block, Document, HeatMap, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.causes import Search
-from qarith.verify.models.execution import (
+from qarith.verify.models.common.lineup import (
     Lineup,
     Progress,
     Recording,
@@ -21,10 +20,11 @@ from qarith.verify.models.execution import (
     model_runtimes,
     operator_label,
 )
-from qarith.verify.models.judgement import Judgement, judge
-from qarith.verify.models.kernel_check import KernelCheck
-from qarith.verify.models.observed import Observed
-from qarith.verify.models.wording import conditions, refusals
+from qarith.verify.models.common.wording import conditions, refusals
+from qarith.verify.models.verification.kernel_check import KernelCheck
+from qarith.verify.models.verification.run_causes import CauseSearch
+from qarith.verify.models.verification.user_tensors import UserTensors
+from qarith.verify.models.verification.verdict import Verdict, verdict_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Verification(Showable):
     stimulus: Stimulus
     kernels: dict[str, KernelCheck]
     refused: dict[str, str]
-    got: Judgement | None
+    got: Verdict | None
 
     @property
     def ok(self) -> bool:
@@ -95,7 +95,7 @@ def verify_model(
     rivals = model_runtimes() if got is not None or not named else []
     lineup = Lineup(graph, [*named, *(r for r in rivals if not named or r.name != named[0].name)], backend, named)
     stimulus = Stimulus.of(graph, inputs, reset)
-    observed = None if got is None else Observed.of(got, lineup, len(stimulus), prefix)
+    observed = None if got is None else UserTensors.of(got, lineup, len(stimulus), prefix)
     checked = [] if backend == "reference" else [record.name for record in named] or lineup.programs
     kernels = {name: KernelCheck(lineup.programs[name], len(stimulus)) for name in checked}
     recordings = {name: Recording(graph, observed.arrays if observed else ()) for name in lineup.programs}
@@ -108,6 +108,6 @@ def verify_model(
                 recordings[name].observe(moment)
     judgement = None
     if observed is not None:
-        judgement = judge(Search(lineup, stimulus, observed, recordings, named[0].name if named else None))
+        judgement = verdict_on(CauseSearch(lineup, stimulus, observed, recordings, named[0].name if named else None))
     kernels = {name: check for name, check in kernels.items() if name in lineup.programs}
     return Verification(graph, stimulus, kernels, lineup.reasons(), judgement)

@@ -12,13 +12,13 @@ from qarith.ops.calls import Call, describe, prepare
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import OperatorCall
 from qarith.tflite.nodes import plan_node
-from qarith.verify.models.execution import Moment, Program, operator_label
+from qarith.verify.models.common.lineup import Moment, Program, operator_label
 from qarith.verify.trial import same_plan
 
 _WORST_SAMPLES = 5
 
 
-class Evidence:
+class DifferingMoments:
     """Of the earliest operator at which two runtimes differ, the first such invocation and the few worst."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parting:
+class RuntimeDifference:
     """`fields` gives each field's value in the two runtimes, and `stage` is the first that those change."""
 
     position: int
@@ -137,17 +137,17 @@ def _first_stage(ours: Call, theirs: Call) -> str | None:
     return min(first_steps, key=first_steps.__getitem__, default=None)
 
 
-def find_parting(ours: Program, theirs: Runtime, evidence: Evidence) -> Parting | None:
+def find_difference(ours: Program, theirs: Runtime, evidence: DifferingMoments) -> RuntimeDifference | None:
     if not (moments := evidence.moments):
         return None
     position, runtimes = moments[0].position, (ours.runtime.name, theirs.name)
     label = operator_label(ours.model, position)
     samples = [call for moment in moments if (call := ours.node_on(position, moment.before).public_call)]
     if not samples:
-        return Parting(position, label, runtimes, {}, None)
+        return RuntimeDifference(position, label, runtimes, {}, None)
     # An operator that a delegate declines follows the record of its fallback.
     own, theirs = (plan_node(ours.model, position, moments[0].before, each).runtime for each in (ours.runtime, theirs))
     fields = _decisive_fields(own, theirs, samples)
     stage = _first_stage(_call(samples[0], own), _call(samples[0], borrowing(own, theirs, fields)))
     values = {f"{field.operator}.{field.name}": (field.of(own), field.of(theirs)) for field in fields}
-    return Parting(position, label, runtimes, values, stage)
+    return RuntimeDifference(position, label, runtimes, values, stage)

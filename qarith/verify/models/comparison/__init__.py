@@ -15,10 +15,18 @@ from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tflite.contents import Graph
 from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.execution import Lineup, Moment, Program, Progress, Stimulus, model_runtimes, operator_label
-from qarith.verify.models.parting import Evidence, Parting, find_parting
-from qarith.verify.models.tally import Tally, difference
-from qarith.verify.models.wording import conditions, refusals
+from qarith.verify.models.common.lineup import (
+    Lineup,
+    Moment,
+    Program,
+    Progress,
+    Stimulus,
+    model_runtimes,
+    operator_label,
+)
+from qarith.verify.models.common.runtime_difference import DifferingMoments, RuntimeDifference, find_difference
+from qarith.verify.models.common.tally import Tally, difference
+from qarith.verify.models.common.wording import conditions, refusals
 
 
 @dataclass(eq=False)
@@ -35,7 +43,7 @@ class Pair:
     by_step: dict[int, list[Tally]] = field(default_factory=dict)
     # Each row of the first output is a decision among the classes of its last axis.
     top_class: Tally = field(default_factory=Tally)
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: DifferingMoments = field(default_factory=DifferingMoments)
 
     @classmethod
     def of(cls, ours: Program, theirs: Program, invocations: int) -> "Pair":
@@ -82,8 +90,8 @@ class Pair:
             self.top_class.add(np.asarray(ours.argmax(-1) != theirs.argmax(-1), int))
 
     @cached_property
-    def parting(self) -> Parting | None:
-        return find_parting(self.ours, self.theirs.runtime, self.evidence)
+    def parting(self) -> RuntimeDifference | None:
+        return find_difference(self.ours, self.theirs.runtime, self.evidence)
 
     def summary(self) -> list[object]:
         first = "none: the same bits"

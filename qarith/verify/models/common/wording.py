@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from qarith._support.wording import counted, grouped
 from qarith.report import Text
 from qarith.tflite.contents import Graph
-from qarith.verify.models.execution import Stimulus
+from qarith.verify.models.common.lineup import Stimulus
 
 
 def has_state(model: Graph) -> bool:

@@ -14,9 +14,9 @@ from qarith.ops.calls import Backend
 from qarith.tensor import QTensor
 from qarith.tflite.arithmetic_calls import OperatorCall
 from qarith.verify.diagnosis import report_on
-from qarith.verify.models.execution import Moment, Program, Stimulus, operator_label
-from qarith.verify.models.observed import Observed
-from qarith.verify.models.tally import FLOAT_TOLERANCE, Tally
+from qarith.verify.models.common.lineup import Moment, Program, Stimulus, operator_label
+from qarith.verify.models.common.tally import FLOAT_TOLERANCE, Tally
+from qarith.verify.models.verification.user_tensors import UserTensors
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
 from qarith.verify.trial import Trial
@@ -26,16 +26,16 @@ _DIAGNOSED_VALUES = 2**20
 
 
 @dataclass(eq=False)
-class Departure:
+class FirstBadOperator:
     """`tallies` goes by operator, for those with a dumped tensor. `near_ties` does too."""
 
     program: Program
-    observed: Observed
+    observed: UserTensors
     tallies: dict[int, Tally] = field(default_factory=dict)
     near_ties: dict[int, int] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, program: Program, stimulus: Stimulus, observed: Observed, backend: Backend) -> "Departure":
+    def find(cls, program: Program, stimulus: Stimulus, observed: UserTensors, backend: Backend) -> "FirstBadOperator":
         found = cls(program, observed.through_reshapes(program.model))
         for moment, _ in found._anchored_walk(stimulus, backend, counting=True):
             found._count_near_ties(moment)
