@@ -1,4 +1,4 @@
-"""api.txt lists all that is public, one fact a line. `python -m tests.project.test_api` writes it anew."""
+"""api.txt lists all that is promised, one fact a line. `python -m tests.project.test_api` adds what is public."""
 
 import contextlib
 import dataclasses
@@ -10,12 +10,13 @@ import tempfile
 from pathlib import Path
 
 import click
-import pytest
+import numpy as np
 
 from qarith import example, runtimes
 from qarith.cli import entry, main
 from qarith.verify.mistakes import CATALOGUE
 from tests.models.samples import lstm_model
+from tests.project.promise import broken
 
 SNAPSHOT = Path(__file__).with_name("api.txt")
 PACKAGES = ["", ".dumps", ".example", ".explore", ".fixedpoint", ".ops", ".reference", ".runtimes", ".tflite"]
@@ -55,7 +56,7 @@ KEYED_BY_DATA += ("constants", "constants.*", "fields", "fields.*")
 
 LSTM = Path(__file__).parents[2] / "examples" / "tflm_lstm"
 MODEL = f"{LSTM / 'model.tflite'}", "--input", f"{LSTM / 'input.npy'}"
-FLOAT_MODEL = str(example.FLOAT_MODEL), "--data", str(example.SAMPLES), "--backend", "reference"
+FLOAT_MODEL = str(example.FLOAT_MODEL), "--data", "samples.npy", "--backend", "reference"
 SCRIPTS = {
     "verify MODEL": ["verify", *MODEL, "--got", f"{LSTM / 'uart.log'}", "--runtime", "litert_ref"],
     "run": ["run", *MODEL, "--runtime", "tflm", "--backend", "reference"],
@@ -96,7 +97,7 @@ def python_lines():
         for attribute in module.__all__:
             name, value = f"qarith{package}.{attribute}", getattr(module, attribute)
             if inspect.isclass(value) and issubclass(value, Exception):
-                yield from (f"{name} is a {base.__name__}" for base in value.__bases__)
+                yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if base is not object)
             elif not callable(value) or value in results:
                 yield name
             else:
@@ -120,8 +121,11 @@ def flag_lines():
     for name in entry.COMMANDS:
         for parameter in importlib.import_module(f"qarith.cli.{name}").command.params:
             if isinstance(parameter, click.Argument):
-                yield f"command {name} {parameter.metavar or parameter.name.upper()}"
+                words = ["command", name, parameter.metavar or parameter.name.upper()]
+                yield " ".join([*words, "required"] if parameter.required else words)
                 continue
+            if (default := parameter.to_info_dict()["default"]) is not None:
+                yield f"default {name} {max(parameter.opts, key=len)} {default!r}"
             words = ["command", name, *parameter.opts, *parameter.secondary_opts]
             if not parameter.is_flag:
                 words.append("|".join(getattr(parameter.type, "choices", ["VALUE"])))
@@ -147,6 +151,7 @@ def printed(arguments):
 def script_lines():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         lstm_model(cell_clip=1e-5).save("hazard.tflite")
+        np.save("samples.npy", np.load(example.SAMPLES)["input0"][:4])
         for name, arguments in SCRIPTS.items():
             status, text = printed([*arguments, "--json"])
             yield f"exit {status} from {name}{' on a mismatch' if name.startswith('verify') else ''}"
@@ -166,18 +171,12 @@ def recorded_surface():
     return set(SNAPSHOT.read_text().splitlines())
 
 
-@pytest.fixture(scope="module")
-def surface():
-    return current_surface()
-
-
-def test_nothing_public_is_lost_or_changed(surface):
-    assert sorted(recorded_surface() - surface) == [], "a line may only gain optional arguments, choices or fields"
-
-
-def test_all_that_is_public_is_recorded(surface):
-    assert sorted(surface - recorded_surface()) == [], "make it private, or run python -m tests.project.test_api"
+def test_nothing_public_is_lost_or_changed():
+    assert broken(recorded_surface(), current_surface()) == []
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(current_surface())))
+    surface = current_surface()
+    if breaks := broken(recorded_surface(), surface):
+        raise SystemExit("\n".join(["These promises are broken:", *breaks]))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(surface)))
