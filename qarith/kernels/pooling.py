@@ -6,7 +6,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
-from qarith.fixedpoint.words import clamp
+from qarith.fixedpoint.words import clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, plain
 from qarith.plans.pooling import Pool
@@ -28,8 +28,8 @@ def _pool(x: Array, out: Array, totals: Array, geometry: Any, averages: bool, lo
                     totals[channel] = total + pixel[channel] if averages else max(total, pixel[channel])
         cells = len(rows) * len(columns) if averages else 1
         for channel, total in enumerate(totals):
-            magnitude = (abs(total) + cells // 2) // cells
-            out[image, row, column, channel] = clamp(-magnitude if total < 0 else magnitude, low, high)
+            nudged = wrap32(total + cells // 2 if wrap32(total) > 0 else total - cells // 2)
+            out[image, row, column, channel] = clamp(-(-nudged // cells) if nudged < 0 else nudged // cells, low, high)
 
 
 @cpu_kernel(Pool)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, real
+from qarith.reference.exact import Real, real
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
 
@@ -66,13 +66,15 @@ def depthwise_convolution(stages: Stages, plan: DepthwiseConvolution, x: Real) -
 
 @replaceable
 def average(stages: Stages, total: Real, cells: Real) -> Real:
-    return away(total / cells)
+    """To nearest, ties away from zero. The half that does the rounding is added in 32 bits, so it too can wrap."""
+    half = np.floor(cells / 2)
+    return np.trunc(stages.wrap(np.where(total > 0, total + half, total - half)) / cells)
 
 
 @formula("Pool")
 def pool(stages: Stages, plan: Pool, x: Real) -> Real:
     if plan.averages:
-        total = stages.keep("acc", windows(stages, x, plan.window, 0).sum(axis=(4, 5)))
+        total = stages.keep("acc", stages.wrap(windows(stages, x, plan.window, 0).sum(axis=(4, 5))))
         pooled = average(stages, total, windows(stages, np.ones_like(x), plan.window, 0).sum(axis=(4, 5)))
     else:
         pooled = windows(stages, x, plan.window, -np.inf).max(axis=(4, 5))
