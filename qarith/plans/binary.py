@@ -20,8 +20,8 @@ from qarith.plans.rescale import (
     scale_ratio,
     vector_body,
 )
-from qarith.runtimes.arithmetic import Addition
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
+from qarith.runtimes.measured.binary import Addition
 from qarith.tensor import QParams, QTensor
 
 # How the operands' sizes compare along an axis, with a standing for the one that is broadcast furthest in.

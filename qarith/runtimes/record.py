@@ -1,40 +1,18 @@
-"""A runtime: its arithmetic for each operator and type that it accepts."""
+"""A runtime: its arithmetic for each operator and type, and the limits of what it accepts."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 from qarith._support.arguments import choice, instance, integer, real
 from qarith._support.domains import RULES
 from qarith.errors import DomainError
-from qarith.runtimes import arithmetic
 from qarith.runtimes.arithmetic import Arithmetic
-
-Value = TypeVar("Value")
-
-
-class FrozenMap(Mapping[str, Value]):
-    """A mapping that can be hashed and pickled."""
-
-    def __init__(self, items: Mapping[str, Value]) -> None:
-        self._items = dict(items)
-
-    def __getitem__(self, key: str) -> Value:
-        return self._items[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self._items.items()))
-
-    def __repr__(self) -> str:
-        return repr(self._items)
+from qarith.runtimes.frozen import FrozenMap
+from qarith.runtimes.limits import ANY, Limit, LimitIndex, Outside
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,31 +23,61 @@ class Delegate:
     # By operator, the least and the greatest ratio of input to output scale that it takes, in float32.
     ratios: Mapping[str, tuple[float, float]] = dataclasses.field(hash=False)
     max_rank: int
+    # By operator, the types that it has kernels for. The runtime's other records stand for the fallback's kernels.
+    takes: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict, hash=False)
+    declines: tuple[Limit, ...] = dataclasses.field(default=(), hash=False)
 
     def __post_init__(self) -> None:
         ratios = {name: (real(low, name), real(high, name)) for name, (low, high) in self.ratios.items()}
-        vars(self).update(ratios=FrozenMap(ratios), max_rank=integer(self.max_rank, "max_rank"))
+        takes = {operator: tuple(types) for operator, types in self.takes.items()}
+        vars(self).update(ratios=FrozenMap(ratios), max_rank=integer(self.max_rank, "max_rank"), takes=FrozenMap(takes))
+
+    @cached_property
+    def limits(self) -> LimitIndex:
+        """All that it declines."""
+        rank = Limit((ANY,), (ANY,), {"rank": Outside(0, self.max_rank)}, "a tensor has too many axes")
+        ratios = (
+            Limit((operator,), (ANY,), {"ratio": Outside(*bounds)}, "the ratio of the scales is out of its range")
+            for operator, bounds in self.ratios.items()
+        )
+        return LimitIndex((rank, *ratios, *self.declines))
 
     def to_dict(self) -> dict[str, Any]:
-        ratios = {operator: list(bounds) for operator, bounds in self.ratios.items()}
-        return {"fallback": self.fallback.to_dict(), "ratios": ratios, "max_rank": self.max_rank}
+        return {
+            "fallback": self.fallback.to_dict(),
+            "ratios": {operator: list(bounds) for operator, bounds in self.ratios.items()},
+            "max_rank": self.max_rank,
+            "takes": {operator: list(types) for operator, types in self.takes.items()},
+            "declines": [limit.to_dict() for limit in self.declines],
+        }
 
 
 @dataclasses.dataclass(frozen=True)
 class Runtime:
-    """Data only. `operators` maps an operator's name in `ops`, then its types, to a record of its arithmetic."""
+    """Data only. `operators` maps an operator's name in `ops`, then its types, to a record of its arithmetic.
+    `refuses` lists the calls among those that the runtime rejects, fails on or gets wrong."""
 
     name: str
     summary: str
     version: str
     operators: Mapping[str, Mapping[str, Any]] = dataclasses.field(repr=False, hash=False)
     delegate: Delegate | None = dataclasses.field(default=None, repr=False, hash=False)
+    refuses: tuple[Limit, ...] = dataclasses.field(default=(), repr=False, hash=False)
 
     def __post_init__(self) -> None:
         for label in ("name", "summary", "version"):
             instance(getattr(self, label), label, str)
         operators = FrozenMap({name: FrozenMap(records) for name, records in self.operators.items()})
         object.__setattr__(self, "operators", operators)
+
+    @cached_property
+    def limits(self) -> LimitIndex:
+        return LimitIndex(self.refuses)
+
+    @cached_property
+    def undelegated(self) -> Runtime:
+        """What runs an operator that the delegate, if there is one, declines. It keeps this runtime's name."""
+        return dataclasses.replace(self.delegate.fallback, name=self.name) if self.delegate else self
 
     def replace(self, *, name: str | None = None, rule: str | None = None, **operators: Mapping[str, Any]) -> Runtime:
         """A record of your own. `rule` goes to every stage that can take it. Any other keyword names an operator,
@@ -91,9 +99,10 @@ class Runtime:
         name = f"{self.name.removesuffix(' (edited)')} (edited)" if name is None else name
         delegate = self.delegate
         if delegate is not None:
-            fallback = delegate.fallback.replace(name=name, rule=rule, **operators)
+            shared = {key: value for key, value in operators.items() if key in delegate.fallback.operators}
+            fallback = delegate.fallback.replace(name=name, rule=rule, **shared)
             delegate = dataclasses.replace(delegate, fallback=fallback)
-        return Runtime(name, self.summary, self.version, edited, delegate)
+        return dataclasses.replace(self, name=name, operators=edited, delegate=delegate)
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON-ready data, which `from_dict` reads back."""
@@ -101,29 +110,25 @@ class Runtime:
             operator: {types: {"kind": type(record).__name__, **vars(record)} for types, record in records.items()}
             for operator, records in self.operators.items()
         }
-        return {**vars(self), "operators": operators, "delegate": self.delegate.to_dict() if self.delegate else None}
+        return {
+            "name": self.name,
+            "summary": self.summary,
+            "version": self.version,
+            "operators": operators,
+            "delegate": self.delegate.to_dict() if self.delegate else None,
+            "refuses": [limit.to_dict() for limit in self.refuses],
+        }
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Runtime:
-        try:
-            operators = {
-                operator: {types: _read_record(**fields) for types, fields in records.items()}
-                for operator, records in data["operators"].items()
-            }
-            given = data.get("delegate")
-            delegate = Delegate(cls.from_dict(given["fallback"]), given["ratios"], given["max_rank"]) if given else None
-            return cls(data["name"], data["summary"], data["version"], operators, delegate)
-        except DomainError:
-            raise
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise DomainError(f"not a runtime record: {error!r}") from error
+        """Reads what `to_dict` gives, or the name of a built-in runtime as "base" with the arguments of `replace`.
 
+        >>> Runtime.from_dict({"base": "tflm", "name": "my DSP", "rule": "single"}).operators["add"]["int8"].rule
+        'single'
+        """
+        from qarith.runtimes.saved import read_runtime  # It needs the built-in runtimes, which need this class.
 
-def _read_record(kind: str, **fields: Any) -> Arithmetic:
-    record_type = getattr(arithmetic, kind)
-    if not issubclass(record_type, Arithmetic):
-        raise KeyError(kind)
-    return record_type(**fields)
+        return read_runtime(data)
 
 
 def _edit(records: dict[str, Arithmetic], operator: str, changes: Mapping[str, Any]) -> None:
