@@ -93,9 +93,9 @@ def test_another_runtime_is_named_with_its_stage():
     assert judged(LSTM, SEQUENCES, y)["matching"] == ["tflm"]
     got = judged(LSTM, SEQUENCES, y, runtime="litert_opt")
     assert (got["ok"], cause_ids(got)) == (False, [["runtime:tflm"]])
-    parting = got["causes"][0]["first_departure"]
-    assert parting["fields"] == {"lstm.activations": {"litert_opt": "polynomial", "tflm": "table"}}
-    assert parting["stage"].endswith(".activation")
+    difference = got["causes"][0]["first_departure"]
+    assert difference["fields"] == {"lstm.activations": {"litert_opt": "polynomial", "tflm": "table"}}
+    assert difference["stage"].endswith(".activation")
 
 
 @pytest.mark.parametrize(("reset", "cause"), [(True, "state_cleared"), (False, "state_not_cleared")])

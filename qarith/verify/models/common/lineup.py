@@ -1,10 +1,13 @@
 """Runs a model on several runtimes side by side, an operator at a time."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 from qarith._support.arguments import Array, Shape, as_array, choice, integers, reals
+from qarith._support.wording import grouped
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
 from qarith.ops.calls import BACKENDS, Backend, Step
 from qarith.ops.recurrent import initial_value
@@ -24,6 +27,12 @@ _REMEMBERED_CALLS = 8
 def model_runtimes() -> list[Runtime]:
     """The built-in runtimes that load .tflite files."""
     return [runtime for runtime in map(get, names()) if "model" in runtime.operators]
+
+
+def distinct_reasons(reasons: Mapping[str, str]) -> list[tuple[list[str], str]]:
+    """Each reason for a refusal after the runtimes that have it, where it differs by more than a runtime's name."""
+    nameless = {name: re.sub(rf"\b{re.escape(name)}\b", "", reason) for name, reason in reasons.items()}
+    return [(names, reasons[names[0]]) for names, _ in grouped(nameless)]
 
 
 def operator_label(model: Graph, position: int) -> str:
@@ -170,7 +179,10 @@ class Recording:
 
 
 class Lineup:
-    """The runtimes that accept a model, by name, and why the others do not. A `required` one must."""
+    """The runtimes that accept a model, by name, and why the others do not. A `required` one must.
+
+    `first_alike` takes each name to the first runtime whose plans are all the same. Only that one is run.
+    """
 
     def __init__(
         self, model: Graph, runtimes: Sequence[Runtime], backend: Backend, required: Sequence[Runtime] = ()
@@ -187,6 +199,10 @@ class Lineup:
             except QarithError as error:
                 self._refuse(runtime.name, error)
         self._require_one()
+        self.first_alike = {
+            name: next(first for first, other in self.programs.items() if plans_alike(program, other))
+            for name, program in self.programs.items()
+        }
 
     def _refuse(self, name: str, error: QarithError) -> None:
         if name in self._required:
@@ -196,11 +212,19 @@ class Lineup:
 
     def _require_one(self) -> None:
         if not self.programs:
-            name, first = next(iter(self.refused.items()))
-            reasons = {
-                str(error).replace(runtime, name): str(error) for runtime, error in reversed(self.refused.items())
-            }
-            raise type(first)("; ".join(dict.fromkeys([str(first), *reasons.values()])))
+            raise self.refusal()
+
+    def refusal(self, advice: str = "") -> QarithError:
+        """Why the runtimes that refuse do so, as one error."""
+        kind = type(next(iter(self.refused.values())))
+        return kind("; ".join(reason for _, reason in distinct_reasons(self.reasons())) + advice)
+
+    def of_only(self, names: Iterable[str]) -> "Lineup":
+        """The same programs, but just these runtimes and those that stand for them."""
+        kept, fewer = {each for name in names for each in (name, self.first_alike[name])}, copy(self)
+        fewer.programs = {name: program for name, program in self.programs.items() if name in kept}
+        fewer.refused = {}
+        return fewer
 
     def shape(self, index: int) -> Shape:
         """A tensor's shape as the operators work it out, which is not always the one declared."""
@@ -211,18 +235,33 @@ class Lineup:
     def reasons(self) -> dict[str, str]:
         return {name: str(error) for name, error in self.refused.items()}
 
+    def distinct(self) -> dict[str, Program]:
+        return {name: program for name, program in self.programs.items() if self.first_alike[name] == name}
+
     def walk(self, stimulus: Stimulus, progress: Progress | None = None) -> Iterator[dict[str, Moment]]:
-        """Each runtime's moment, in step. One that leaves these very inputs undefined drops out."""
-        walks = {name: program.walk(stimulus, self.backend) for name, program in self.programs.items()}
+        """The moment of each distinct program, in step. One that leaves these very inputs undefined drops out."""
+        walks = {name: program.walk(stimulus, self.backend) for name, program in self.distinct().items()}
         total = len(stimulus) * len(self.model.operators)
         for done in range(total):
             moments = {}
-            for name in list(self.programs):
+            for name in self.distinct():
                 try:
                     moments[name] = next(walks[name])
                 except UnsupportedError as error:
-                    self._refuse(name, error)
+                    for alike in [other for other in self.programs if self.first_alike[other] == name]:
+                        self._refuse(alike, error)
             self._require_one()
             yield moments
             if progress is not None:
                 progress(done + 1, total)
+
+
+def plans_alike(a: Program, b: Program) -> bool:
+    """Whether the two give the same bits on any input."""
+    if a is b:
+        return True
+    is_planned = len(a.nodes) == len(b.nodes) == len(a.model.operators)
+    return is_planned and all(
+        ours.shapes == theirs.shapes and same_plan(ours.call and ours.call.plan, theirs.call and theirs.call.plan)
+        for ours, theirs in zip(a.nodes, b.nodes, strict=True)
+    )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.ops.calls import Call, describe, prepare
 from qarith.runtimes.record import Runtime
@@ -18,21 +17,29 @@ from qarith.verify.trial import same_plan
 _WORST_SAMPLES = 5
 
 
+class _Sample(NamedTuple):
+    moment: Moment
+    distance: float
+
+
 class DifferingMoments:
     """Of the earliest operator at which two runtimes differ, the first such invocation and the few worst."""
 
     def __init__(self) -> None:
-        self._found: list[tuple[float, Moment]] = []
+        self._samples: list[_Sample] = []
 
-    def add(self, ours: Moment, differences: Array) -> None:
-        position = self._found[0][1].position if self._found else ours.position
-        if ours.position <= position and differences.any():
-            first, *rest = [*self._found * (ours.position == position), (float(np.abs(differences).sum()), ours)]
-            self._found = [first, *sorted(rest, key=lambda sample: -sample[0])[:_WORST_SAMPLES]]
+    def add(self, ours: Moment, distance: float) -> None:
+        if not distance:
+            return
+        if not self._samples or ours.position < self._samples[0].moment.position:
+            self._samples = [_Sample(ours, distance)]
+        elif ours.position == self._samples[0].moment.position:
+            first, *others = *self._samples, _Sample(ours, distance)
+            self._samples = [first, *sorted(others, key=lambda sample: -sample.distance)[:_WORST_SAMPLES]]
 
     @property
     def moments(self) -> list[Moment]:
-        return [moment for _, moment in self._found]
+        return [sample.moment for sample in self._samples]
 
 
 class Field(NamedTuple):
@@ -99,7 +106,7 @@ def _call(public: OperatorCall, runtime: Runtime) -> Call:
 
 def _output(call: Call) -> bytes:
     result = prepare(call.plan, call.dtype, "reference")(*call.inputs)
-    return (result[0] if isinstance(result, tuple) else result).tobytes()
+    return b"".join(values.tobytes() for values in (result if isinstance(result, tuple) else (result,)))
 
 
 def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[OperatorCall]) -> list[Field]:
@@ -137,9 +144,11 @@ def _first_stage(ours: Call, theirs: Call) -> str | None:
     return min(first_steps, key=first_steps.__getitem__, default=None)
 
 
-def find_difference(ours: Program, theirs: Runtime, evidence: DifferingMoments) -> RuntimeDifference | None:
-    if not (moments := evidence.moments):
+def find_difference(ours: Program, their_program: Program, moments: Sequence[Moment]) -> RuntimeDifference | None:
+    """`moments` are ours, of the first operator at which the two differ."""
+    if not moments:
         return None
+    theirs = their_program.runtime
     position, runtimes = moments[0].position, (ours.runtime.name, theirs.name)
     label = operator_label(ours.model, position)
     samples = [call for moment in moments if (call := ours.node_on(position, moment.before).public_call)]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from qarith._support.wording import counted, grouped
+from qarith._support.wording import counted
 from qarith.report import Text
 from qarith.tflite.contents import Graph
-from qarith.verify.models.common.lineup import Stimulus
+from qarith.verify.models.common.lineup import Stimulus, distinct_reasons
 
 
 def has_state(model: Graph) -> bool:
@@ -21,4 +21,4 @@ def conditions(model: Graph, stimulus: Stimulus) -> str:
 
 def refusals(refused: Mapping[str, str]) -> Iterator[Text]:
     if refused:
-        yield Text("\n".join(f"Not on {', '.join(names)}: {reason}" for names, reason in grouped(refused)))
+        yield Text("\n".join(f"Not on {', '.join(names)}: {reason}" for names, reason in distinct_reasons(refused)))

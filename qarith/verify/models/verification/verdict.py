@@ -1,181 +1,127 @@
-"""Which runtimes give the user's tensors and, if the expected one does not, why."""
+"""Whether an expected runtime gives the user's tensors and, if none does, why."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from textwrap import fill
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.report import Axis, Block, HeatMap, Table, Text
 from qarith.verify.models.common.lineup import operator_label
-from qarith.verify.models.common.tally import Tally
+from qarith.verify.models.verification import whole_run_causes
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
-from qarith.verify.models.verification.run_causes import CauseSearch, RunCause
-from qarith.verify.report import Report
+from qarith.verify.models.verification.operator_diagnosis import OperatorDiagnosis, diagnose_operator
+from qarith.verify.models.verification.whole_run_causes import RunCause, Runs
+
+# Without a runtime named, these are expected. Any other must be asked for, so that a new runtime turns no verdict.
+EXPECTED_BY_DEFAULT = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
+_STALE_DUMPS = (
+    "Your outputs are right, so the inner dumps may be of reused memory. In LiteRT, set "
+    "experimental_preserve_all_tensors; in TFLM, preserve_all_tensors."
+)
 
 
-def _indented(text: str) -> str:
-    return fill(text, 110, initial_indent="  ", subsequent_indent="  ")
+@dataclass(frozen=True)
+class Mismatch:
+    tensor: int
+    invocation: int
+    index: list[int]
+    expected: float
+    got: float
 
 
 @dataclass(eq=False)
 class Verdict:
-    """`subject` is the runtime that a mismatch is described against: the named one, or else the closest."""
+    """`subject` is the runtime that a mismatch is described against: the closest of those expected."""
 
-    search: CauseSearch
-    tallies: dict[str, Tally]
+    runs: Runs
     subject: str
     causes: list[RunCause] = field(default_factory=list)
-    departure: FirstBadOperator | None = None
-    # The report of `verify.diagnose` on the departing operator, and the invocations that it covers.
-    diagnosis: Report | None = None
-    scope: str = ""
+    first_bad: FirstBadOperator | None = None
+    diagnosis: OperatorDiagnosis | None = None
 
     @property
     def matching(self) -> list[str]:
-        return [name for name, tally in self.tallies.items() if not tally.mismatches]
+        return self.runs.matching
 
     @property
     def ok(self) -> bool:
         return self.subject in self.matching
 
-    def _differences(self) -> dict[int, Array]:
-        arrays = self.search.recordings[self.subject].arrays
-        return {index: self.search.observed.differences(index, expected) for index, expected in arrays.items()}
+    def differences(self) -> dict[int, Array]:
+        recorded = self.runs.recorded[self.subject]
+        return {index: self.runs.user.differences(index, ours) for index, ours in recorded.items()}
 
-    def first_mismatch(self) -> dict[str, Any] | None:
+    @cached_property
+    def first_mismatch(self) -> Mismatch | None:
         """The earliest invocation with one, and in it the earliest tensor."""
-        model, found = self.search.lineup.model, []
-        order = {index: position for position, op in enumerate(model.operators) for index in op.outputs}
-        for index, expected in self.search.recordings[self.subject].arrays.items():
-            aparts = (self.search.observed.apart(index, turn, array) for turn, array in enumerate(expected))
-            first = next(((turn, int(np.flatnonzero(a)[0])) for turn, a in enumerate(aparts) if a.any()), None)
-            found += [(first[0], order.get(index, len(model.operators)), index, first[1])] if first else []
-        if not found:
-            return None
-        invocation, _, index, flat = min(found)
-        ours = self.search.recordings[self.subject].arrays[index][invocation]
-        return {
-            "tensor": index,
-            "invocation": invocation,
-            "index": [int(axis) for axis in np.unravel_index(flat, ours.shape)],
-            "expected": ours.flat[flat].item(),
-            "got": self.search.observed.piece(index, invocation, ours.size)[flat].item(),
-        }
-
-    def _maps(self) -> Iterator[HeatMap]:
-        differences, model = self._differences(), self.search.lineup.model
-        for index in [index for index, apart in differences.items() if apart.any()][:3] or list(differences)[-1:]:
-            apart, ours = differences[index], self.search.recordings[self.subject].arrays[index][0]
-            is_single = apart.size <= ours.size and ours.ndim
-            width, rows = (ours.shape[-1], "row") if is_single else (ours.size, "invocation")
-            cells = np.pad(apart, (0, -apart.size % max(width, 1))).reshape(-1, max(width, 1))
-            title = f"Map of mismatches: {model.label(index)}" if apart.any() else "Map of mismatches: none"
-            yield HeatMap(title, cells, Axis("element"), Axis(rows), f"yours - {self.subject}", sparse=True)
-
-    def _departure_blocks(self, departure: FirstBadOperator, position: int) -> Iterator[Block]:
-        model, tallies = self.search.lineup.model, sorted(departure.tallies.items())
-        if len(self.search.observed.arrays) > 1:
-            rows = [[at, model.operators[at].name, f"{t.mismatches:,}", t.percent, t.largest] for at, t in tallies]
-            title = f"Each operator on your own inputs to it, against {self.subject}"
-            yield Table(
-                title, ("#", "operator", "differ", "share", "largest"), rows, sorted(departure.tallies).index(position)
-            )
-        if len(departure.suspects()) == 1:
-            yield Text(f"The first to depart is {operator_label(model, position)}: {departure.tallies[position]}.")
-        if self.diagnosis is not None and (self.diagnosis.causes or len(departure.suspects()) == 1):
-            yield Text(f"Diagnosis of {operator_label(model, position)}, in {self.scope}", "heading")
-            yield from (block for block in self.diagnosis.document().blocks if not isinstance(block, HeatMap))
+        user, recorded, operators = self.runs.user, self.runs.recorded[self.subject], self.runs.lineup.model.operators
+        writer = {index: position for position, operator in enumerate(operators) for index in operator.outputs}
+        for invocation in range(len(self.runs.stimulus)):
+            for index in sorted(recorded, key=lambda index: writer.get(index, len(operators))):
+                ours = recorded[index][invocation]
+                if (wrong := np.flatnonzero(user.apart(index, invocation, ours))).size:
+                    place = [int(axis) for axis in np.unravel_index(wrong[0], ours.shape)]
+                    got = user.piece(index, invocation, ours.size)[wrong[0]]
+                    return Mismatch(index, invocation, place, ours.flat[wrong[0]].item(), got.item())
+        return None
 
     def notes(self) -> list[str]:
-        if self.ok or self.causes or self.departure is None:
+        """Where to look next, if no cause was found."""
+        if self.ok or self.causes or self.first_bad is None:
             return []
-        outputs = [apart for index, apart in self._differences().items() if index in self.search.lineup.model.outputs]
-        stale = (
-            "Your outputs are right, so the inner dumps may be of reused memory. In LiteRT, set "
-            "experimental_preserve_all_tensors; in TFLM, preserve_all_tensors."
-        )
+        outputs = [apart for index, apart in self.differences().items() if index in self.runs.lineup.model.outputs]
         outputs_match = bool(outputs) and not any(apart.any() for apart in outputs)
-        return [*self.departure.notes(), *([stale] if outputs_match else [])]
-
-    def _mismatch_blocks(self, first: dict[str, Any]) -> Iterator[Block]:
-        verdict = f"{self.subject} does not give your values" if self.search.named else "no runtime gives your values"
-        yield Text(f"MISMATCH: {verdict}.", "bad")
-        where = f"invocation {first['invocation']}, {self.search.lineup.model.label(first['tensor'])}{first['index']}"
-        yield Text(f"The first is in {where}: {self.subject} gives {first['expected']}, you have {first['got']}.")
-        yield from self._maps()
-        if self.departure is not None and self.departure.position is not None:
-            yield from self._departure_blocks(self.departure, self.departure.position)
-        if not (self.diagnosis is not None and self.diagnosis.causes):
-            yield from (Text(f"Cause {' + '.join(cause.ids)}\n{_indented(cause.explanation)}") for cause in self.causes)
-        if not self.causes:
-            yield Text("No known cause gives every one of your values.")
-        yield from map(Text, self.notes())
-
-    def blocks(self) -> Iterator[Block]:
-        rows = [[name, f"{t.total:,}", f"{t.mismatches:,}", t.percent, t.largest] for name, t in self.tallies.items()]
-        yield Table("Your values against each runtime", ("runtime", "values", "differ", "share", "largest"), rows)
-        if first := self.first_mismatch():
-            yield from self._mismatch_blocks(first)
-        else:
-            yield Text(f"OK: your values are those of {', '.join(self.matching)}.", "good")
-            yield from self._maps()
+        return [*self.first_bad.notes(), *([_STALE_DUMPS] if outputs_match else [])]
 
     def to_dict(self) -> dict[str, Any]:
         departure = None
-        if self.departure is not None and self.departure.position is not None:
+        if self.first_bad is not None and self.first_bad.position is not None:
             departure = {
-                "operator": self.departure.position,
-                "suspects": self.departure.suspects(),
-                "diagnosis": None if self.diagnosis is None else self.diagnosis.to_dict(),
+                "operator": self.first_bad.position,
+                "suspects": self.first_bad.suspects(),
+                "diagnosis": self.diagnosis.report.to_dict() if self.diagnosis else None,
             }
         return {
             "ok": self.ok,
             "matching": self.matching,
-            "runtimes": {name: tally.to_dict() for name, tally in self.tallies.items()},
+            "runtimes": {name: tally.to_dict() for name, tally in self.runs.tallies.items()},
             "against": self.subject,
-            "first_mismatch": self.first_mismatch(),
+            "first_mismatch": asdict(self.first_mismatch) if self.first_mismatch else None,
             "causes": [cause.to_dict() for cause in self.causes],
             "departure": departure,
             "notes": self.notes(),
         }
 
 
-def _tally(search: CauseSearch, name: str) -> Tally:
-    tally = Tally()
-    for index, expected in search.recordings[name].arrays.items():
-        tally.add(search.observed.differences(index, expected))
-    return tally
+def _diagnosed(runs: Runs, first_bad: FirstBadOperator) -> Verdict:
+    subject, diagnosis = first_bad.program.runtime.name, diagnose_operator(first_bad)
+    if diagnosis is None:
+        return Verdict(runs, subject, [], first_bad)
+    where = f"In {operator_label(runs.lineup.model, diagnosis.position)}, {diagnosis.scope}"
+    causes = [RunCause(cause.ids, f"{where}: {cause.explanation}", (subject,)) for cause in diagnosis.report.causes]
+    return Verdict(runs, subject, causes, first_bad, diagnosis)
 
 
-def _explain(found: Verdict) -> None:
-    search, lineup = found.search, found.search.lineup
-    found.causes = list(search.other_runtimes(found.matching) if found.matching else search.handling())
-    names = [search.named] if search.named else found.causes[0].runtimes if found.causes else list(lineup.programs)
-    departures = [
-        FirstBadOperator.find(lineup.programs[n], search.stimulus, search.observed, lineup.backend) for n in names
-    ]
-    found.departure = departure = min(departures, key=FirstBadOperator.distance)
-    found.subject = departure.program.runtime.name
-    if found.causes:
-        return
+def _explained(runs: Runs) -> Verdict:
+    lineup, matching = runs.lineup, runs.matching
+    # A port can give the bits of a runtime that its author has never met, so then a plainer cause is sought as well.
+    is_settled = any(name in EXPECTED_BY_DEFAULT for name in matching)
+    causes = [] if is_settled else list(whole_run_causes.handling_mistakes(runs))
+    likely = [name for name in runs.expected if causes and name in causes[0].runtimes] or runs.expected
+    candidates = [name for name in likely if lineup.first_alike[name] == name]
+    found = (FirstBadOperator(lineup.programs[name], runs.stimulus, runs.user, lineup.backend) for name in candidates)
+    first_bad = min(found, key=FirstBadOperator.distance)
+    subject = first_bad.program.runtime.name
     # An operator is diagnosed first only where its inputs are known to be the user's.
-    if len(departure.suspects()) > 1:
-        found.causes = [cause for name in names for cause in search.edited_arithmetic(name)]
-    if not found.causes:
-        found.diagnosis, found.scope = departure.diagnose(search.stimulus, lineup.backend)
-        where = f"In {operator_label(lineup.model, departure.position or 0)}, {found.scope}"
-        causes = () if found.diagnosis is None else found.diagnosis.causes
-        found.causes = [
-            RunCause(tuple(cause.ids), f"{where}: {cause.explanation}", (found.subject,)) for cause in causes
-        ]
+    if not causes and not is_settled and (matching or len(first_bad.suspects()) > 1):
+        for name in candidates:
+            causes += whole_run_causes.edited_arithmetic(runs, name, rules_only=bool(matching))
+    if matching:
+        causes = [*whole_run_causes.other_runtimes(runs, subject), *causes]
+    return Verdict(runs, subject, causes, first_bad) if causes else _diagnosed(runs, first_bad)
 
 
-def verdict_on(search: CauseSearch) -> Verdict:
-    tallies = {name: _tally(search, name) for name in search.lineup.programs}
-    found = Verdict(search, tallies, search.named or min(tallies, key=lambda name: tallies[name].mismatches))
-    if not found.ok:
-        _explain(found)
-    return found
+def verdict_on(runs: Runs) -> Verdict:
+    closest = Verdict(runs, min(runs.expected, key=lambda name: runs.tallies[name].mismatches))
+    return closest if closest.ok else _explained(runs)

@@ -1,0 +1,172 @@
+"""What a comparison found. Its data has every two runtimes; its text groups them, and shows each difference once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+from typing import Any
+
+from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
+from qarith.tflite.contents import Graph
+from qarith.verify.models.common.lineup import Program, Stimulus
+from qarith.verify.models.common.runtime_difference import RuntimeDifference, find_difference
+from qarith.verify.models.common.tally import Tally
+from qarith.verify.models.common.wording import conditions, refusals
+from qarith.verify.models.comparison.tallies import PairTallies
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two runtimes. Pairs whose plans are alike share their `tallies`."""
+
+    ours: Program
+    theirs: Program
+    tallies: PairTallies
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.ours.runtime.name, self.theirs.runtime.name
+
+    @property
+    def title(self) -> str:
+        return " : ".join(self.names)
+
+    @cached_property
+    def difference(self) -> RuntimeDifference | None:
+        return find_difference(self.ours, self.theirs, self.tallies.differing.moments)
+
+    def to_dict(self) -> dict[str, Any]:
+        tallies = self.tallies
+        return {
+            "runtimes": list(self.names),
+            "outputs": tallies.outputs.to_dict(),
+            "top_class_changes": tallies.top_class.mismatches if tallies.top_class.total else None,
+            "first_departure": self.difference.to_dict() if self.difference else None,
+            "operators": [
+                {
+                    "index": position,
+                    "name": operator.name,
+                    "own": tallies.own[position].to_dict(),
+                    "accumulated": tallies.accumulated[position].to_dict(),
+                }
+                for position, operator in enumerate(self.ours.model.operators)
+            ],
+            "share_by_invocation": [tally.share for tally in tallies.by_invocation.values()],
+        }
+
+
+def _percentages(title: str, axis: str, series: Mapping[str, Mapping[int, Tally]]) -> Iterator[Lines]:
+    if series and all(len(tallies) > 1 for tallies in series.values()):
+        places = sorted({place for tallies in series.values() for place in tallies})
+        shares = {name: [100 * tallies[place].share for place in places] for name, tallies in series.items()}
+        if len(series) == 1:  # A lone line gets no legend.
+            title += f", {next(iter(series))}"
+        yield Lines(title, Axis(axis, places), shares, "% of values that differ")
+
+
+def _charts(pairs: Sequence[Pair]) -> Iterator[Block]:
+    tallies = {pair.title: pair.tallies for pair in pairs}
+    yield from _percentages("By layer, on its own", "operator", {name: t.own for name, t in tallies.items()})
+    yield from _percentages("By layer, accumulated", "operator", {name: t.accumulated for name, t in tallies.items()})
+    yield from _percentages("Outputs over time", "invocation", {name: t.by_invocation for name, t in tallies.items()})
+    for position in pairs[0].tallies.by_step:
+        title = f"Within the sequence of operator {position}"
+        yield from _percentages(title, "time step", {name: t.by_step[position] for name, t in tallies.items()})
+
+
+def _cell(tally: Tally) -> str:
+    return f"{tally.percent} by {tally.largest:g}" if tally.mismatches else "0%"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Showable):
+    """`pairs` has every two of the runtimes that ran the model, and `refused` says why the others did not."""
+
+    model: Graph
+    stimulus: Stimulus
+    pairs: Sequence[Pair]
+    refused: dict[str, str]
+
+    @cached_property
+    def _by_names(self) -> dict[tuple[str, str], Pair]:
+        return {pair.names: pair for pair in self.pairs}
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        """The runtimes that gave the same bits, under the first of them."""
+        groups: dict[str, list[str]] = {}
+        for name in dict.fromkeys(name for pair in self.pairs for name in pair.names):
+            alike = (first for first in groups if self._by_names[first, name].tallies.same_bits)
+            groups.setdefault(next(alike, name), []).append(name)
+        return groups
+
+    def _differences(self) -> list[Pair]:
+        """Each group beside the earlier one that is most like it, since any other two differ by several of those."""
+        firsts = list(self._groups)
+        return [
+            min((self._by_names[earlier, name] for earlier in firsts[:place]), key=lambda pair: pair.tallies.distance)
+            for place, name in enumerate(firsts[1:], 1)
+        ]
+
+    @cached_property
+    def _letters(self) -> dict[str, str]:
+        return {name: ascii_uppercase[place % 26] * (1 + place // 26) for place, name in enumerate(self._groups)}
+
+    def _short_title(self, pair: Pair) -> str:
+        return " : ".join(self._letters[name] for name in pair.names)
+
+    def _group_table(self) -> Table:
+        earlier, rows = list(self._groups)[:-1], []
+        for name, members in self._groups.items():
+            pairs = (self._by_names.get((other, name)) for other in earlier)
+            shares = [pair.tallies.outputs.percent if pair else None for pair in pairs]
+            rows.append([self._letters[name], *shares, ", ".join(members)])
+        title = "Groups that give the same bits, and the share of the model's outputs that differ between them"
+        return Table(title, ("group", *(self._letters[name] for name in earlier), "runtimes"), rows)
+
+    def _output_table(self, pairs: Sequence[Pair]) -> Table:
+        rows = []
+        for pair in pairs:
+            outputs, top_class = pair.tallies.outputs, pair.tallies.top_class
+            position = pair.tallies.differing.moments[0].position
+            changes = f"{top_class.mismatches:,} of {top_class.total:,}" if top_class.total else None
+            first = f"{position} {self.model.operators[position].name}"
+            rows.append([self._short_title(pair), outputs.percent, outputs.largest, changes, first])
+        return Table(
+            "The model's outputs", ("groups", "differ", "largest", "top class changes", "first to depart"), rows
+        )
+
+    def _operator_table(self, pairs: Sequence[Pair]) -> Table:
+        """With one difference there is room for what accumulates, too."""
+        columns = {self._short_title(pair): pair.tallies.own for pair in pairs}
+        title = "Operators that differ on their own: the share of values, and by how much at most"
+        if len(pairs) == 1:
+            columns = {"on its own": pairs[0].tallies.own, "accumulated": pairs[0].tallies.accumulated}
+            title = "Operators that differ: the share of values, and by how much at most"
+        rows = [
+            [position, operator.name, *(_cell(tallies[position]) for tallies in columns.values())]
+            for position, operator in enumerate(self.model.operators)
+            if any(tallies[position].mismatches for tallies in columns.values())
+        ]
+        return Table(title, ("#", "operator", *columns), rows)
+
+    def document(self) -> Document:
+        pairs = self._differences()
+        blocks: list[Block] = [Text(conditions(self.model, self.stimulus)), *refusals(self.refused)]
+        if pairs:
+            reasons = Text("\n".join(f"{self._short_title(pair)}  {pair.difference}" for pair in pairs))
+            blocks += [self._group_table(), self._output_table(pairs), reasons, self._operator_table(pairs)]
+        else:
+            (names,) = self._groups.values()
+            blocks.append(Text(f"All give the same bits: {', '.join(names)}.", "good"))
+        if any(self.model.tensors[i].dtype.kind == "f" for op in self.model.operators for i in op.outputs):
+            blocks.append(Text("Float operators are modelled to 1e-5: the real ones also differ in their last bits."))
+        return Document("Runtimes compared", [*blocks, *_charts(pairs or self.pairs[:1])])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "invocations": len(self.stimulus),
+            "refused": self.refused,
+            "groups": list(self._groups.values()),
+            "pairs": [pair.to_dict() for pair in self.pairs],
+        }
