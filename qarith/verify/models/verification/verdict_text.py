@@ -1,7 +1,7 @@
 """A verdict as a report. Runtimes that give the same values share a row, and a cause."""
 
 from collections.abc import Iterator, Sequence
-from textwrap import fill
+from textwrap import wrap
 
 import numpy as np
 
@@ -61,8 +61,8 @@ def _cause_blocks(causes: Sequence[RunCause]) -> Iterator[Text]:
             continue
         if cause.difference and len(runtimes) > 1:
             explanation += f" They are also those of {', '.join(runtimes[1:])}."
-        lines = fill(explanation, 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
-        yield Text(f"Cause {' + '.join(cause.ids)}\n{lines}")
+        lines = [f"  {line}" for paragraph in explanation.splitlines() for line in wrap(paragraph, 108)]
+        yield Text("\n".join([f"Cause {' + '.join(cause.ids)}", *lines]))
 
 
 def _mismatch_blocks(verdict: Verdict, first: Mismatch) -> Iterator[Block]:

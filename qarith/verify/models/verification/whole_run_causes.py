@@ -89,7 +89,7 @@ def other_runtimes(runs: Runs, subject: str) -> Iterator[RunCause]:
         name = pair.theirs.runtime.name
         explanation = f"These are the values of {name}. {pair.difference or ''}".strip()
         yield RunCause(
-            (f"runtime:{name}",), f"{explanation} With --runtime {name} they pass.", (name,), pair.difference
+            (f"runtime:{name}",), f"{explanation}\nWith --runtime {name} they pass.", (name,), pair.difference
         )
 
 
