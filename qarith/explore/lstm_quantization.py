@@ -14,7 +14,7 @@ from qarith.explore.ideal_lstm import GATE_LIMIT, IdealRun, run_ideal
 from qarith.explore.parameters import signal_qparams, weights_and_bias
 from qarith.explore.samples import sequences, signal_type
 from qarith.layers import GATE_NAMES, LSTM, Gate, LSTMQuantization, Projection
-from qarith.ops.calls import describe
+from qarith.ops.spec import spec_of
 from qarith.plans.integer_lstm import GATE_EXPONENT
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams
@@ -113,6 +113,6 @@ def quantize_lstm(
     signals = choose_signals(layer, ideal, signal_qparams(*ideal.ranges["input"], kind), runtime)
     quantized = integer_layer(layer, signals)
     if runtime is not None:
-        describe(ops.lstm, np.zeros((1, 1, layer.inputs), kind), quantized, runtime=runtime)
+        spec_of(ops.lstm).call(np.zeros((1, 1, layer.inputs), kind), quantized, runtime=runtime)
     warn_of_losses(layer, ideal, signals)
     return quantized

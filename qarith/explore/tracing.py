@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from qarith._support.arguments import Array
 from qarith.layers import LSTM
-from qarith.ops.calls import describe
 from qarith.ops.recurrent import lstm
+from qarith.ops.spec import spec_of
 from qarith.reference.backend import evaluate
 from qarith.reference.stages import Stages, Trace
 from qarith.runtimes.lookup import RuntimeLike
@@ -25,7 +25,7 @@ def traceable_rows(x: Array, layer: LSTM) -> int:
 
 def traces(x: Array, layer: LSTM, runtime: RuntimeLike | None = None) -> Iterator[Trace]:
     """Of consecutive spans of time, for no more than `traceable_rows` sequences. A float layer runs in float64."""
-    call, steps = describe(lstm, x[:, :1], layer, runtime=runtime), _steps_a_piece(layer)
+    call, steps = spec_of(lstm).call(x[:, :1], layer, runtime=runtime), _steps_a_piece(layer)
     states = list(call.inputs[1:])
     for start in range(0, x.shape[1], steps):
         stages = Stages(recording=True)

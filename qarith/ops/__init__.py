@@ -2,12 +2,13 @@
 
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.ops.activation import logistic, softmax, tanh
-from qarith.ops.calls import constants, trace
-from qarith.ops.elementwise import add, dequantize, mul, quantize
+from qarith.ops.conversion import dequantize, quantize
+from qarith.ops.elementwise import add, mul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
 from qarith.ops.requantization import requantize, requantize_fixed
+from qarith.ops.spec import constants, trace
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
 
 __all__ = [

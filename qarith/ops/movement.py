@@ -1,6 +1,7 @@
 """Operators that only move data, and so are the same on every back end. A QTensor gives a QTensor."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ from numpy.typing import ArrayLike
 from qarith._support.arguments import Array, as_array, flag, integers, reals
 from qarith._support.device import on_device
 from qarith.errors import DomainError
+from qarith.ops.calls import Call, Signal
+from qarith.ops.cases import movement as cases
 from qarith.ops.operands import per_tensor, quantized
+from qarith.ops.spec import operator
 from qarith.plans import layout
+from qarith.plans.layout import Movement
 from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
 from qarith.runtimes.lookup import RuntimeLike
-from qarith.tensor import QParams, QTensor, adopt
+from qarith.tensor import QParams, QTensor
 
 
 def _raw(x: QTensor | ArrayLike, backend: str) -> Array:
@@ -25,21 +30,26 @@ def _raw(x: QTensor | ArrayLike, backend: str) -> Array:
     return array
 
 
-def _moved(x: QTensor | ArrayLike, move: Callable[[Array], Array], backend: str = "cuda") -> Any:
+def _moved(x: QTensor | ArrayLike, plan: Callable[[Array], Movement], backend: str = "cuda") -> Call[Signal]:
     """With another `backend`, an array on the GPU is refused."""
-    moved = move(_raw(x, backend))
-    return adopt(moved, x.qparams) if isinstance(x, QTensor) else moved
+    array = _raw(x, backend)
+    return Call(plan(array), (array,), x.qparams if isinstance(x, QTensor) else None)
 
 
-def reshape(x: QTensor | ArrayLike, shape: ArrayLike) -> Any:
+_moves = partial(operator, output_qparams="tied")
+
+
+@_moves(cases=cases.reshape_case)
+def reshape(x: QTensor | ArrayLike, shape: ArrayLike) -> Call[Signal]:
     """x in another shape, one size of which may be -1. The result is a view where NumPy gives one.
 
     >>> reshape([1, 2, 3, 4, 5, 6], [-1, 3]).shape
     (2, 3)
     """
-    return _moved(x, lambda array: array.reshape(resolve_shape(array.shape, shape)))
+    return _moved(x, lambda array: layout.reshaping(resolve_shape(array.shape, shape)))
 
 
+@_moves(cases=cases.strided_slice_case)
 def strided_slice(
     x: QTensor | ArrayLike,
     begin: ArrayLike,
@@ -52,7 +62,7 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
     offset: bool = False,
-) -> Any:
+) -> Call[Signal]:
     """A view of x. Entry i is NumPy's `...`, `None` or `begin[i]` if bit i of that mask is set, else a slice.
 
     A bit of `begin_mask` or `end_mask` leaves that bound open. With `offset`, the end counts from the beginning.
@@ -61,34 +71,37 @@ def strided_slice(
     array([40, 30, 20, 10])
     """
     masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, flag(offset, "offset"))
-    return _moved(x, lambda array: array[slice_index(array.shape, begin, end, strides, masks)])
+    return _moved(x, lambda array: layout.indexing(array.shape, slice_index(array.shape, begin, end, strides, masks)))
 
 
-def transpose(x: QTensor | ArrayLike, axes: ArrayLike) -> Any:
+@_moves(cases=cases.transpose_case)
+def transpose(x: QTensor | ArrayLike, axes: ArrayLike) -> Call[Signal]:
     """A view of x whose axis i is its axis `axes[i]`.
 
     >>> transpose([[1, 2, 3]], [1, 0]).shape
     (3, 1)
     """
-    return _moved(x, lambda array: layout.plan_transpose(array.shape, axes).move(array), "cpu")
+    return _moved(x, lambda array: layout.plan_transpose(array.shape, axes), "cpu")
 
 
-def squeeze(x: QTensor | ArrayLike, axes: ArrayLike = ()) -> Any:
+@_moves(cases=cases.squeeze_case)
+def squeeze(x: QTensor | ArrayLike, axes: ArrayLike = ()) -> Call[Signal]:
     """x without `axes`, which must have size 1. If none are named, every axis of size 1 goes.
 
     >>> squeeze([[[1], [2]]]).shape, squeeze([[[1], [2]]], [-1]).shape
     ((2,), (1, 2))
     """
-    return _moved(x, lambda array: layout.plan_squeeze(array.shape, axes).move(array))
+    return _moved(x, lambda array: layout.plan_squeeze(array.shape, axes))
 
 
-def expand_dims(x: QTensor | ArrayLike, axis: int) -> Any:
+@_moves(cases=cases.expand_dims_case)
+def expand_dims(x: QTensor | ArrayLike, axis: int) -> Call[Signal]:
     """x with a new axis of size 1, which is `axis` of the result.
 
     >>> expand_dims([1, 2], -1).shape
     (2, 1)
     """
-    return _moved(x, lambda array: layout.plan_expand_dims(array.shape, axis).move(array))
+    return _moved(x, lambda array: layout.plan_expand_dims(array.shape, axis))
 
 
 def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -101,27 +114,29 @@ def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     return fill.reshape(())
 
 
-def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = None) -> Any:
+@_moves(cases=cases.pad_case)
+def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = None) -> Call[Signal]:
     """x with (before, after) more cells along each axis. They hold the code `value`, or else a real zero.
 
     >>> pad(QTensor([1, 2], QParams(0.5, -7)), [(1, 2)]).data
     array([-7,  1,  2, -7, -7], dtype=int8)
     """
 
-    def move(array: Array) -> Array:
+    def plan(array: Array) -> Movement:
         zero = x.qparams.zero_point if isinstance(x, QTensor) else 0
-        return layout.plan_pad(array.shape, paddings, _fill(zero if value is None else value, array.dtype)).move(array)
+        return layout.plan_pad(array.shape, paddings, _fill(zero if value is None else value, array.dtype))
 
-    return _moved(x, move, "cpu")
+    return _moved(x, plan, "cpu")
 
 
+@_moves(signals=("tensors",), cases=cases.concatenation_case)
 def concatenation(
     tensors: Sequence[QTensor | ArrayLike],
     output_qparams: QParams | None = None,
     *,
     axis: int = 0,
     runtime: RuntimeLike | None = None,
-) -> Any:
+) -> Call[Any]:
     """The tensors joined along `axis`. The output's quantization defaults to that of the first.
 
     A tensor that is quantized unlike the output needs a `runtime`: LiteRT rescales uint8 codes in float32, every
@@ -136,5 +151,4 @@ def concatenation(
     arrays = [_raw(x, "cpu") for x in tensors]
     sources = [x.qparams if isinstance(x, QTensor) else None for x in tensors]
     output = sources[0] if output_qparams is None else per_tensor(output_qparams)
-    joined = layout.plan_concatenation(arrays, sources, output, axis, runtime).move(*arrays)
-    return joined if output is None else adopt(joined, output)
+    return Call(layout.plan_concatenation(arrays, sources, output, axis, runtime), tuple(arrays), output)

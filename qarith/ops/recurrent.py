@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array, Shape, flag, instance, integer, integers
 from qarith.errors import DomainError
-from qarith.layers import LSTM, LSTMState
+from qarith.layers import LSTM, LSTMQuantization, LSTMState
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
-from qarith.ops.calls import Backend, Call, prepare, remembered
+from qarith.ops.calls import Backend, Call, remembered
+from qarith.ops.cases.recurrent import layer_norm_case, lstm_case
+from qarith.ops.lstm_hazards import lstm_hazards
 from qarith.ops.operands import quantized, raw_codes, raw_floats, within_limits
+from qarith.ops.spec import CODE_TYPES, operator
 from qarith.plans.integer_lstm import plan_integer_lstm
 from qarith.plans.layer_norm import OUTPUT_FRACTION_BITS, plan_layer_norm
 from qarith.plans.lstm import plan_float_lstm
-from qarith.plans.rescale import Plan
+from qarith.plans.protocol import Plan, TensorType
 from qarith.reference.stages import Trace
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QParams, QTensor, adopt, on_host
@@ -23,6 +26,19 @@ from qarith.tensor import QParams, QTensor, adopt, on_host
 _NORMALIZED = QParams(2.0**-OUTPUT_FRACTION_BITS, 0, "int16")
 
 
+def _ideal_layer_norm(x: Any, weight: Array, bias: Array, **_: Any) -> Array:
+    centred = x - np.mean(x, axis=-1, keepdims=True)
+    deviation = centred.std(axis=-1, keepdims=True)
+    return centred / np.where(deviation > 0, deviation, 1) * weight + bias
+
+
+@operator(
+    parameters=("weight", "bias"),
+    bias_scale=lambda arguments: arguments["weight"].qparams.scale / 1024,
+    output_qparams=lambda dtype: _NORMALIZED,
+    ideal=_ideal_layer_norm,
+    cases=layer_norm_case,
+)
 def qlstm_layer_norm(
     x: QTensor | ArrayLike,
     weight: QTensor,
@@ -31,7 +47,7 @@ def qlstm_layer_norm(
     runtime: RuntimeLike,
     variance_guard: int | None = None,
     backend: Backend = "cpu",
-) -> QTensor:
+) -> Call[QTensor]:
     """Normalize the last axis of int16 `x`, whose scale does not matter. The result has scale 2**-12.
 
     `weight` is int16, and `bias` is int32 at the weight's scale over 1024. `variance_guard` stands in for a variance
@@ -49,13 +65,8 @@ def qlstm_layer_norm(
         raise DomainError(f"weight must be a vector as long as a row of x {rows.shape}, not {weight.shape}")
     guard = None if variance_guard is None else integer(variance_guard, "variance_guard")
     key = "layer norm", offsets.shape, offsets.tobytes(), guard, record
-    step = remembered(
-        weight,
-        key,
-        backend,
-        lambda: prepare(plan_layer_norm(on_host(weight), offsets, guard, record), np.int16, backend),
-    )
-    return adopt(step(rows), _NORMALIZED)
+    known = remembered(weight, key, lambda: plan_layer_norm(on_host(weight), offsets, guard, record))
+    return Call(known.plan, (rows,), _NORMALIZED, known.steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +111,37 @@ def _plan(layer: LSTM, time_major: bool, runtime: RuntimeLike | None) -> Plan:
     return plan_integer_lstm(layer, layer.quantization, time_major, runtime)
 
 
-def _trace(plan: Plan, inputs: tuple[Array, ...], dtype: np.dtype[Any], one_step: bool) -> Trace:
-    stages = Call(plan, tuple(map(np.asarray, inputs)), dtype).trace()
-    if one_step:
-        return Trace({name: values[0] for name, values in stages.items()}, stages.saturated, stages.wrapped)
-    return stages
+@dataclass(eq=False, slots=True, kw_only=True)
+class _LstmCall(Call[LSTMResult]):
+    """One step is run as a time-major sequence of one."""
+
+    signals: LSTMQuantization | None
+    is_one_step: bool
+    is_traced: bool
+
+    @property
+    def outputs(self) -> tuple[TensorType, ...]:
+        y, *states = self.plan.outputs(*self.inputs)
+        return y._replace(shape=y.shape[1:]) if self.is_one_step else y, *states
+
+    def run(self, backend: Backend) -> LSTMResult:
+        y, output, cell = self.step(backend)(*self.inputs)
+        if self.is_one_step:
+            y = y[0]
+        stages, signals = self._users_trace() if self.is_traced else None, self.signals
+        if signals is None:
+            return LSTMResult(y, LSTMState(output, cell), stages)
+        final = LSTMState(adopt(output, signals.output), adopt(cell, signals.cell))
+        return LSTMResult(adopt(y, signals.output_tensor or signals.output), final, stages)
+
+    def _users_trace(self) -> Trace:
+        stages = Call(self.plan, tuple(map(np.asarray, self.inputs))).trace()
+        if self.is_one_step:
+            return Trace({name: values[0] for name, values in stages.items()}, stages.saturated, stages.wrapped)
+        return stages
 
 
+@operator(parameters=("layer",), cases=lstm_case, types=(*CODE_TYPES, "float32"), hazards=lstm_hazards)
 def lstm(
     x: QTensor | ArrayLike,
     layer: LSTM,
@@ -116,7 +151,7 @@ def lstm(
     time_major: bool = False,
     trace: bool = False,
     backend: Backend = "cpu",
-) -> LSTMResult:
+) -> Call[LSTMResult]:
     """Run `layer` over x: one step [batch, inputs], or a sequence [batch, time, inputs] or, if `time_major`,
     [time, batch, inputs].
 
@@ -138,14 +173,9 @@ def lstm(
         check_shape((batch, steps, widest), "the sequence")
     inputs = sequence, *_starting_state(state, layer, batch, backend)
     record = None if runtime is None and signals is None else get(runtime)
-    step = remembered(
-        layer, (time_major, record), backend, lambda: prepare(_plan(layer, time_major, record), layer.dtype, backend)
+    known = remembered(layer, (time_major, record), lambda: _plan(layer, time_major, record))
+    output = (signals.output_tensor or signals.output) if signals else None
+    is_traced = flag(trace, "trace")
+    return _LstmCall(
+        known.plan, inputs, output, known.steps, signals=signals, is_one_step=one_step, is_traced=is_traced
     )
-    y, output, cell = step(*inputs)
-    stages = _trace(_plan(layer, time_major, record), inputs, layer.dtype, one_step) if flag(trace, "trace") else None
-    if one_step:
-        y = y[0]
-    if signals is None:
-        return LSTMResult(y, LSTMState(output, cell), stages)
-    final = LSTMState(adopt(output, signals.output), adopt(cell, signals.cell))
-    return LSTMResult(adopt(y, signals.output_tensor or signals.output), final, stages)

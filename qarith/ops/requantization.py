@@ -1,8 +1,10 @@
 """From accumulators to codes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -20,7 +22,9 @@ from qarith._support.arguments import (
 )
 from qarith._support.device import on_device
 from qarith.errors import DomainError, UnsupportedError
-from qarith.ops.calls import Backend, Step, prepare, remembered
+from qarith.ops.calls import Backend, Call, remembered
+from qarith.ops.cases.requantization import requantize_case, requantize_fixed_case
+from qarith.ops.spec import operator
 from qarith.plans.rescale import Requantize, Rescale
 
 _OUTPUT_TYPES = ("int8", "uint8", "int16", "int32")
@@ -55,33 +59,59 @@ def _per_channel(values: Array, name: str, acc: Array) -> Array:
     return values
 
 
-def _fill(step: Step, acc: Array, out: Array, dtype: np.dtype[Any], backend: Backend) -> Array:
-    device = on_device(out, "out", backend, as_output=True)
-    target = device or out
-    is_writable = device or (isinstance(out, np.ndarray) and out.flags.writeable)
-    if not is_writable or target.shape != acc.shape or target.dtype != dtype:
-        raise DomainError(f"out must be a writable {dtype} array of shape {acc.shape}")
-    if device:
-        step(acc, device)
-    elif backend == "cpu" and out.flags.carray and not np.may_share_memory(acc, out):
-        step(acc, np.asarray(out))
-    else:
-        out[...] = step(acc)
-    return out
+@dataclass(eq=False, slots=True)
+class _CallInto(Call[Array]):
+    """Fills the caller's array."""
+
+    out: Any = None
+
+    def run(self, backend: Backend) -> Array:
+        step, (acc,), out = self.step(backend), self.inputs, self.out
+        device = on_device(out, "out", backend, as_output=True)
+        target = device or out
+        is_writable = device or (isinstance(out, np.ndarray) and out.flags.writeable)
+        if not is_writable or target.shape != acc.shape or target.dtype != self.dtype:
+            raise DomainError(f"out must be a writable {self.dtype} array of shape {acc.shape}")
+        if device:
+            step(acc, device)
+        elif backend == "cpu" and out.flags.carray and not np.may_share_memory(acc, out):
+            step(acc, np.asarray(out))
+        else:
+            out[...] = step(acc)
+        return out
 
 
-def _run(
-    acc: Array, key: tuple[Any, ...], make_rescale: Callable[[], Rescale], output: Any, out: Any, backend: Backend
-) -> Array:
-    zero_point, given_type, clamp = output
-    dtype = element_type(given_type, "dtype", _OUTPUT_TYPES)
-    stage = (integer(zero_point, "zero_point", *type_range(dtype)), *_bounds(clamp, dtype), dtype)
-    step = remembered(
-        _recent, (*key, *stage), backend, lambda: prepare(Requantize(make_rescale(), *stage), dtype, backend)
-    )
-    return step(acc) if out is None else _fill(step, acc, out, dtype, backend)
+class _Output(NamedTuple):
+    zero_point: int
+    low: int
+    high: int
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def checked(cls, zero_point: int, given_type: DTypeLike, clamp: Any) -> "_Output":
+        dtype = element_type(given_type, "dtype", _OUTPUT_TYPES)
+        return cls(integer(zero_point, "zero_point", *type_range(dtype)), *_bounds(clamp, dtype), dtype)
 
 
+def _call(acc: Array, key: Any, make_rescale: Callable[[], Rescale], output: _Output, out: Any) -> Call[Array]:
+    known = remembered(_recent, (key, output), lambda: Requantize(make_rescale(), *output))
+    if out is None:
+        return Call(known.plan, (acc,), None, known.steps)
+    return _CallInto(known.plan, (acc,), None, known.steps, out)
+
+
+def _ideal(acc: Any, scale: Any, zero_point: int, **_: Any) -> Array:
+    return np.multiply(acc, scale, dtype=np.float64) + zero_point
+
+
+def _ideal_fixed(acc: Any, multiplier: Any, shift: Any, zero_point: int, **_: Any) -> Array:
+    return _ideal(acc, multiplier * 2.0 ** (np.asarray(shift) - 31), zero_point)
+
+
+_requantizing = partial(operator, signals=("acc",), types=_OUTPUT_TYPES, output_qparams=None)
+
+
+@_requantizing(cases=requantize_case, ideal=_ideal)
 def requantize(
     acc: ArrayLike,
     scale: ArrayLike,
@@ -92,7 +122,7 @@ def requantize(
     clamp: tuple[int, int] | None = None,
     out: Array | None = None,
     backend: Backend = "cpu",
-) -> Array:
+) -> Call[Array]:
     """clamp(acc * scale + zero_point), rounded by `rule`: double, double_up, single, reduced, float32 or float64.
 
     `scale` is one positive float, or one for each channel of the last axis. `acc` has 32 bits, or 48 under the rules
@@ -112,9 +142,10 @@ def requantize(
         except UnsupportedError as error:  # No runtime is to blame here.
             raise DomainError(f"scale is too large: {error}") from None
 
-    return _run(values, (rule, scales.tobytes()), make_rescale, (zero_point, dtype, clamp), out, backend)
+    return _call(values, (rule, scales.tobytes()), make_rescale, _Output.checked(zero_point, dtype, clamp), out)
 
 
+@_requantizing(cases=requantize_fixed_case, ideal=_ideal_fixed)
 def requantize_fixed(
     acc: ArrayLike,
     multiplier: ArrayLike,
@@ -126,7 +157,7 @@ def requantize_fixed(
     clamp: tuple[int, int] | None = None,
     out: Array | None = None,
     backend: Backend = "cpu",
-) -> Array:
+) -> Call[Array]:
     """`requantize` by multiplier * 2**(shift - 31), as a C kernel takes it. A positive shift is to the left.
 
     >>> requantize_fixed([7984], 1583594044, -9)
@@ -135,5 +166,5 @@ def requantize_fixed(
     values = _accumulator(acc, rule, backend)
     multipliers = _per_channel(domains.multipliers(multiplier), "multiplier", values).astype(np.int64)
     shifts = _per_channel(domains.shifts(shift, rule), "shift", values).astype(np.int64)
-    key, output = (rule, multipliers.tobytes(), shifts.tobytes()), (zero_point, dtype, clamp)
-    return _run(values, key, lambda: Rescale.fixed(rule, multipliers, shifts), output, out, backend)
+    key, output = (rule, multipliers.tobytes(), shifts.tobytes()), _Output.checked(zero_point, dtype, clamp)
+    return _call(values, key, lambda: Rescale.fixed(rule, multipliers, shifts), output, out)

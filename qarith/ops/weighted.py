@@ -1,19 +1,23 @@
 """Fully connected layers and convolutions."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array, choice, flag, instance, integers, reals
-from qarith.ops.calls import Backend, prepare, remembered
+from qarith.ops.calls import Backend, Call, Signal, remembered
+from qarith.ops.cases.weighted import conv_2d_case, depthwise_conv_2d_case, fully_connected_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
-from qarith.plans.rescale import FUSED_ACTIVATIONS, Plan
+from qarith.ops.spec import Arguments, operator
+from qarith.plans.protocol import Plan
+from qarith.plans.rescale import FUSED_ACTIVATIONS
 from qarith.plans.weighted import plan_convolution, plan_float_fully_connected, plan_fully_connected
 from qarith.plans.window import pair
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tensor import QParams, QTensor, adopt, on_host
+from qarith.tensor import QParams, QTensor, on_host
 
 Bias = QTensor | ArrayLike | None
 Spacing = int | tuple[int, int]
@@ -28,21 +32,27 @@ def _bias_codes(bias: Bias, x: QTensor) -> Array | None:
     return integers(codes, "bias", np.int64 if is_wide else np.int32)
 
 
-def _run(planner: Callable[..., Plan], tensors: tuple[Any, ...], options: tuple[Any, ...], backend: Backend) -> QTensor:
-    """Plan and pack once for these weights, then run. `options` end with the activation and the runtime."""
-    x, weights = quantized(tensors[0], "x", backend), instance(tensors[1], "weights", QTensor)
-    output, bias = per_tensor(tensors[3]), _bias_codes(tensors[2], x)
-    options = (*options[:-2], choice(options[-2], "activation", FUSED_ACTIVATIONS), get(options[-1]))
-    key = x.data.shape, x.qparams, output, options, None if bias is None else (bias.shape, bias.tobytes())
-    step = remembered(
-        weights,
-        key,
-        backend,
-        lambda: prepare(planner(x, on_host(weights), bias, output, *options), output.dtype, backend),
-    )
-    return adopt(step(x.data), output)
+def _packed_once(
+    planner: Callable[..., Plan], x: QTensor, weights: Any, bias: Bias, output: Any, backend: Backend, **options: Any
+) -> Call[Any]:
+    """The plan and its packed weights are kept on the weights. The options must be checked, and so hashable."""
+    x, weights = quantized(x, "x", backend), instance(weights, "weights", QTensor)
+    output, codes = per_tensor(output), _bias_codes(bias, x)
+    options["activation"] = choice(options["activation"], "activation", FUSED_ACTIVATIONS)
+    options["runtime"] = get(options["runtime"])
+    key = x.data.shape, x.qparams, output, options, None if codes is None else (codes.shape, codes.tobytes())
+    known = remembered(weights, key, lambda: planner(x, on_host(weights), codes, output, **options))
+    return Call(known.plan, (x.data,), output, known.steps)
 
 
+def _product_scale(arguments: Arguments) -> Any:
+    return arguments["x"].qparams.scale * arguments["weights"].qparams.scale
+
+
+_weighted = partial(operator, parameters=("weights", "bias"), bias_scale=_product_scale)
+
+
+@_weighted(cases=fully_connected_case)
 def fully_connected(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,
@@ -53,7 +63,7 @@ def fully_connected(
     keep_num_dims: bool = False,
     runtime: RuntimeLike | None = None,
     backend: Backend = "cpu",
-) -> Any:
+) -> Call[Signal]:
     """x @ weights.T + bias, with weights [units, depth]. A QTensor gives a QTensor, and floats give float32.
 
     `x` is split into rows of `depth`; the output is [rows, units], or keeps the leading axes with `keep_num_dims`.
@@ -65,19 +75,20 @@ def fully_connected(
     [[1, -1, 1], [0, -1, 1]]
     """
     if isinstance(x, QTensor):
-        options = flag(keep_num_dims, "keep_num_dims"), activation, runtime
-        return _run(plan_fully_connected, (x, weights, bias, output_qparams), options, backend)
+        options = {"keep_num_dims": flag(keep_num_dims, "keep_num_dims"), "activation": activation, "runtime": runtime}
+        return _packed_once(plan_fully_connected, x, weights, bias, output_qparams, backend, **options)
     values, matrix = floats(x, "x", backend), np.asarray(floats(weights, "weights", backend))
     check_float_call("fully_connected", output_qparams, runtime)
     offsets = None if bias is None else reals(bias, "bias", np.float32, finite=False)
     plan = plan_float_fully_connected(values, matrix, offsets, flag(keep_num_dims, "keep_num_dims"), activation)
-    return prepare(plan, np.float32, backend)(values)
+    return Call(plan, (values,))
 
 
 def _geometry(stride: Spacing, dilation: Spacing, padding: str) -> tuple[Any, Any, str]:
     return pair(stride, "stride"), pair(dilation, "dilation"), choice(padding, "padding", ("same", "valid"))
 
 
+@_weighted(cases=conv_2d_case)
 def conv_2d(
     x: QTensor,
     weights: QTensor,
@@ -90,16 +101,17 @@ def conv_2d(
     activation: str = "none",
     runtime: RuntimeLike,
     backend: Backend = "cpu",
-) -> QTensor:
+) -> Call[QTensor]:
     """Convolve x [batch, height, width, channels] with weights [units, height, width, channels].
 
     `stride` and `dilation` are one integer or (height, width). `padding` is valid, or same, which pads with real
     zeros. The bias and the activation are those of `fully_connected`.
     """
-    options = "conv_2d", _geometry(stride, dilation, padding), activation, runtime
-    return _run(plan_convolution, (x, weights, bias, output_qparams), options, backend)
+    options = {"geometry": _geometry(stride, dilation, padding), "activation": activation, "runtime": runtime}
+    return _packed_once(plan_convolution, x, weights, bias, output_qparams, backend, operator="conv_2d", **options)
 
 
+@_weighted(cases=depthwise_conv_2d_case)
 def depthwise_conv_2d(
     x: QTensor,
     weights: QTensor,
@@ -112,10 +124,12 @@ def depthwise_conv_2d(
     activation: str = "none",
     runtime: RuntimeLike,
     backend: Backend = "cpu",
-) -> QTensor:
+) -> Call[QTensor]:
     """Like `conv_2d`, with weights [1, height, width, channels * multiplier].
 
     Output channel c reads input channel c // multiplier.
     """
-    options = "depthwise_conv_2d", _geometry(stride, dilation, padding), activation, runtime
-    return _run(plan_convolution, (x, weights, bias, output_qparams), options, backend)
+    options = {"geometry": _geometry(stride, dilation, padding), "activation": activation, "runtime": runtime}
+    return _packed_once(
+        plan_convolution, x, weights, bias, output_qparams, backend, operator="depthwise_conv_2d", **options
+    )

@@ -8,13 +8,14 @@ import numpy as np
 from qarith._support.domains import TABLE_SCALES
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.tables import table_input_scaling
-from qarith.plans.rescale import Constants, Rescale, power_of_two_exponent, require_symmetric_int16
+from qarith.plans.protocol import Constants, Operand, Plan
+from qarith.plans.rescale import Rescale, power_of_two_exponent, require_symmetric_int16
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams
 
 
 @dataclass(frozen=True)
-class Activation16:
+class Activation16(Plan):
     """int16 in, Q0.15 out. `function` is logistic, tanh or identity.
 
     The polynomial method reads its input with `integer_bits`. The table method first takes it to units of 1 / 12288,
@@ -42,7 +43,7 @@ def activation_at_power_of_two(function: str, method: str, exponent: int) -> Act
 
 
 @dataclass(frozen=True, eq=False)
-class FixedPointActivation8:
+class FixedPointActivation8(Plan):
     """The input is rescaled to Q4.27. At `radius` from its zero point and beyond, the output is at a rail."""
 
     function: str
@@ -50,12 +51,15 @@ class FixedPointActivation8:
     rescale: Rescale
     radius: int
 
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.zero_point),)
+
     def constants(self) -> dict[str, Constants]:
         return {"input": {"zero_point": self.zero_point, **self.rescale.constants(), "radius": self.radius}}
 
 
 @dataclass(frozen=True)
-class FloatActivation8:
+class FloatActivation8(Plan):
     """The function in float32. With `ties_to_even`, the zero point is added before the rounding."""
 
     function: str
@@ -63,17 +67,17 @@ class FloatActivation8:
     output: QParams
     ties_to_even: bool
 
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.input.zero_point),)
+
     def constants(self) -> dict[str, Constants]:
         sides = {"input": self.input, "output": self.output}
         return {side: {"scale": float(q.scale), "zero_point": q.zero_point} for side, q in sides.items()}
 
 
 @dataclass(frozen=True)
-class FloatActivation:
+class FloatActivation(Plan):
     function: str
-
-    def constants(self) -> dict[str, Constants]:
-        return {}
 
 
 def usual_output(function: str, dtype: np.dtype[Any]) -> QParams:

@@ -1,17 +1,19 @@
 """ADD and MUL, with broadcasting."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Shape, type_range
+from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
+from qarith.plans.protocol import Constants, Operand
 from qarith.plans.rescale import (
-    Constants,
+    EndsInRequantize,
     Requantize,
     Rescale,
     VectorBody,
@@ -20,6 +22,7 @@ from qarith.plans.rescale import (
     scale_ratio,
     vector_body,
 )
+from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
 from qarith.runtimes.measured.binary import Addition
 from qarith.tensor import QParams, QTensor
@@ -31,14 +34,29 @@ _VECTOR_PATTERN = (_BOTH, _A_REPEATS, _BOTH, _B_REPEATS, _BOTH)
 
 
 @dataclass(frozen=True, eq=False)
-class Add:
+class Binary(EndsInRequantize):
+    zero_points: tuple[int, int]
+
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(map(Operand, "ab", self.zero_points))
+
+    def centred_spans(self, *inputs: Array) -> list[Span]:
+        return [Span.of_codes(x.dtype, zero_point) for x, zero_point in zip(inputs, self.zero_points, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Binary):
     """Each operand, less its zero point and times 2**left_shift, is rescaled; then the sum is requantized."""
 
-    zero_points: tuple[int, int]
     left_shift: int
     rescales: tuple[Rescale, Rescale]
-    output: Requantize
-    output_shape: Shape
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        operands = zip(self.centred_spans(*inputs), self.rescales, strict=True)
+        a, b = (span.scaled(2**self.left_shift * rescale.scale) for span, rescale in operands)
+        yield StageSpan("a", a)
+        yield StageSpan("b", b)
+        yield StageSpan("acc", a.plus(b), rescale=self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         operands = {
@@ -49,10 +67,10 @@ class Add:
 
 
 @dataclass(frozen=True, eq=False)
-class Mul:
-    zero_points: tuple[int, int]
-    output: Requantize
-    output_shape: Shape
+class Mul(Binary):
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        a, b = self.centred_spans(*inputs)
+        yield StageSpan("acc", a.times(b), rescale=self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         operands = {name: {"zero_point": value} for name, value in zip("ab", self.zero_points, strict=True)}
@@ -147,7 +165,8 @@ def plan_add(
         if vector:
             _check_narrowing("add", _reach(a) + _reach(b), output, runtime)
     zero_points = a.qparams.zero_point, b.qparams.zero_point
-    return Add(zero_points, left_shift, (operands[0], operands[1]), Requantize.to(output, last, activation), shape)
+    stage = Requantize.to(output, last, activation)
+    return Add(zero_points, left_shift, (operands[0], operands[1]), output=stage, output_shape=shape)
 
 
 def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
@@ -157,4 +176,5 @@ def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: 
         _check_narrowing("mul", _reach(a) * _reach(b), output, runtime)
     scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)
     rescale = Rescale.by(record.rule, scale, vector_body(record.vector_rule, record.lanes, math.prod(shape)))
-    return Mul((a.qparams.zero_point, b.qparams.zero_point), Requantize.to(output, rescale, activation), shape)
+    zero_points = a.qparams.zero_point, b.qparams.zero_point
+    return Mul(zero_points, output=Requantize.to(output, rescale, activation), output_shape=shape)

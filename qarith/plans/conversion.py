@@ -1,18 +1,21 @@
 """QUANTIZE and DEQUANTIZE."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.plans.rescale import Constants, Requantize, Rescale, VectorBody, scale_ratio, vector_body
+from qarith.plans.protocol import Constants, Operand, Plan, TensorType
+from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, VectorBody, scale_ratio, vector_body
+from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
 from qarith.tensor import QParams, QTensor
 
 
 @dataclass(frozen=True)
-class Quantize:
+class Quantize(Plan):
     """float32 to codes. The vector body's `rule` is another `method`."""
 
     output: QParams
@@ -20,26 +23,40 @@ class Quantize:
     vector: VectorBody | None
     saturates: bool
 
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(inputs[0].shape, self.output.dtype),)
+
     def constants(self) -> dict[str, Constants]:
         return {"output": _described(self.output, self.method)}
 
 
 @dataclass(frozen=True)
-class Dequantize:
+class Dequantize(Plan):
     input: QParams
     method: str
     vector: VectorBody | None
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.input.zero_point),)
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(inputs[0].shape, np.dtype(np.float32)),)
 
     def constants(self) -> dict[str, Constants]:
         return {"input": _described(self.input, self.method)}
 
 
 @dataclass(frozen=True, eq=False)
-class Convert:
+class Convert(EndsInRequantize):
     """Codes to other codes."""
 
     input_zero_point: int
-    output: Requantize
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.input_zero_point),)
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        yield StageSpan("acc", Span.of_codes(inputs[0].dtype, self.input_zero_point), rescale=self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         return {"input": {"zero_point": self.input_zero_point}, **self.output.constants()}
@@ -72,4 +89,4 @@ def plan_convert(x: QTensor, output: QParams, runtime: RuntimeLike | None) -> Co
     if record.ratio_bits:
         ratio = np.ldexp(np.rint(np.ldexp(ratio, record.ratio_bits)), -record.ratio_bits)
     rescale = Rescale.by(record.rule, ratio, vector_body(record.vector_rule, record.lanes, x.data.size))
-    return Convert(x.qparams.zero_point, Requantize.to(output, rescale))
+    return Convert(x.qparams.zero_point, output=Requantize.to(output, rescale), output_shape=x.shape)

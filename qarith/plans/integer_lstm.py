@@ -1,5 +1,6 @@
 """The int8, 16x8 and basic uint8 LSTMs. They are one sequence of stages with different constants."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +11,10 @@ from qarith.errors import UnsupportedError
 from qarith.layers import GATE_NAMES, LSTM, LSTMQuantization
 from qarith.plans.activation import Activation16, activation_at_power_of_two
 from qarith.plans.layer_norm import LayerNorm, plan_layer_norm
-from qarith.plans.lstm import lstm_record
-from qarith.plans.rescale import Constants, Requantize, Rescale, power_of_two_exponent, scale_ratio, vector_body
+from qarith.plans.lstm import Recurrent, lstm_record
+from qarith.plans.protocol import Constants, Operand
+from qarith.plans.rescale import Requantize, Rescale, power_of_two_exponent, scale_ratio, vector_body
+from qarith.plans.spans import Span, StageSpan
 from qarith.plans.weighted import Product
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
@@ -44,6 +47,19 @@ class GatePlan:
     layer_norm: LayerNorm | None
     activation: Activation16
 
+    def spans(self, dtype: np.dtype[Any], joint_accumulator: bool) -> Iterator[StageSpan]:
+        if joint_accumulator:
+            both = self.input.span(dtype).plus(self.recurrent.span(dtype))
+            yield StageSpan("acc", both, self.input.bits, self.input_rescale)
+            return
+        yield self.input.stage_span("input_acc", dtype, self.input_rescale)
+        yield self.recurrent.stage_span("recurrent_acc", dtype, self.recurrent_rescale)
+        if self.peephole is not None:
+            products = Span.of_codes(np.dtype(np.int16)).scaled(self.peephole.weights.astype(np.float64))
+            yield StageSpan("peephole_acc", products, rescale=self.peephole.rescale)
+        if self.layer_norm is not None:
+            yield from (part._replace(stage="layer_norm_acc") for part in self.layer_norm.spans())
+
     def constants(self, name: str) -> dict[str, Constants]:
         stages = {
             "input": {**self.input_rescale.constants(), "input_zero_point": self.input.input_zero_point},
@@ -56,7 +72,7 @@ class GatePlan:
 
 
 @dataclass(frozen=True, eq=False)
-class IntegerLstm:
+class IntegerLstm(Recurrent):
     """With `joint_accumulator`, a gate's two products are added before one rescaling, that of the input."""
 
     gates: dict[str, GatePlan]
@@ -69,7 +85,20 @@ class IntegerLstm:
     hidden: Requantize
     projection: Product | None
     projection_output: Requantize | None
-    time_major: bool
+
+    def operands(self) -> tuple[Operand, ...]:
+        (x, output, cell), gate = super().operands(), self.gates["forget_gate"]
+        x = x._replace(zero_point=gate.input.input_zero_point)
+        return x, output._replace(zero_point=gate.recurrent.input_zero_point), cell
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        dtype = inputs[0].dtype
+        for name, gate in self.gates.items():
+            for part in gate.spans(dtype, self.joint_accumulator):
+                yield part._replace(stage=f"{name}.{part.stage}")
+        yield StageSpan("hidden_acc", Span(-(2.0**30), 2.0**30 - 1), rescale=self.hidden.rescale)
+        if self.projection is not None and self.projection_output is not None:
+            yield self.projection.stage_span("projection_acc", dtype, self.projection_output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         stages = {key: value for name, gate in self.gates.items() for key, value in gate.constants(name).items()}

@@ -1,14 +1,18 @@
 """QSYMM16 layer normalization."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from qarith._support.arguments import Array, integer
 from qarith._support.domains import highest_shift
 from qarith.errors import DomainError, UnsupportedError
-from qarith.plans.rescale import Constants, Rescale
+from qarith.plans.protocol import Constants, Locality, Operand, Plan
+from qarith.plans.rescale import Rescale
+from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QTensor
 
@@ -16,7 +20,7 @@ OUTPUT_FRACTION_BITS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class LayerNorm:
+class LayerNorm(Plan):
     """In the first `exact_columns`, z * weight + bias does not wrap. In the first `wrapping_columns`, each four
     squares do. `variance_guard` stands in for a variance below 1."""
 
@@ -27,6 +31,16 @@ class LayerNorm:
     variance_guard: int
     exact_columns: int
     wrapping_columns: int
+
+    locality: ClassVar[Locality] = "row"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", axes=("channel",)),)
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        # No value of a row lies more than sqrt(width - 1) deviations from its mean.
+        reach = math.sqrt(self.weight.size - 1) * np.abs(self.weight.astype(np.float64))
+        yield StageSpan("acc", Span(self.bias / 1024 - reach, self.bias / 1024 + reach), rescale=self.rescale)
 
     def stage(self) -> Constants:
         return {**self.rescale.constants(), "variance_guard": self.variance_guard, "low": -32768, "high": 32767}

@@ -1,7 +1,8 @@
 """PAD, CONCATENATION, TRANSPOSE, SQUEEZE and EXPAND_DIMS, each as a function of raw arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,20 +12,45 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
 from qarith.plans.conversion import zero_point_record
 from qarith.plans.movement import integer_list
+from qarith.plans.protocol import Locality, Operand, Plan, TensorType
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, nearest_ties_away
 
 
-class Movement(NamedTuple):
-    """`move` takes the operator's arrays to one of `shape`."""
+@dataclass(frozen=True, eq=False)
+class Movement(Plan):
+    """`move` takes the operands' arrays to arrays of `shapes`, and is the step on every back end."""
 
-    move: Callable[..., Array]
-    shape: Shape
+    move: Callable[..., Any]
+    shapes: tuple[Shape, ...]
+    sources: tuple[Operand, ...] = (Operand("x"),)
+
+    locality: ClassVar[Locality] = "whole"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return self.sources
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return tuple(TensorType(shape, inputs[0].dtype) for shape in self.shapes)
+
+
+def moving(move: Callable[..., Array], shape: Shape, *sources: Operand) -> Movement:
+    """A movement with one output."""
+    check_shape(shape, "the output")
+    return Movement(move, (shape,), sources or (Operand("x"),))
+
+
+def listed_operands(name: str, count: int) -> list[Operand]:
+    return [Operand(f"{name}[{position}]") for position in range(count)]
 
 
 def reshaping(shape: Shape) -> Movement:
-    check_shape(shape, "the output")
-    return Movement(lambda array: array.reshape(shape), shape)
+    return moving(lambda array: array.reshape(shape), shape)
+
+
+def indexing(shape: Shape, index: tuple[Any, ...]) -> Movement:
+    """A view, by NumPy's basic indexing."""
+    return moving(lambda array: array[index], np.broadcast_to(0, shape)[index].shape)
 
 
 def _axes(axes: ArrayLike, rank: int, name: str) -> list[int]:
@@ -35,7 +61,7 @@ def plan_transpose(shape: Shape, axes: ArrayLike) -> Movement:
     order = _axes(axes, len(shape), "axes")
     if sorted(order) != list(range(len(shape))):
         raise DomainError(f"axes must name each of the {len(shape)} axes once, not {order}")
-    return Movement(lambda array: np.transpose(array, order), tuple(shape[axis] for axis in order))
+    return moving(lambda array: np.transpose(array, order), tuple(shape[axis] for axis in order))
 
 
 def plan_squeeze(shape: Shape, axes: ArrayLike) -> Movement:
@@ -59,14 +85,13 @@ def plan_pad(shape: Shape, paddings: ArrayLike, fill: Any) -> Movement:
     sides = list(zip(shape, margins.tolist(), strict=True))
     padded = tuple(before + size + after for size, (before, after) in sides)
     inside = tuple(slice(before, before + size) for size, (before, _) in sides)
-    check_shape(padded, "the output")
 
     def move(array: Array) -> Array:
         result = np.full(padded, fill, array.dtype)
         result[inside] = array
         return result
 
-    return Movement(move, padded)
+    return moving(move, padded)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -107,10 +132,10 @@ def plan_concatenation(
     if len({(array.ndim, array.shape[:axis], array.shape[axis + 1 :]) for array in arrays}) > 1:
         raise DomainError(f"the shapes may differ along axis {axis} only: {[array.shape for array in arrays]!s:.200}")
     shape = (*first[:axis], sum(array.shape[axis] for array in arrays), *first[axis + 1 :])
-    check_shape(shape, "the output")
     tables = _code_tables(sources, output, runtime) if output else {}
 
     def move(*parts: Array) -> Array:
-        return np.concatenate([tables[at][part] if at in tables else part for at, part in enumerate(parts)], axis)
+        rescaled = {at: table[np.asarray(parts[at], np.uint8)] for at, table in tables.items()}
+        return np.concatenate([rescaled.get(at, part) for at, part in enumerate(parts)], axis)
 
-    return Movement(move, shape)
+    return moving(move, shape, *listed_operands("tensors", len(arrays)))

@@ -1,23 +1,40 @@
 """AVERAGE_POOL_2D and MAX_POOL_2D. They work on raw codes and never rescale."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from math import prod
+from typing import ClassVar
 
-from qarith._support.arguments import Shape
+from qarith._support.arguments import Array, Shape
 from qarith.errors import UnsupportedError
-from qarith.plans.rescale import Constants, activation_range
-from qarith.plans.window import Window, plan_window
+from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
+from qarith.plans.rescale import activation_range
+from qarith.plans.spans import Span, StageSpan
+from qarith.plans.window import Window
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
 from qarith.tensor import QParams, QTensor
 
 
 @dataclass(frozen=True)
-class Pool:
+class Pool(Plan):
     averages: bool
     window: Window
     low: int
     high: int
     output_shape: Shape
+
+    locality: ClassVar[Locality] = "window"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", axes=IMAGE_AXES),)
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(self.output_shape, inputs[0].dtype),)
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        if self.averages:
+            cells = prod(map(min, self.window.size, self.window.image))
+            yield StageSpan("acc", Span.of_codes(inputs[0].dtype).scaled(cells))
 
     def constants(self) -> dict[str, Constants]:
         return {"output": {"low": self.low, "high": self.high}}
@@ -27,16 +44,13 @@ def plan_pool(
     operator: str,
     x: QTensor,
     output: QParams,
-    geometry: tuple[Any, Any, str],
+    window: Window,
     activation: str,
     runtime: RuntimeLike | None,
 ) -> Pool:
-    """`geometry` is size, stride and padding."""
     arithmetic_for(runtime, operator, x.dtype.name)
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
-    size, stride, padding = geometry
-    window = plan_window(x.shape, size, stride, 1, padding)
     if any(step > taps for step, taps in zip(window.stride, window.size, strict=True)):
         runtime = declined(runtime)
     if output != x.qparams:

@@ -1,24 +1,19 @@
 """The requantizing stage that most operators end in."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, choice, type_range
+from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith._support.domains import FLOAT_RULES, highest_shift
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
+from qarith.plans.protocol import Constants, Operand, Plan, TensorType
 from qarith.tensor import QParams, nearest_ties_away
 
-Constants = dict[str, Any]
 FUSED_ACTIVATIONS = {"none": (None, None), "relu": (0, None), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}
-
-
-class Plan(Protocol):
-    def constants(self) -> dict[str, Constants]:
-        """The multipliers, shifts and clamps, by stage."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +71,7 @@ class Rescale:
 
 
 @dataclass(frozen=True, eq=False)
-class Requantize:
+class Requantize(Plan):
     """Rescale an accumulator, add the zero point, and clamp to [low, high]."""
 
     rescale: Rescale
@@ -94,6 +89,31 @@ class Requantize:
 
     def constants(self) -> dict[str, Constants]:
         return {"output": self.stage()}
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("acc", axes=("channel",)),)
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(inputs[0].shape, self.dtype),)
+
+    @property
+    def output_stage(self) -> "Requantize":
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class EndsInRequantize(Plan):
+    """A plan whose accumulator goes through `output`. Both fields are given by name."""
+
+    output: Requantize = field(kw_only=True)
+    output_shape: Shape = field(kw_only=True)
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(self.output_shape, self.output.dtype),)
+
+    @property
+    def output_stage(self) -> Requantize:
+        return self.output
 
 
 def scale_ratio(a: ArrayLike, b: ArrayLike, divisor: ArrayLike, arithmetic: str) -> Array:

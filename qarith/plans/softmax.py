@@ -1,14 +1,15 @@
 """SOFTMAX over the last axis."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from qarith._support.arguments import type_range
+from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
-from qarith.plans.rescale import Constants, Rescale, require_symmetric_int16
+from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
+from qarith.plans.rescale import Rescale, require_symmetric_int16
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
 
@@ -16,8 +17,17 @@ from qarith.tensor import QParams, QTensor
 EXP_TABLE_STEP = 10 / 65535
 
 
+class OverRows(Plan):
+    """Each output depends on its row of the last axis."""
+
+    locality: ClassVar[Locality] = "row"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", axes=("channel",)),)
+
+
 @dataclass(frozen=True, eq=False)
-class FixedPointSoftmax:
+class FixedPointSoftmax(OverRows):
     """Differences from the row's maximum are rescaled to Q5.26; those beyond `radius` count for nothing."""
 
     rescale: Rescale
@@ -27,16 +37,22 @@ class FixedPointSoftmax:
     sum_limit: int
     refusal: str
 
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(inputs[0].shape, self.dtype),)
+
     def constants(self) -> dict[str, Constants]:
         return {"input": {**self.rescale.constants(), "radius": self.radius}}
 
 
 @dataclass(frozen=True)
-class Float32Softmax:
+class Float32Softmax(OverRows):
     """Codes in and out, float32 within. `exponent_scale` is the input scale times beta."""
 
     exponent_scale: float
     output: QParams
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(inputs[0].shape, self.output.dtype),)
 
     def constants(self) -> dict[str, Constants]:
         output = {"scale": float(self.output.scale), "zero_point": self.output.zero_point}
@@ -44,7 +60,7 @@ class Float32Softmax:
 
 
 @dataclass(frozen=True, eq=False)
-class TableSoftmax:
+class TableSoftmax(OverRows):
     """int16, through interpolated tables of exp and 1 / (1 + x) that are computed in `table_arithmetic`."""
 
     rescale: Rescale
@@ -55,11 +71,8 @@ class TableSoftmax:
 
 
 @dataclass(frozen=True)
-class FloatSoftmax:
+class FloatSoftmax(OverRows):
     beta: float
-
-    def constants(self) -> dict[str, Constants]:
-        return {}
 
 
 def usual_output(input_type: np.dtype[Any], output_type: np.dtype[Any]) -> QParams:

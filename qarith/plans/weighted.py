@@ -1,23 +1,26 @@
 """FULLY_CONNECTED, CONV_2D and DEPTHWISE_CONV_2D: a sum of products, then the requantizing stage."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
+from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import (
     FUSED_ACTIVATIONS,
-    Constants,
+    EndsInRequantize,
     Requantize,
     Rescale,
     require_symmetric_int16,
     scale_ratio,
     vector_body,
 )
+from qarith.plans.spans import Span, StageSpan
 from qarith.plans.window import Window, plan_window
 from qarith.runtimes.builtin import WIDE
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
@@ -42,6 +45,16 @@ class Product:
             raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
         return cls(weights, weight_zero_point, input_zero_point, bias, bits)
 
+    def span(self, input_type: np.dtype[Any]) -> Span:
+        """Of each unit's accumulator, were it wide enough."""
+        weights = self.weights.astype(np.int16) - np.int16(self.weight_zero_point)
+        positive, negative = (part.sum(axis=1, dtype=np.float64) for part in (weights.clip(min=0), weights.clip(max=0)))
+        low, high = Span.of_codes(input_type, self.input_zero_point)
+        return Span(self.bias + positive * low + negative * high, self.bias + positive * high + negative * low)
+
+    def stage_span(self, stage: str, input_type: np.dtype[Any], rescale: Rescale) -> StageSpan:
+        return StageSpan(stage, self.span(input_type), self.bits, rescale)
+
     def reach(self, input_type: np.dtype[Any]) -> Array:
         """A bound on the magnitude of each unit's accumulator."""
         largest_input = max(abs(code - self.input_zero_point) for code in type_range(input_type))
@@ -50,10 +63,11 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class _Weighted:
+class Weighted(EndsInRequantize):
     product: Product
-    output: Requantize
-    output_shape: Shape
+
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        yield self.product.stage_span("acc", inputs[0].dtype, self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         zero_points = {name: getattr(self.product, name) for name in ("input_zero_point", "weight_zero_point")}
@@ -61,16 +75,24 @@ class _Weighted:
 
 
 @dataclass(frozen=True, eq=False)
-class FullyConnected(_Weighted):
-    pass
+class FullyConnected(Weighted):
+    locality: ClassVar[Locality] = "row"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.product.input_zero_point, axes=("depth",)),)
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution(_Weighted):
+class Convolution(Weighted):
     """The product's depth runs over the window's rows, then its columns, then the channels."""
 
     window: Window
     input_channels: int
+
+    locality: ClassVar[Locality] = "window"
+
+    def operands(self) -> tuple[Operand, ...]:
+        return (Operand("x", self.product.input_zero_point, axes=IMAGE_AXES),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +101,17 @@ class DepthwiseConvolution(Convolution):
 
 
 @dataclass(frozen=True, eq=False)
-class FloatFullyConnected:
+class FloatFullyConnected(Plan):
     weights: Array
     bias: Array
     low: float
     high: float
     output_shape: Shape
 
-    def constants(self) -> dict[str, Constants]:
-        return {}
+    locality: ClassVar[Locality] = "row"
+
+    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
+        return (TensorType(self.output_shape, inputs[0].dtype),)
 
 
 def _check_bias(bias: Array | None, units: int) -> None:
@@ -145,7 +169,8 @@ def _stages(
     record = arithmetic_for(runtime, operator, types)
     if zero_point and weights.dtype == np.int8:
         record = _uncentred_record(operator, types, runtime)
-        zero_point *= record.weight_zero_point == "honoured"
+        if record.weight_zero_point != "honoured":
+            zero_point = 0
     weight_type = "uint8" if x.dtype == np.uint8 else "int8"
     if weights.dtype != weight_type or output.dtype != x.dtype:
         given = f"{weights.dtype} weights and {output.dtype} output"
@@ -175,7 +200,8 @@ def plan_fully_connected(
     runtime: RuntimeLike | None,
 ) -> FullyConnected:
     shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
-    return FullyConnected(*_stages("fully_connected", x.qparams, weights, 0, bias, output, activation, runtime), shape)
+    product, stage = _stages("fully_connected", x.qparams, weights, 0, bias, output, activation, runtime)
+    return FullyConnected(product, output=stage, output_shape=shape)
 
 
 def plan_float_fully_connected(
@@ -211,5 +237,6 @@ def plan_convolution(
         raise error(f"weights must have shape {layout} for {channels} channels, not {weights.shape}{grouped}")
     shape = (x.shape[0], *window.output, weights.shape[unit_axis])
     check_shape(shape, "the output")
-    stages = _stages(operator, x.qparams, weights, unit_axis, bias, output, activation, runtime)
-    return (DepthwiseConvolution if depthwise else Convolution)(*stages, shape, window, channels)
+    product, stage = _stages(operator, x.qparams, weights, unit_axis, bias, output, activation, runtime)
+    kind = DepthwiseConvolution if depthwise else Convolution
+    return kind(product, window, channels, output=stage, output_shape=shape)

@@ -14,14 +14,14 @@ from qarith.reference.exact import real
 from qarith.reference.stages import Stages
 
 if TYPE_CHECKING:
-    from qarith.plans.rescale import Plan
+    from qarith.plans.protocol import Plan
 
 # Decorates `function(stages, plan, *inputs)`, which gives the output from inputs in float64.
 formula = Registry(__name__)
 
 
 def evaluate(stages: Stages, plan: Plan, *inputs: Array) -> Any:
-    """The plan's output in float64. An LSTM gives its output, its output state and its cell."""
+    """The plan's output in float64. With several, or with states, a tuple."""
     function = formula.find(type(plan))
     if function is None:
         raise UnsupportedError(f"the reference back end has no {type(plan).__name__} operator")
@@ -31,12 +31,12 @@ def evaluate(stages: Stages, plan: Plan, *inputs: Array) -> Any:
     return result if isinstance(result, tuple) else stages.keep("output", result)
 
 
-def prepare(plan: Plan, dtype: np.dtype[Any]) -> Callable[..., Any]:
+def prepare(plan: Plan) -> Callable[..., Any]:
     def run(*inputs: Array) -> Any:
-        result = evaluate(Stages(), plan, *inputs)
+        result, outputs = evaluate(Stages(), plan, *inputs), plan.outputs(*inputs)
         with np.errstate(over="ignore"):
             if isinstance(result, tuple):
-                return tuple(values.astype(given.dtype) for values, given in zip(result, inputs, strict=True))
-            return np.array(result, dtype)
+                return tuple(np.array(values, output.dtype) for values, output in zip(result, outputs, strict=True))
+            return np.array(result, outputs[0].dtype)
 
     return run

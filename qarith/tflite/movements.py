@@ -108,7 +108,7 @@ def _strided_slice(mover: _Mover) -> Movement:
         )
     if not record.full_indexing and shape != mover.operands.output.shape:
         mover.require("with an ellipsis, a new axis or an offset", lambda record: record.full_indexing)
-    return Movement(lambda array: array[index], shape)
+    return layout.moving(lambda array: array[index], shape)
 
 
 def _pad(mover: _Mover) -> Movement:
@@ -157,7 +157,7 @@ def _plan(operator: str, planner: Callable[[_Mover], Movement], operands: Operan
     if (output := _per_tensor(operands.output)) and output.zero_point:
         mover.require("with a zero point", lambda record: record.accepts_zero_points)
     movement = planner(mover)
-    rank = max(mover.x.ndim, len(movement.shape))
+    rank = max(mover.x.ndim, len(movement.shapes[0]))
     mover.require(f"of rank {rank}", lambda record: rank <= record.max_rank)
     return movement
 

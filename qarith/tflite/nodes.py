@@ -12,7 +12,8 @@ from qarith import ops
 from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
 from qarith.limits import check_shape
-from qarith.ops.calls import Backend, Call, Step, describe, prepare
+from qarith.ops.calls import Backend, Call, Step, prepare
+from qarith.ops.spec import spec_of
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS, OperatorCall
@@ -64,7 +65,7 @@ def _lstm_node(operands: Operands, runtime: Runtime, public_call: OperatorCall, 
     as_declared = x_shape[:2] == shapes[0][:-1] and [output_shape, cell_shape] == shapes[1:]
 
     def make_step(backend: Backend) -> Step:
-        step = prepare(call.plan, call.dtype, backend)
+        step = prepare(call.plan, backend)
 
         def reshaping(x: Array, output: Array, cell: Array) -> tuple[Array, ...]:
             arrays = step(x.reshape(x_shape), output.reshape(output_shape), cell.reshape(cell_shape))
@@ -78,14 +79,15 @@ def _lstm_node(operands: Operands, runtime: Runtime, public_call: OperatorCall, 
 def _node(operands: Operands, runtime: Runtime) -> tuple[Node, np.dtype[Any]]:
     name, target = operands.operator.name, operands.operator.outputs[:1]
     if name in MOVEMENTS:
-        move, shape = MOVEMENTS[name](operands, runtime)
-        return Node(tuple(operands.sources), target, (shape,), lambda backend: move, runtime), operands.array(0).dtype
+        movement = MOVEMENTS[name](operands, runtime)
+        node = Node(tuple(operands.sources), target, movement.shapes, lambda backend: movement.move, runtime)
+        return node, operands.array(0).dtype
     public_call = ARITHMETIC_CALLS[name](operands, runtime)
-    call = describe(public_call.function, *public_call.args, **public_call.options, runtime=runtime)
+    call = spec_of(public_call.function).call(*public_call.args, **public_call.options, runtime=runtime)
     if public_call.function is ops.lstm:
         return _lstm_node(operands, runtime, public_call, call), call.dtype
-    shape = getattr(call.plan, "output_shape", call.inputs[0].shape)
-    make_step = partial(prepare, call.plan, call.dtype)
+    shape = call.shape
+    make_step = partial(prepare, call.plan)
     return Node(tuple(operands.sources), target, (shape,), make_step, runtime, public_call, call), call.dtype
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import QarithError
+from qarith.ops.cases.draw import Draw
+from qarith.ops.spec import SPECS
 from qarith.reference.exact import Real
 from qarith.report import Block, Table, Text
 from qarith.tensor import QTensor
 from qarith.verify.cases import directed_cases
-from qarith.verify.cases.values import Draw
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence
 from qarith.verify.search import Hypothesis
@@ -49,7 +50,9 @@ def _directed_bias(trial: Trial, draw: Draw) -> dict[str, Any]:
 
 
 def _candidates(trial: Trial) -> Iterator[Trial]:
-    draw = Draw(np.random.default_rng(0), 0, trial.call.dtype, True, {})
+    draw = Draw(
+        SPECS.get(trial.op.__name__, SPECS["requantize_fixed"]), np.random.default_rng(0), 0, trial.call.dtype, True, {}
+    )
     for _ in range(2):
         yield trial.called_with(**_like_the_users(trial, draw))
     for _ in range(3 * hasattr(trial.plan, "product")):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,7 +11,8 @@ import numpy as np
 from qarith._support import domains
 from qarith._support.arguments import Array, Shape, signed_range, type_range
 from qarith.errors import DomainError
-from qarith.ops.calls import Call, describe
+from qarith.ops.calls import Call
+from qarith.ops.spec import spec_of
 from qarith.plans.conversion import Quantize
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 from qarith.reference.exact import Real, real, to_float32
@@ -89,13 +90,10 @@ class Trial:
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
         arguments = bound_arguments(op, args, options)
-        call = _multiplication(**arguments) if is_multiply(op) else describe(op, **arguments)
+        call = _multiplication(**arguments) if is_multiply(op) else spec_of(op).call(**arguments)
         # The report is written later, when the caller's arrays may have changed.
-        call = Call(call.plan, tuple(np.array(values) for values in call.inputs), call.dtype)
-        plan, inputs = call.plan, call.inputs
-        shape = getattr(plan, "output_shape", inputs[0].shape)
-        if hasattr(plan, "time_major"):
-            shape = (*np.shape(arguments["x"])[:-1], inputs[1].shape[1])
+        call = replace(call, inputs=tuple(np.array(values) for values in call.inputs))
+        plan, inputs, shape = call.plan, call.inputs, call.shape
         if isinstance(plan, Quantize):
             plan, inputs = _as_requantize(plan, real(inputs[0]))
         return cls(op, arguments, call, shape, edited(plan, Rescale, lambda part: Scaling(**vars(part))), inputs)
@@ -131,7 +129,7 @@ def is_multiply(op: Op) -> bool:
 
 def require_operator(op: Op) -> None:
     is_ours = inspect.isfunction(op) and op.__module__.startswith("qarith.ops.")
-    if not (is_ours and "backend" in (op.__kwdefaults__ or {})) and not is_multiply(op):
+    if not (is_ours and "backend" in inspect.signature(op).parameters) and not is_multiply(op):
         name = getattr(op, "__name__", op)
         raise DomainError(f"op must be an arithmetic operator of qarith.ops, or {MULTIPLY}, not {name!r:.60}")
 
@@ -148,7 +146,7 @@ def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -
 def _multiplication(x: Any, multiplier: Any, shift: Any, rule: str = "double") -> Call:
     operands, int32 = domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
     plan = Requantize(Rescale.fixed(rule, operands.arrays[1], operands.arrays[2]), 0, *signed_range(32), int32)
-    return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),), int32)
+    return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),))
 
 
 def _as_requantize(plan: Quantize, x: Real) -> tuple[Requantize, tuple[Array]]:

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from qarith import UnsupportedError
@@ -15,7 +14,7 @@ class Unheard:
 @pytest.mark.parametrize("backend", [cpu, cuda, reference])
 def test_a_plan_without_a_function_is_refused_by_name(backend):
     with pytest.raises(UnsupportedError, match="no Unheard operator"):
-        backend.prepare(Unheard(), np.dtype(np.int8))()
+        backend.prepare(Unheard())()
 
 
 def test_whatever_is_compiled_has_a_formula():

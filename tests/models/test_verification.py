@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, UnsupportedError, runtimes, tflite
-from qarith.plans.weighted import FullyConnected
+from qarith.plans.activation import FloatActivation
+from qarith.plans.weighted import FloatFullyConnected, FullyConnected
 from qarith.reference import backend as reference
 from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.common.seeding import seeded_inputs
@@ -30,9 +31,9 @@ def faulty_second_layer(edit):
     """A back end that is the reference, but for an edit to the plan of the chain's second layer."""
     weights = CHAIN.tensors[CHAIN.operators[1].inputs[1]].data
 
-    def prepare(plan, dtype):
+    def prepare(plan):
         is_second = isinstance(plan, FullyConnected) and np.array_equal(plan.product.weights, weights)
-        return reference.prepare(edit(plan) if is_second else plan, dtype)
+        return reference.prepare(edit(plan) if is_second else plan)
 
     return prepare
 
@@ -55,9 +56,11 @@ def test_a_faulty_kernel_is_caught_at_its_own_operator_alone():
 
 @pytest.mark.parametrize(("error", "ok"), [(9e-6, True), (3e-5, False)])
 def test_a_float_within_tolerance_does_not_fail_the_codes_after_it(error, ok):
-    def prepare(plan, dtype):
-        step = reference.prepare(plan, dtype)
-        return (lambda x: step(x) + np.float32(error)) if dtype == np.float32 else step
+    def prepare(plan):
+        step = reference.prepare(plan)
+        return (
+            (lambda x: step(x) + np.float32(error)) if isinstance(plan, FloatFullyConnected | FloatActivation) else step
+        )
 
     assert verify_model(float_into_codes(), backend=prepare).ok == ok
 
@@ -194,9 +197,9 @@ def test_a_fault_in_an_lstms_cell_alone_is_caught_in_its_own_invocation(options)
     model = lstm_model(**options)
     x = random_inputs(model, 3)
 
-    def prepare(plan, dtype):
+    def prepare(plan):
         def step(now, *state):
-            y, output, cell = reference.prepare(plan, dtype)(now, *state)
+            y, output, cell = reference.prepare(plan)(now, *state)
             return y, output, cell ^ np.array_equal(now.ravel(), x[1].ravel())
 
         return step

@@ -124,7 +124,7 @@ IMAGE = QTensor(np.zeros((1, 3, 3, 4), int), QParams(1))
         (lambda: ops.reshape(X, [-1, -1]), "one -1"),
         (lambda: ops.reshape(X, [2, -1]), "cannot reshape"),
         (lambda: ops.strided_slice(X, [0], [1], [0]), "stride of 0"),
-        (lambda: ops.constants(ops.reshape, X, [7]), "arithmetic operator"),
+        (lambda: ops.constants(np.reshape, X, [7]), "an operator of qarith.ops"),
     ],
 )
 def test_bad_arguments(call, message):

@@ -9,8 +9,7 @@ from hypothesis import given
 
 from qarith import DomainError, QParams, UnsupportedError, ops, reference, runtimes, verify
 from qarith.verify import strategies
-from qarith.verify.cases import directed_cases, operator_named
-from qarith.verify.cases.operators import CASES
+from qarith.verify.cases import CASES, directed_cases, operator_named
 from qarith.verify.mistakes import CATALOGUE
 from tests.random_layers import random_layer
 from tests.verify import planted, planted_recurrent

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, QTensor, fixedpoint, ops, reference, verify
-from qarith.verify.cases import directed_cases, operator_named
-from qarith.verify.cases.operators import CASES
+from qarith.verify.cases import CASES, directed_cases, operator_named
 from qarith.verify.replay import predict
 from tests.random_layers import codes, random_input, random_layer
 from tests.verify import planted, planted_recurrent

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from qarith import FormatError, QarithError, dumps, ops, runtimes, tflite
-from qarith.verify.cases import operator_named
-from qarith.verify.cases.operators import CASES
+from qarith.verify.cases import CASES, operator_named
 from qarith.verify.vectors import model_vectors, operator_vectors, verify_vector_set
 from tests.random_layers import random_input, random_layer
 from tests.tools import run

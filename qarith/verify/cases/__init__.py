@@ -11,10 +11,13 @@ import numpy as np
 from qarith import ops, reference
 from qarith._support.arguments import choice, element_type, flag, integer
 from qarith.errors import UnsupportedError
-from qarith.verify.cases.operators import CASES
-from qarith.verify.cases.values import Draw
+from qarith.ops.cases.draw import Draw
+from qarith.ops.cases.requantization import multiply_case
+from qarith.ops.spec import SPECS
 from qarith.verify.trial import MULTIPLY, Op, Trial, bound_arguments, require_operator
 
+CASES = {name: spec.cases for name, spec in SPECS.items() if "backend" in spec.signature.parameters}
+CASES[MULTIPLY] = multiply_case
 MOST_CASES = 10_000
 _ATTEMPTS = 20
 
@@ -63,7 +66,15 @@ def directed_case(
     rng = np.random.default_rng([integer(seed, "seed", 0), turn])
     kind = element_type(dtype, "dtype", _types(op))
     codes = None if source is None else element_type(source, "input_dtype", _types(op))
-    draw = Draw(rng, turn, kind, flag(per_channel, "per_channel"), options, codes)
+    draw = Draw(
+        SPECS.get(op.__name__, SPECS["requantize_fixed"]),
+        rng,
+        turn,
+        kind,
+        flag(per_channel, "per_channel"),
+        options,
+        codes,
+    )
     for attempt in range(_ATTEMPTS - 1):
         try:
             return _drawn(op, replace(draw, turn=turn + attempt // 4))

@@ -8,6 +8,7 @@ import numpy as np
 
 from qarith._support.arguments import Array, type_range
 from qarith.ops.calls import Call
+from qarith.ops.spec import Finding
 from qarith.plans.binary import Mul
 from qarith.plans.conversion import Convert
 from qarith.plans.integer_lstm import GatePlan, IntegerLstm
@@ -16,12 +17,6 @@ from qarith.plans.rescale import Rescale
 from qarith.plans.weighted import Product
 
 _LIMIT = 2**31
-
-
-class Finding(NamedTuple):
-    id: str
-    problem: str
-    advice: str
 
 
 class Span(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qarith.errors import QarithError
-from qarith.ops.calls import Call, describe, prepare
+from qarith.ops.calls import Call, prepare
+from qarith.ops.spec import spec_of
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import OperatorCall
 from qarith.tflite.nodes import plan_node
@@ -101,11 +102,11 @@ def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtim
 
 
 def _call(public: OperatorCall, runtime: Runtime) -> Call:
-    return describe(public.function, *public.args, **public.options, runtime=runtime)
+    return spec_of(public.function).call(*public.args, **public.options, runtime=runtime)
 
 
 def _output(call: Call) -> bytes:
-    result = prepare(call.plan, call.dtype, "reference")(*call.inputs)
+    result = prepare(call.plan, "reference")(*call.inputs)
     return b"".join(values.tobytes() for values in (result if isinstance(result, tuple) else (result,)))
 
 

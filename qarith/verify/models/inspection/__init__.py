@@ -10,7 +10,7 @@ import numpy as np
 from qarith._support.wording import abridged, counted, grouped
 from qarith.errors import QarithError
 from qarith.ops.calls import Call
-from qarith.plans.rescale import Constants
+from qarith.plans.protocol import Constants
 from qarith.report import Block, Document, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime

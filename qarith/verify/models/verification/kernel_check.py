@@ -56,7 +56,7 @@ class KernelCheck:
             np.concatenate([moment.before[slot].reshape(like.shape) for moment, _ in batch], axes[slot])
             for slot, like in enumerate(call.inputs)
         )
-        joined = prepare(call.plan, call.dtype, "reference")(*inputs)
+        joined = prepare(call.plan, "reference")(*inputs)
         pieces = (np.split(array, len(batch), axis) for array, axis in zip(joined, axes, strict=True))
         for (moment, results), y, output, cell in zip(batch, *pieces, strict=True):
             # The basic kernel gives its cell twice.

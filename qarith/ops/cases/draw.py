@@ -1,13 +1,23 @@
 """Scales and integers aimed at the places where arithmetics part: ties, rails and the edges of the shift."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError
+from qarith.limits import check_shape
+from qarith.plans.window import pair
 from qarith.tensor import QParams, QTensor
+
+if TYPE_CHECKING:
+    from qarith.ops.spec import OperatorSpec
+
+# An operator's positional arguments.
+Positional = tuple[Any, ...]
 
 # Powers of two make exact ties. Then come shifts of 0 and more, multipliers that round up to 2**31, and tiny scales.
 _EDGE_SCALES = (0.25, 2.0**-7, 0.75, 1.7, 0.5, 1 - 2.0**-33, 2.0**-31, 1.0, 5.3, 2.0**-5 - 2.0**-39, 1.3 * 2.0**-34)
@@ -19,6 +29,7 @@ _WIDTHS = (31, 19, 47, 13, 37, 7, 63, 3)
 class Draw:
     """What one case is made from. `turn` counts the cases, and `options` are the operator's."""
 
+    spec: OperatorSpec
     rng: np.random.Generator
     turn: int
     dtype: np.dtype[Any]
@@ -73,6 +84,14 @@ class Draw:
     def near_zero(self, shape: Shape, qparams: QParams, reach: int) -> QTensor:
         codes = qparams.zero_point + self.rng.integers(-reach, reach, shape, endpoint=True)
         return QTensor(np.clip(codes, *type_range(qparams.dtype)), qparams)
+
+    def image(self, size: Any, channels: int) -> Shape:
+        """A shape on which a window of this size has a few positions."""
+        spacing = pair(self.options.get("dilation", 1), "dilation")
+        extents = [(taps - 1) * step + 1 for taps, step in zip(pair(size, "size"), spacing, strict=True)]
+        shape = 2, extents[0] + 2 + self.turn % 2, extents[1] + 3, channels
+        check_shape(shape, "an image for this window")
+        return shape
 
     def steps(self, shape: Shape, zero_point: int) -> Array:
         """Output codes less the zero point: around zero, anywhere, and on either side of each rail."""

@@ -1,0 +1,1 @@
+"""Seeded, directed arguments for each family of operators. The specs name them."""

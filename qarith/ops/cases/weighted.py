@@ -1,0 +1,62 @@
+"""Directed cases for products with weights."""
+
+import numpy as np
+
+from qarith._support.arguments import Shape
+from qarith.ops.cases.draw import Draw, Positional
+from qarith.tensor import QParams, QTensor
+
+
+def _weights(draw: Draw, shape: Shape, axis: int, scale: float) -> QTensor:
+    """Odd turns have small codes, and their channels differ by powers of two."""
+    is_small, units = draw.turn % 2, shape[axis]
+    qparams = draw.qparams(scale) if draw.dtype == np.uint8 else QParams(scale)
+    codes = draw.near_zero(shape, qparams, 4).data if is_small else draw.codes(shape, qparams.dtype)
+    if draw.dtype == np.uint8:
+        return QTensor(codes, qparams)
+    if draw.has_channel_scales:
+        gains = 2.0 ** -draw.rng.integers(0, 3, units) if is_small else draw.log_uniform(-2, 1, units)
+        qparams = QParams(scale * gains, axis=axis)
+    return QTensor(np.maximum(codes, -127), qparams)  # The runtimes' int8 weights are symmetric.
+
+
+def weighted_case(draw: Draw, x_shape: Shape, weight_shape: Shape, axis: int) -> Positional:
+    """Small operands at powers of two meet many ties. The bias takes one row of any case to directed values."""
+    units = weight_shape[axis]
+    if draw.turn % 2:
+        x, weight_scale = draw.near_zero(x_shape, draw.qparams(2.0**-3), 12), 2.0**-4
+        ratio = (0.25, 2.0**-3, 0.75, 0.5, 1.7, 2.0**-4)[draw.turn // 2 % 6]
+    else:
+        x, weight_scale = draw.tensor(x_shape, draw.log_uniform(-6, -3)), draw.log_uniform(-4, -2)
+        ordinary = draw.log_uniform(-8, -6) * (units / np.prod(weight_shape)) ** 0.5
+        ratio = draw.log_uniform(-22, -20) if draw.turn % 8 == 6 else ordinary
+    weights, output = (
+        _weights(draw, weight_shape, axis, weight_scale),
+        draw.qparams(x.qparams.scale * weight_scale / ratio),
+    )
+    options = {
+        name: value for name, value in draw.options.items() if name not in ("x", "weights", "bias", "output_qparams")
+    }
+    first_row = draw.spec.call(x, weights, None, output, **options).trace()["acc"].reshape(-1, units)[0]
+    scale = np.float64(x.qparams.scale) * weights.qparams.scale / output.scale
+    target = draw.accumulators((units,), scale, output.zero_point)
+    bias = np.where(np.abs(target / 2) < 2**29, target - first_row, 0)
+    return x, weights, bias.astype(np.int64 if draw.dtype == np.int16 else np.int32), output
+
+
+def fully_connected_case(draw: Draw) -> Positional:
+    depth = (21, 5, 35)[draw.turn // 2 % 3]
+    return weighted_case(draw, (5, depth), (draw.width, depth), 0)
+
+
+def _window(draw: Draw) -> tuple[int, int]:
+    return ((3, 3), (1, 1), (2, 3))[draw.turn // 2 % 3]
+
+
+def conv_2d_case(draw: Draw) -> Positional:
+    return weighted_case(draw, draw.image(_window(draw), 3), (draw.width, *_window(draw), 3), 0)
+
+
+def depthwise_conv_2d_case(draw: Draw) -> Positional:
+    units = draw.width * (2 if draw.turn % 5 == 4 else 1)
+    return weighted_case(draw, draw.image(_window(draw), draw.width), (1, *_window(draw), units), 3)
