@@ -14,6 +14,9 @@ from qarith import UnsupportedError, tflite
 # The other two kernel sets have vector code of their own on each kind of CPU.
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 RUNTIMES = ("tflm", "litert_ref", *(("litert_opt", "litert_xnnpack") if IS_X86 else ()))
+# To compare with LiteRT on another processor, give a Python that runs there, and the names that stand for it.
+PYTHON = os.environ.get("QARITH_LIVE_PYTHON", sys.executable)
+RUNTIMES = tuple(os.environ.get("QARITH_LIVE_RUNTIMES", "").split()) or RUNTIMES
 FLOAT_ARITHMETIC = ("FULLY_CONNECTED", "LOGISTIC", "TANH", "SOFTMAX", "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 FLOAT_TOLERANCE = 1e-5
 
@@ -21,8 +24,8 @@ FLOAT_TOLERANCE = 1e-5
 class RealRuntimes:
     """A client of server.py. Each answer is ("ran", result), ("refused", message) or ("crashed", message)."""
 
-    def __init__(self):
-        command = [sys.executable, str(Path(__file__).with_name("server.py"))]
+    def __init__(self, python=PYTHON):
+        command = [python, str(Path(__file__).with_name("server.py"))]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
 

@@ -5,13 +5,16 @@ Jobs arrive pickled on standard input, and answers leave on standard output. Thi
 
 import os
 import pickle
+import platform
 import signal
 import sys
 import tempfile
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from tflite_micro import runtime as micro
+
+if platform.machine() != "aarch64":  # It has no wheel there.
+    from tflite_micro import runtime as micro
 
 RESOLVERS = {
     "litert_ref": OpResolverType.BUILTIN_REF,
@@ -22,7 +25,8 @@ SECONDS_A_JOB = 60
 
 
 def litert(runtime, model):
-    return Interpreter(model_content=model, experimental_op_resolver_type=RESOLVERS[runtime], num_threads=1)
+    resolver = RESOLVERS[runtime.partition("_arm64")[0]]
+    return Interpreter(model_content=model, experimental_op_resolver_type=resolver, num_threads=1)
 
 
 def run_litert(runtime, model, invocations, _):
