@@ -1,17 +1,38 @@
 """The tensors and operators of a model, as plain data."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith.errors import DomainError
 from qarith.graph import tensors
 from qarith.limits import check_counts, check_total_size
+from qarith.tensor import QParams
+from qarith.tflite import schema
+from qarith.tflite.table_layouts import default_options
+from qarith.tflite.tables import Table
 
 # An operator's input that is left out.
 ABSENT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A part of a file as it was read. Saving takes from it what qarith does not interpret."""
+
+    table: Table = field(default_factory=dict)
+    # Bytes that nothing else holds: a tensor's buffer, unless `data` is all of it, or what follows the whole model.
+    raw: Array | None = None
+    # Whether those of a tensor lie after the flatbuffer.
+    by_offset: bool = False
+    # What the reader made of a tensor's quantization. The table's own holds for as long as these are the tensor's.
+    qparams: QParams | None = None
+    declared_axis: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +41,13 @@ class Tensor(tensors.Tensor):
 
     # The file's quantized dimension, where it is not 0 although there is only one scale or one axis.
     declared_axis: int | None = None
+    # The schema's type where `dtype` only stands in for it: "int4" for int8 codes that the file packs, or "string".
+    declared_type: str | None = None
+    stored: Stored = field(default=Stored(), repr=False)
+
+    @property
+    def type_name(self) -> str:
+        return self.declared_type or self.dtype.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,25 +60,49 @@ class Operator:
     options: Mapping[str, Any] = field(default_factory=dict)
     intermediates: tuple[int, ...] = ()
     version: int = 1
-    # The schema's table for `options`, where the operator's name does not settle it.
+    # The schema's table for `options`. None is the operator's own table or, with empty `options`, no table at all.
     options_type: str | None = None
+    custom_code: str | None = None
+    custom_options: bytes | None = field(default=None, repr=False)
+    stored: Stored = field(default=Stored(), repr=False)
 
     def input(self, slot: int) -> int:
         return self.inputs[slot] if slot < len(self.inputs) else ABSENT
 
+    @property
+    def has_table(self) -> bool:
+        """Whether it has its own options table. To the runtimes, a table of another kind is none."""
+        if self.options_type is None:
+            return bool(self.options)
+        return self.options_type == schema.options_type_of(self.name)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every option as the runtimes read it. A table's gaps take the defaults, but without a table all are zero."""
+        table = schema.options_type_of(self.name)
+        defaults = default_options(table) if table else {}
+        if self.has_table:
+            return defaults | dict(self.options)
+        return {name: type(default)() for name, default in defaults.items()}
+
 
 @dataclass(frozen=True)
 class Signature:
-    """Names for a model's inputs and outputs, as (name, tensor index) pairs."""
+    """Names for a subgraph's inputs and outputs, as (name, tensor index) pairs."""
 
     key: str
     inputs: tuple[tuple[str, int], ...]
     outputs: tuple[tuple[str, int], ...]
+    subgraph: int = 0
+    stored: Stored = field(default=Stored(), repr=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Operators in execution order. They, `inputs` and `outputs` refer to tensors by index."""
+    """Operators in execution order. They, `inputs` and `outputs` refer to tensors by index.
+
+    The main subgraph also holds what belongs to the whole file, from `description` to `stored_file`.
+    """
 
     tensors: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
@@ -59,8 +111,16 @@ class Graph:
     description: str = "qarith"
     metadata: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
     signatures: tuple[Signature, ...] = ()
-    # What the file held that is not kept here. Saving would lose it, and so is refused.
+    # Fields of the file that are newer than qarith. Saving would lose them, and so is refused.
     omitted: tuple[str, ...] = ()
+    further_subgraphs: tuple[Graph, ...] = ()
+    stored_file: Stored = field(default=Stored(), repr=False)
+    stored: Stored = field(default=Stored(), repr=False)
+
+    @property
+    def subgraphs(self) -> tuple[Graph, ...]:
+        """As options such as `init_subgraph_index` count them: this one is the first."""
+        return (self, *self.further_subgraphs)
 
     def __post_init__(self) -> None:
         check_counts(len(self.tensors), len(self.operators))

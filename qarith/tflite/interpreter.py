@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from qarith._support.arguments import Array, as_array, choice, integer, integers, reals
 from qarith._support.device import cuda_arrays, on_device
 from qarith.errors import DomainError, FormatError
+from qarith.limits import check_total_size
 from qarith.ops.calls import BACKENDS, Backend, Step
 from qarith.ops.recurrent import initial_value
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QTensor
-from qarith.tflite.contents import Tensor, check_total_size
+from qarith.tflite.contents import Tensor
 from qarith.tflite.model import ModelLike, as_model
 from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
 

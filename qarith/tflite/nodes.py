@@ -11,13 +11,13 @@ import numpy as np
 from qarith import ops
 from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
-from qarith.limits import check_shape
+from qarith.limits import check_shape, check_total_size
 from qarith.ops.calls import Backend, Call, Step, prepare
 from qarith.ops.spec import spec_of
 from qarith.runtimes.lookup import arithmetic_for
 from qarith.runtimes.record import Runtime
 from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS, OperatorCall
-from qarith.tflite.contents import Graph, check_total_size
+from qarith.tflite.contents import Graph
 from qarith.tflite.delegation import runtime_for
 from qarith.tflite.lstm_reading import is_basic
 from qarith.tflite.movements import MOVEMENTS

@@ -1,160 +1,178 @@
-"""From the bytes of a .tflite file to a graph. The generated schema code verifies nothing, so this does."""
+"""From the bytes of a .tflite file to a graph."""
 
 import struct
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
-import tflite
 
-from qarith._support.arguments import Array, Shape
+from qarith._support.arguments import Array
 from qarith._support.files import refuse_lfs_pointer
-from qarith.errors import DomainError, FormatError, UnsupportedError
-from qarith.limits import MAX_TENSORS, check_shape
-from qarith.tensor import CODE_TYPES, QParams
+from qarith.errors import DomainError, FormatError
+from qarith.limits import check_counts, check_shape, check_total_size
 from qarith.tflite import schema
-from qarith.tflite.contents import Graph, Operator, Signature, Tensor, check_counts, check_total_size
+from qarith.tflite.contents import Graph, Operator, Signature, Stored, Tensor
+from qarith.tflite.stored_tensors import read_tensor
+from qarith.tflite.table_layouts import default_options
+from qarith.tflite.tables import Decoder, Table
 
 _LONGEST_NAME = 4096
 _LONGEST_LIST = 1024
-_MOST_METADATA = 64
+# The inputs that are weights or a bias. Their scales are only multiplied by, or not read at all, and so may be 0.
+_WEIGHT_SLOTS = {"FULLY_CONNECTED": (1, 2), "CONV_2D": (1, 2), "DEPTHWISE_CONV_2D": (1, 2), "TRANSPOSE_CONV": (1, 3)}
+_BIAS_TYPES = (schema.TYPE_CODES["int32"], schema.TYPE_CODES["int64"])
 
 
-class _Bytes(bytes):
-    """The schema code slices the file for its strings, and a plain slice would pass the end in silence."""
-
-    def __getitem__(self, part: Any) -> Any:
-        if part.stop >= len(self):
-            raise IndexError("a string runs past the end")
-        return super().__getitem__(slice(part.start, min(part.stop, part.start + _LONGEST_NAME)))
+def text(raw: bytes | None) -> str:
+    return (raw or b"")[:_LONGEST_NAME].decode(errors="replace")
 
 
-def _text(raw: bytes | None) -> str:
-    return (raw or b"").decode(errors="replace")
+def builtin_code(code: Table) -> int:
+    """A writer may set either field, or both. The runtimes take the larger."""
+    return max(code["builtin_code"], code["deprecated_builtin_code"])
 
 
-def _vector(table: Any, field: str) -> Array:
-    return np.atleast_1d(getattr(table, f"{field}AsNumpy")())[: getattr(table, f"{field}Length")()]
+def _short_list(table: Table, field: str) -> tuple[Any, ...]:
+    values = table.get(field, ())
+    if len(values) > _LONGEST_LIST:
+        raise DomainError(f"a list of {field} has over {_LONGEST_LIST} entries")
+    return tuple(values.tolist() if isinstance(values, np.ndarray) else values)
 
 
-def _integers(table: Any, field: str) -> tuple[int, ...]:
-    if getattr(table, f"{field}Length")() > _LONGEST_LIST:
-        raise DomainError(f"a list of {field.lower()} has over {_LONGEST_LIST} entries")
-    return tuple(_vector(table, field).tolist())
+def _without(table: Table, *fields: str) -> Table:
+    return {name: value for name, value in table.items() if name not in fields}
 
 
-def _tables(table: Any, field: str, limit: int) -> list[Any]:
-    count = getattr(table, f"{field}Length")()
-    if count > limit:
-        raise DomainError(f"it lists {count:,} {field.lower()}; the limit is {limit:,}")
-    return [getattr(table, field)(index) for index in range(count)]
+def _options(operator: Table, name: str) -> tuple[dict[str, Any], str | None]:
+    """The options with the name of their table. Of two tables, the operator's own is taken."""
+    present = {
+        tables[operator[f"{field}_type"]]: operator[field]
+        for field, tables in schema.OPTIONS_UNIONS.items()
+        if field in operator
+    }
+    kind = max(present, key=lambda kind: kind == schema.options_type_of(name), default=None)
+    if kind is None:
+        return {}, None
+    plain = {
+        key: tuple(value.tolist()) if isinstance(value, np.ndarray) else value for key, value in present[kind].items()
+    }
+    return default_options(kind) | plain, kind
+
+
+def _weights(operators: tuple[Operator, ...]) -> set[int]:
+    """The tensors that are read as weights or as a bias, and as nothing else."""
+    uses = [
+        (index, slot in _WEIGHT_SLOTS.get(operator.name, ()))
+        for operator in operators
+        for slot, index in enumerate(operator.inputs)
+    ]
+    return {index for index, _ in uses} - {index for index, is_weights in uses if not is_weights}
+
+
+def _signature(table: Table) -> Signature:
+    inputs, outputs = (
+        tuple((text(entry.get("name")), entry["tensor_index"]) for entry in _short_list(table, side))
+        for side in ("inputs", "outputs")
+    )
+    return Signature(text(table.get("signature_key")), inputs, outputs, table["subgraph_index"], Stored(table))
 
 
 class _Reader:
     def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.root = tflite.Model.GetRootAs(_Bytes(data), 0)
-        self.omitted: set[str] = set()
+        self.decoder = Decoder(data)
+        self.root = self.decoder.root()
+        # Buffer 0 stands for no data, whether the file has it or not.
+        self.buffers = [self.bytes_of(buffer, "data", "") for buffer in self.root.get("buffers", ())] or [None]
+        self.codes = self.root.get("operator_codes", ())
+        self.metadata = _short_list(self.root, "metadata")
+        self.may_be_compressed = any(entry.get("name") == b"COMPRESSION_METADATA" for entry in self.metadata)
+        self.used_buffers: set[int] = set()
+        self.used_codes: set[int] = set()
         self.elements = 0
 
-    def buffer(self, index: int) -> Array:
-        if index >= self.root.BuffersLength():
-            if index == 0:
-                return np.empty(0, np.uint8)
+    def bytes_of(self, table: Table, field: str, prefix: str) -> Array | None:
+        """A field's bytes, or else those after the flatbuffer that the table points at. Offset 1 is a placeholder."""
+        if field in table or table[f"{prefix}offset"] <= 1:
+            return table.get(field)
+        return self.decoder.array(np.dtype(np.uint8), table[f"{prefix}size"], table[f"{prefix}offset"])
+
+    def buffer(self, index: int) -> Array | None:
+        if index >= len(self.buffers):
             raise DomainError(f"buffer {index} does not exist")
-        buffer = self.root.Buffers(index)
-        if buffer.Offset() > 1:  # The data lies after the flatbuffer.
-            return np.frombuffer(self.data, np.uint8, buffer.Size(), buffer.Offset())
-        return _vector(buffer, "Data")
+        self.used_buffers.add(index)
+        return self.buffers[index]
 
-    def quantization(self, table: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[QParams | None, int | None]:
-        if table is None or table.ScaleLength() == 0 or dtype.name not in CODE_TYPES:
-            return None, None
-        scales = _vector(table, "Scale")
-        zero_points = _vector(table, "ZeroPoint") if table.ZeroPointLength() else 0
-        self.elements += scales.size
-        declared = table.QuantizedDimension()
-        if scales.size == 1:
-            return QParams(scales, zero_points, dtype), declared or None
-        axis = 0 if len(shape) == 1 else declared
-        if not 0 <= axis < len(shape) or shape[axis] != scales.size:
-            raise DomainError(f"{scales.size} scales along axis {declared} do not fit the shape {list(shape)}")
-        return QParams(scales, zero_points, dtype, axis), None if declared == axis else declared
-
-    def tensor(self, index: int, table: Any) -> Tensor:
-        name, shape = _text(table.Name()), _integers(table, "Shape")
+    def tensor(self, index: int, table: Table, is_weights: bool) -> Tensor:
+        name, shape = text(table.get("name")), _short_list(table, "shape")
         label = f"tensor {index} ({name!r:.60})"
-        type_name = schema.TYPE_NAMES.get(table.Type(), f"number {table.Type()}")
-        if type_name not in schema.PLAIN_TYPES or table.Sparsity() is not None:
-            kind = "sparse" if type_name in schema.PLAIN_TYPES else f"of type {type_name}"
-            raise UnsupportedError(f"{label} is {kind}, which qarith does not support")
         check_shape(shape, label)
-        dtype, raw = np.dtype(type_name), self.buffer(table.Buffer())
-        try:
-            qparams, declared_axis = self.quantization(table.Quantization(), shape, dtype)
-        except DomainError as error:
-            raise DomainError(f"{label}: {error}") from None
         self.elements += prod(shape)
         check_total_size(self.elements)
-        size = prod(shape) * dtype.itemsize
-        if 0 < raw.size < size:
-            raise DomainError(f"{label} has {raw.size} bytes of data, but its shape {list(shape)} needs {size}")
-        data = raw[:size].view(dtype).reshape(shape) if raw.size else None
-        signature = _integers(table, "ShapeSignature") or None
-        return Tensor(name, shape, dtype, qparams, data, table.IsVariable(), signature, declared_axis=declared_axis)
+        raw = self.buffer(table["buffer"])
+        stored = Stored(table, raw, by_offset=raw is not None and "data" not in self.root["buffers"][table["buffer"]])
+        try:
+            return read_tensor(stored, name, shape, is_weights or table["type"] in _BIAS_TYPES, self.may_be_compressed)
+        except DomainError as error:
+            raise DomainError(f"{label} {error}") from None
 
-    def options(self, table: Any) -> tuple[dict[str, Any], str | None]:
-        union, options_type = table.BuiltinOptions(), schema.OPTIONS_NAMES.get(table.BuiltinOptionsType())
-        if table.CustomOptionsLength() or table.BuiltinOptions2() is not None or options_type is None:
-            self.omitted.add("custom or unknown operator options")
-        if union is None or options_type in (None, "NONE"):
-            return {}, None
-        fields = getattr(tflite, options_type)()
-        fields.Init(union.Bytes, union.Pos)
-        return {
-            key: _integers(fields, name) if hasattr(fields, f"{name}Length") else getattr(fields, name)()
-            for key, name in schema.option_fields(options_type).items()
-        }, options_type
-
-    def operator(self, table: Any) -> Operator:
-        if table.OpcodeIndex() >= self.root.OperatorCodesLength():
-            raise DomainError(f"operator code {table.OpcodeIndex()} does not exist")
-        code = self.root.OperatorCodes(table.OpcodeIndex())
-        name = schema.OPERATOR_NAMES.get(code.BuiltinCode(), f"operator number {code.BuiltinCode()}")
-        if name == "CUSTOM":
-            name = f"custom operator {_text(code.CustomCode())!r:.60}"
-        inputs, outputs, intermediates = (_integers(table, field) for field in ("Inputs", "Outputs", "Intermediates"))
-        options, options_type = self.options(table)
-        return Operator(name, inputs, outputs, options, intermediates, code.Version(), options_type)
-
-    def signature(self, table: Any) -> Signature:
-        inputs, outputs = (
-            tuple((_text(entry.Name()), entry.TensorIndex()) for entry in _tables(table, side, _LONGEST_LIST))
-            for side in ("Inputs", "Outputs")
+    def operator(self, table: Table) -> Operator:
+        if table["opcode_index"] >= len(self.codes):
+            raise DomainError(f"operator code {table['opcode_index']} does not exist")
+        self.used_codes.add(table["opcode_index"])
+        code = self.codes[table["opcode_index"]]
+        name = schema.OPERATOR_NAMES.get(builtin_code(code), f"operator number {builtin_code(code)}")
+        custom_code = text(code.get("custom_code")) if name == "CUSTOM" else None
+        custom_options = self.bytes_of(table, "custom_options", "large_custom_options_")
+        options, options_type = _options(table, name)
+        return Operator(
+            name if custom_code is None else f"custom operator {custom_code!r:.60}",
+            _short_list(table, "inputs"),
+            _short_list(table, "outputs"),
+            options,
+            _short_list(table, "intermediates"),
+            code["version"],
+            options_type,
+            custom_code,
+            None if custom_options is None else custom_options.tobytes(),
+            Stored({**_without(table, "custom_options"), "code": code}),
         )
-        return Signature(_text(table.SignatureKey()), inputs, outputs)
+
+    def subgraph(self, table: Table) -> dict[str, Any]:
+        """The fields of a Graph that one subgraph settles."""
+        operators = tuple(map(self.operator, table.get("operators", ())))
+        weights = _weights(operators)
+        return {
+            "tensors": tuple(self.tensor(i, tensor, i in weights) for i, tensor in enumerate(table.get("tensors", ()))),
+            "operators": operators,
+            "inputs": _short_list(table, "inputs"),
+            "outputs": _short_list(table, "outputs"),
+            "stored": Stored(_without(table, "tensors", "operators")),
+        }
+
+    def rest_of_file(self) -> Stored:
+        """What no tensor, operator or metadata holds. Buffers keep their indices, which metadata may mention."""
+        spare = [None if i in self.used_buffers and i > 0 else data for i, data in enumerate(self.buffers)]
+        unused_codes = [code for index, code in enumerate(self.codes) if index not in self.used_codes]
+        appended = np.frombuffer(self.decoder.data, np.uint8)[self.decoder.end :]
+        table = {**_without(self.root, "subgraphs"), "buffers": spare, "operator_codes": unused_codes}
+        return Stored(table, appended if appended.any() else None)
 
     def graph(self) -> Graph:
-        root = self.root
-        if root.Version() != schema.VERSION or root.SubgraphsLength() == 0:
-            raise DomainError(f"it has schema version {root.Version()} and {root.SubgraphsLength()} subgraphs")
-        if root.SubgraphsLength() > 1:
-            self.omitted.add("further subgraphs")
-        main = root.Subgraphs(0)
-        check_counts(main.TensorsLength(), main.OperatorsLength())
-        for buffer in _tables(root, "Buffers", 2 * MAX_TENSORS):  # Even an unused one shows a truncated file.
-            _vector(buffer, "Data")
-        _text(main.Name())
-        metadata = _tables(root, "Metadata", _MOST_METADATA)
+        tables = self.root.get("subgraphs", ())
+        if not tables:
+            raise DomainError("it has no subgraph")
+        check_counts(*(sum(len(table.get(part, ())) for table in tables) for part in ("tensors", "operators")))
+        main, *further = map(self.subgraph, tables)
+        content = cache(lambda index: b"" if (data := self.buffer(index)) is None else data.tobytes())
         return Graph(
-            tuple(self.tensor(index, main.Tensors(index)) for index in range(main.TensorsLength())),
-            tuple(self.operator(main.Operators(index)) for index in range(main.OperatorsLength())),
-            _integers(main, "Inputs"),
-            _integers(main, "Outputs"),
-            _text(root.Description()),
-            tuple((_text(entry.Name()), self.buffer(entry.Buffer()).tobytes()) for entry in metadata),
-            tuple(map(self.signature, _tables(root, "SignatureDefs", _MOST_METADATA))),
-            tuple(sorted(self.omitted)),
+            **main,
+            description=text(self.root.get("description")),
+            metadata=tuple((text(entry.get("name")), content(entry["buffer"])) for entry in self.metadata),
+            signatures=tuple(map(_signature, _short_list(self.root, "signature_defs"))),
+            omitted=tuple(sorted(self.decoder.unknown)),
+            further_subgraphs=tuple(Graph(**fields) for fields in further),
+            stored_file=self.rest_of_file(),
         )
 
 
@@ -169,5 +187,5 @@ def read(data: bytes, source: str) -> Graph:
         return _Reader(data).graph()
     except DomainError as error:
         raise FormatError(f"{source} is not a valid model: {error}") from None
-    except (struct.error, IndexError, OverflowError, TypeError, ValueError) as error:
+    except (struct.error, ValueError) as error:
         raise FormatError(f"{source} is truncated or damaged: it points outside its {len(data):,} bytes") from error

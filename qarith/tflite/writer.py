@@ -1,140 +1,173 @@
-"""From a graph to the bytes of a .tflite file."""
+"""From a graph to the bytes of a .tflite file. Each table is the stored one, overlaid with what qarith interprets."""
 
+import io
 import struct
-from collections.abc import Iterable
+import zipfile
 from typing import Any
-
-import flatbuffers
-import numpy as np
-import tflite
 
 from qarith.errors import DomainError, UnsupportedError
 from qarith.tflite import schema
 from qarith.tflite.contents import Graph, Operator, Signature, Tensor
+from qarith.tflite.reader import builtin_code, text
+from qarith.tflite.stored_tensors import buffer_of, quantization_table
+from qarith.tflite.table_layouts import layout
+from qarith.tflite.tables import Table, encode
 
-# The runtimes read a buffer's numbers where they lie.
-_BUFFER_ALIGNMENT = 16
 # Codes from here on do not fit the old one-byte field.
 _FIRST_WIDE_CODE = 127
 
 
+def _text(value: str, stored: Table, field: str) -> bytes | str | None:
+    """The file's own bytes while they read as `value`, since they need not be UTF-8."""
+    return stored.get(field) if stored and text(stored.get(field)) == value else value
+
+
+def _options(operator: Operator) -> Table:
+    if not operator.options and not operator.options_type:
+        return {f"{field}{part}": None for field in schema.OPTIONS_UNIONS for part in ("", "_type")}
+    kind = operator.options_type or schema.options_type_of(operator.name)
+    if unknown := [key for key in operator.options if kind is None or key not in layout(kind)]:
+        raise DomainError(f"{operator.name:.40} has no options {unknown}")
+    for field, tables in schema.OPTIONS_UNIONS.items():
+        for number, table in tables.items():
+            if table == kind:
+                return {field: operator.options, f"{field}_type": number}
+    raise DomainError(f"there is no options table {kind!r:.60}")
+
+
+def _operator_code(operator: Operator) -> Table:
+    stored = operator.stored.table.get("code", {})
+    if operator.custom_code is not None:
+        code = schema.OPERATOR_CODES["CUSTOM"]
+    elif operator.name in schema.OPERATOR_CODES:
+        code = schema.OPERATOR_CODES[operator.name]
+    elif stored and builtin_code(stored) not in schema.OPERATOR_NAMES:
+        code = builtin_code(stored)
+    else:
+        raise UnsupportedError(f"cannot save a model with {operator.name}")
+    custom_code = operator.custom_code
+    return {
+        "builtin_code": code,
+        "deprecated_builtin_code": min(code, _FIRST_WIDE_CODE),
+        "version": operator.version,
+        "custom_code": stored.get("custom_code") if custom_code is None else _text(custom_code, stored, "custom_code"),
+    }
+
+
+def _signature(signature: Signature) -> Table:
+    inputs, outputs = (
+        [{"name": name, "tensor_index": index} for name, index in side]
+        for side in (signature.inputs, signature.outputs)
+    )
+    stored = signature.stored.table
+    key = _text(signature.key, stored, "signature_key")
+    return {**stored, "signature_key": key, "inputs": inputs, "outputs": outputs, "subgraph_index": signature.subgraph}
+
+
 class _Writer:
-    def __init__(self) -> None:
-        self.builder = flatbuffers.Builder(1024)
-        self.buffers = [self.table("Buffer")]
+    def __init__(self, graph: Graph) -> None:
+        stored = graph.stored_file.table.get("buffers", [None])
+        self.buffers = [None if data is None else data.tobytes() for data in stored]
+        # The places that the reader emptied, for their tensors to take again.
+        self.vacant = {index for index, data in enumerate(stored) if data is None and index > 0}
+        self.codes: list[Table] = []
 
-    def table(self, kind: str, **fields: Any) -> int:
-        getattr(tflite, f"{kind}Start")(self.builder)
-        for name, value in fields.items():
-            if value is not None:
-                getattr(tflite, f"{kind}Add{name}")(self.builder, value)
-        return getattr(tflite, f"{kind}End")(self.builder)
-
-    def tables(self, offsets: Iterable[int]) -> int:
-        written = list(offsets)
-        self.builder.StartVector(4, len(written), 4)
-        for offset in reversed(written):
-            self.builder.PrependUOffsetTRelative(offset)
-        return self.builder.EndVector()
-
-    def numbers(self, values: Any, dtype: str = "<i4") -> int:
-        return self.builder.CreateNumpyVector(np.array(values, dtype).reshape(-1))
-
-    def text(self, value: str | bytes) -> int:
-        return self.builder.CreateString(value)
-
-    def buffer(self, data: bytes) -> int:
-        self.builder.Prep(_BUFFER_ALIGNMENT, len(data))
-        self.buffers.append(self.table("Buffer", Data=self.builder.CreateByteVector(data)))
+    def buffer(self, data: bytes | None, stored: Table) -> int:
+        """The index that `stored` had, unless other data lies there. What shared a buffer thus shares it again."""
+        index = stored.get("buffer", 0)
+        if index in self.vacant:
+            self.vacant.remove(index)
+            self.buffers[index] = data
+        if index < len(self.buffers) and self.buffers[index] == data:
+            return index
+        self.buffers.append(data)
         return len(self.buffers) - 1
 
-    def tensor(self, tensor: Tensor) -> int:
-        quantization = None
-        if qparams := tensor.qparams:
-            quantization = self.table(
-                "QuantizationParameters",
-                Scale=self.numbers(qparams.scale, "<f4"),
-                ZeroPoint=self.numbers(qparams.zero_point, "<i8"),
-                QuantizedDimension=tensor.declared_axis or (qparams.axis or 0) % max(len(tensor.shape), 1),
-            )
-        return self.table(
-            "Tensor",
-            Name=self.text(tensor.name),
-            Shape=self.numbers(tensor.shape),
-            Type=getattr(tflite.TensorType, tensor.dtype.name.upper()),
-            Buffer=0 if tensor.data is None else self.buffer(tensor.data.tobytes()),
-            Quantization=quantization,
-            IsVariable=tensor.variable,
-            ShapeSignature=self.numbers(tensor.shape_signature) if tensor.shape_signature else None,
-        )
+    def tensor(self, tensor: Tensor) -> Table:
+        stored = tensor.stored.table
+        if tensor.declared_type is None and tensor.dtype.name not in schema.TYPE_CODES:
+            raise DomainError(f"tensor {tensor.name!r:.60} is {tensor.dtype}, which a .tflite file cannot hold")
+        return {
+            **stored,
+            "name": _text(tensor.name, stored, "name"),
+            "shape": tensor.shape,
+            "type": schema.TYPE_CODES.get(tensor.type_name, stored.get("type")),
+            "buffer": self.buffer(buffer_of(tensor), stored),
+            "quantization": quantization_table(tensor) or None,
+            "is_variable": tensor.variable,
+            "shape_signature": tensor.shape_signature or None,
+        }
 
-    def option(self, value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return self.numbers(value)
-        return self.text(value) if isinstance(value, bytes) else value
+    def operator(self, operator: Operator) -> Table:
+        code = _operator_code(operator)
+        if code not in self.codes:
+            self.codes.append(code)
+        return {
+            **operator.stored.table,
+            **_options(operator),
+            "opcode_index": self.codes.index(code),
+            "inputs": operator.inputs,
+            "outputs": operator.outputs,
+            "intermediates": operator.intermediates or None,
+            "custom_options": operator.custom_options,
+            "large_custom_options_offset": None,
+            "large_custom_options_size": None,
+        }
 
-    def operator(self, operator: Operator, code_index: int) -> int:
-        options = {}
-        if operator.options or operator.options_type:
-            kind = operator.options_type or schema.options_type_of(operator.name) or "NONE"
-            known = schema.option_fields(kind)
-            if unknown := [key for key in operator.options if key not in known]:
-                raise DomainError(f"{operator.name:.40} has no options {unknown}")
-            fields = {known[key]: self.option(value) for key, value in operator.options.items()}
-            options["BuiltinOptions"] = self.table(kind, **fields)
-            options["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
-        return self.table(
-            "Operator",
-            OpcodeIndex=code_index,
-            Inputs=self.numbers(operator.inputs),
-            Outputs=self.numbers(operator.outputs),
-            Intermediates=self.numbers(operator.intermediates),
-            **options,
-        )
+    def subgraph(self, graph: Graph) -> Table:
+        return {
+            **graph.stored.table,
+            "tensors": list(map(self.tensor, graph.tensors)),
+            "operators": list(map(self.operator, graph.operators)),
+            "inputs": graph.inputs,
+            "outputs": graph.outputs,
+        }
 
-    def operator_code(self, name: str, version: int) -> int:
-        if name not in schema.OPERATOR_NAMES.values():
-            raise UnsupportedError(f"cannot save a model with {name}")
-        code = getattr(tflite.BuiltinOperator, name)
-        return self.table(
-            "OperatorCode", BuiltinCode=code, DeprecatedBuiltinCode=min(code, _FIRST_WIDE_CODE), Version=version
-        )
+    def model(self, graph: Graph) -> Table:
+        stored = graph.stored_file.table
+        subgraphs = list(map(self.subgraph, graph.subgraphs))
+        entries = {text(entry.get("name")): entry for entry in stored.get("metadata", ())}
+        metadata = [
+            {"name": _text(name, entries.get(name, {}), "name"), "buffer": self.buffer(data, entries.get(name, {}))}
+            for name, data in graph.metadata
+        ]
+        return {
+            "version": schema.VERSION,
+            **stored,
+            "operator_codes": [*self.codes, *stored.get("operator_codes", ())],
+            "subgraphs": subgraphs,
+            "description": _text(graph.description, stored, "description"),
+            "buffers": [{"data": data} for data in self.buffers],
+            "metadata": metadata,
+            "signature_defs": list(map(_signature, graph.signatures)),
+        }
 
-    def signature(self, signature: Signature) -> int:
-        inputs, outputs = (
-            self.tables(self.table("TensorMap", Name=self.text(name), TensorIndex=index) for name, index in side)
-            for side in (signature.inputs, signature.outputs)
-        )
-        return self.table("SignatureDef", SignatureKey=self.text(signature.key), Inputs=inputs, Outputs=outputs)
 
-    def model(self, graph: Graph) -> int:
-        codes = list(dict.fromkeys((operator.name, operator.version) for operator in graph.operators))
-        main = self.table(
-            "SubGraph",
-            Tensors=self.tables(map(self.tensor, graph.tensors)),
-            Operators=self.tables(self.operator(o, codes.index((o.name, o.version))) for o in graph.operators),
-            Inputs=self.numbers(graph.inputs),
-            Outputs=self.numbers(graph.outputs),
-        )
-        metadata = [self.table("Metadata", Name=self.text(k), Buffer=self.buffer(data)) for k, data in graph.metadata]
-        return self.table(
-            "Model",
-            Version=schema.VERSION,
-            OperatorCodes=self.tables(self.operator_code(*code) for code in codes),
-            Subgraphs=self.tables([main]),
-            Description=self.text(graph.description),
-            Buffers=self.tables(self.buffers),
-            Metadata=self.tables(metadata),
-            SignatureDefs=self.tables(map(self.signature, graph.signatures)),
-        )
+def _with_appendix(model: bytes, appendix: Any) -> bytes:
+    """Labels travel as a zip archive after the model. It counts from the file's start, and so is made afresh."""
+    if appendix is None:
+        return model
+    source, whole = io.BytesIO(appendix), io.BytesIO(model)
+    if not zipfile.is_zipfile(source):
+        return model + source.getvalue()
+    whole.seek(0, io.SEEK_END)
+    try:
+        with zipfile.ZipFile(source) as old, zipfile.ZipFile(whole, "w") as new:
+            for entry in old.infolist():
+                if entry.compress_type != zipfile.ZIP_STORED or entry.flag_bits & 1:
+                    raise zipfile.BadZipFile(f"{entry.filename!r:.60} is compressed or encrypted")
+                new.writestr(entry, old.read(entry))
+    except (zipfile.BadZipFile, EOFError, NotImplementedError, ValueError) as error:
+        raise UnsupportedError(f"saving this model would lose the files that are attached to it: {error}") from error
+    return whole.getvalue()
 
 
 def write(graph: Graph) -> bytes:
     if graph.omitted:
-        raise UnsupportedError(f"saving this model would lose its {' and '.join(graph.omitted)}")
-    writer = _Writer()
+        raise UnsupportedError(f"saving this model would lose what qarith does not know: {', '.join(graph.omitted)}")
+    root = _Writer(graph).model(graph)
     try:
-        writer.builder.Finish(writer.model(graph), file_identifier=schema.IDENTIFIER)
-    except (AttributeError, OverflowError, TypeError, struct.error) as error:
+        model = encode(root)
+    except (OverflowError, TypeError, ValueError, struct.error) as error:
         raise DomainError(f"the model holds a value that a .tflite file cannot: {error}") from error
-    return bytes(writer.builder.Output())
+    return _with_appendix(model, graph.stored_file.raw)

@@ -65,7 +65,7 @@ def _flagged(s, tensor):
 
 def _operator_changes(s, operator, tensor_index):
     if operator.options and s.chance(0.6):
-        key = s.pick(*schema.option_fields(schema.options_type_of(operator.name)))
+        key = s.pick(*operator.settings)
         old = operator.options.get(key, 0)
         new = [s.pick(*INTEGERS)] if key in ("new_shape", "squeeze_dims") else s.pick(*INTEGERS)
         return {"options": {**operator.options, key: s.pick(*REALS) if isinstance(old, float) else new}}
