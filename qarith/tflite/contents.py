@@ -19,6 +19,8 @@ from qarith.tflite.tables import Table
 
 # An operator's input that is left out.
 ABSENT = -1
+# A pruned channel has the scale 0, which QParams refuses. This one gives the same multiplier, 0, under every rule.
+ZERO_SCALE = np.finfo(np.float32).smallest_subnormal
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,12 @@ class Tensor(tensors.Tensor):
     @property
     def type_name(self) -> str:
         return self.declared_type or self.dtype.name
+
+    @property
+    def has_zero_scale(self) -> bool:
+        """Whether `qparams` holds ZERO_SCALE in place of a 0 in the file."""
+        had_zero = not np.all(self.stored.table.get("quantization", {}).get("scale", 1))
+        return had_zero and self.qparams is not None and bool(np.any(self.qparams.scale == ZERO_SCALE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,9 @@ from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError
 from qarith.tensor import CODE_TYPES, QParams
 from qarith.tflite import schema
-from qarith.tflite.contents import Stored, Tensor
+from qarith.tflite.contents import ZERO_SCALE, Stored, Tensor
 from qarith.tflite.tables import Table
 
-# A pruned channel has the scale 0, which QParams refuses. This one gives the same multiplier, 0, under every rule.
-_ZERO_SCALE = np.finfo(np.float32).smallest_subnormal
 # By the value of `details_type`. The runtimes ignore the first kind, a custom one.
 _BLOCKED = {2: "is quantized blockwise", 3: "is quantized along several axes"}
 _NUMPY_TYPES = (*schema.PLAIN_TYPES, "uint64", "complex64", "complex128")
@@ -25,8 +23,9 @@ def _quantization(table: Table, shape: Shape, dtype: np.dtype[Any], allows_zero:
     scales, zero_points = table.get("scale", ()), table.get("zero_point", ())
     if not len(scales) or not len(zero_points) or dtype.name not in CODE_TYPES:
         return None, None
+    zero_points = zero_points.astype(np.int32)  # The runtimes keep the low half.
     if allows_zero:
-        scales = np.where(scales == 0, _ZERO_SCALE, scales)
+        scales = np.where(scales == 0, ZERO_SCALE, scales)
     if len(zero_points) != len(scales):
         zero_points = zero_points[:1]
     declared = table["quantized_dimension"]
@@ -107,10 +106,9 @@ def quantization_table(tensor: Tensor) -> Table:
     if qparams is None:
         return {name: value for name, value in table.items() if name not in ("scale", "zero_point")}
     scales = np.reshape(qparams.scale, -1)
-    had_zero = not np.all(table.get("scale", 1))
     return {
         **table,
-        "scale": np.where(scales == _ZERO_SCALE, 0, scales) if had_zero else scales,
+        "scale": np.where(scales == ZERO_SCALE, 0, scales) if tensor.has_zero_scale else scales,
         "zero_point": np.reshape(qparams.zero_point, -1),
         "quantized_dimension": tensor.declared_axis or (qparams.axis or 0) % max(len(tensor.shape), 1),
     }

@@ -36,12 +36,12 @@ def _tensor_traits(tensor: Tensor, is_read: bool) -> Found:
         yield "rare_type", f"is of type {tensor.declared_type}"
     if stored.by_offset and is_read:
         yield "buffer_by_offset", "has its data after the flatbuffer"
-    if stored.table.get("buffer") == 0:
-        if tensor.data is not None:
-            yield "data_in_buffer_0", "has its data in buffer 0"
-    elif tensor.data is None and stored.raw is not None and 0 not in tensor.shape:
-        if tensor.unsupported == "is compressed" or not (tensor.unsupported or stored.raw.size):
-            yield "short_buffer", f"has a buffer of only {stored.raw.size} bytes"
+    is_in_buffer_0 = stored.table.get("buffer") == 0
+    if is_in_buffer_0 and tensor.data is not None:
+        yield "data_in_buffer_0", "has its data in buffer 0"
+    has_empty_buffer = stored.raw is not None and not stored.raw.size and not is_in_buffer_0
+    if has_empty_buffer and tensor.data is None and not tensor.unsupported and 0 not in tensor.shape:
+        yield "empty_buffer", "has a buffer of no bytes"
     if tensor.variable and tensor.data is not None:
         yield "variable_with_data", "is a variable and has data"
     yield from _quantization_traits(tensor)

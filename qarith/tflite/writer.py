@@ -3,7 +3,6 @@
 import io
 import struct
 import zipfile
-from typing import Any
 
 from qarith.errors import DomainError, UnsupportedError
 from qarith.tflite import schema
@@ -143,12 +142,14 @@ class _Writer:
         }
 
 
-def _with_appendix(model: bytes, appendix: Any) -> bytes:
+def _with_appendix(model: bytes, graph: Graph) -> bytes:
     """Labels travel as a zip archive after the model. It counts from the file's start, and so is made afresh."""
-    if appendix is None:
+    if (appendix := graph.stored_file.raw) is None:
         return model
-    source, whole = io.BytesIO(appendix), io.BytesIO(model)
+    source, whole = io.BytesIO(appendix.tobytes()), io.BytesIO(model)
     if not zipfile.is_zipfile(source):
+        if any(operator.custom_options for subgraph in graph.subgraphs for operator in subgraph.operators):
+            raise UnsupportedError("saving this model would move bytes after it that a custom operator may point at")
         return model + source.getvalue()
     whole.seek(0, io.SEEK_END)
     try:
@@ -170,4 +171,4 @@ def write(graph: Graph) -> bytes:
         model = encode(root)
     except (OverflowError, TypeError, ValueError, struct.error) as error:
         raise DomainError(f"the model holds a value that a .tflite file cannot: {error}") from error
-    return _with_appendix(model, graph.stored_file.raw)
+    return _with_appendix(model, graph)

@@ -83,8 +83,9 @@ def test_every_truncation_is_refused():
 def test_a_bad_scale_is_refused_with_its_tensor(scale):
     marker = np.float32(0.123)
     data = one_operator("ADD", (1,), [QTensor([1], QParams(marker))], (1,)).to_bytes()
-    with pytest.raises(FormatError, match=r"tensor 1 .*scale must be"):
-        tflite.load(data.replace(marker.tobytes(), np.float32(scale).tobytes()))
+    model = tflite.load(data.replace(marker.tobytes(), np.float32(scale).tobytes()))
+    with pytest.raises(UnsupportedError, match=r"tensor 1 .*scale must be"):
+        tflite.Interpreter(model, "tflm")
 
 
 def test_all_lacking_operators_are_named_at_once():
