@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qarith.runtimes.lookup import declined
+from qarith.runtimes.lookup import declined, route
 from qarith.runtimes.record import Delegate, Runtime
 from qarith.tflite.contents import ABSENT
 from qarith.tflite.operands import Operands
@@ -44,4 +44,8 @@ def _takes(delegate: Delegate, operands: Operands) -> bool:
 
 def runtime_for(operands: Operands, runtime: Runtime) -> Runtime:
     """The runtime itself, or its fallback."""
+    if operands.operator.name in _WEIGHTED and operands.has(1):
+        zero_weights, zero_bias = (operands.has(slot) and operands.tensor(slot).has_zero_scale for slot in (1, 2))
+        name, dtype = operands.operator.name.lower(), operands.tensor(0).dtype.name
+        runtime = route(runtime, name, dtype, zero_weights_scale=zero_weights, zero_bias_scale=zero_bias)
     return runtime if runtime.delegate is None or _takes(runtime.delegate, operands) else declined(runtime)

@@ -22,6 +22,7 @@ from qarith.tflite.delegation import runtime_for
 from qarith.tflite.lstm_reading import is_basic
 from qarith.tflite.movements import MOVEMENTS
 from qarith.tflite.operands import Operands, ValueNotYetKnown, Values
+from qarith.tflite.traits import check_loadable
 
 
 class InvalidOperatorError(FormatError, UnsupportedError):
@@ -125,12 +126,12 @@ def _check_graph(graph: Graph, runtime: Runtime) -> None:
     names = dict.fromkeys(operator.name for operator in graph.operators)
     if lacking := [name for name in names if name not in ARITHMETIC_CALLS and name not in MOVEMENTS]:
         raise UnsupportedError(f"qarith lacks these operators of the model: {', '.join(lacking)}")
-    arithmetic_for(runtime, "model", ".tflite")
+    used = {index for operator in graph.operators for index in (*operator.inputs, *operator.outputs) if index >= 0}
+    for index in sorted(used | {*graph.inputs, *graph.outputs}):
+        if (tensor := graph.tensors[index]).unsupported or tensor.declared_type:
+            raise UnsupportedError(f"{graph.label(index)} {tensor.unsupported or f'is of type {tensor.type_name}'}")
+    check_loadable(graph, runtime)
     for index, tensor in enumerate(graph.tensors):
-        axis, rank = tensor.declared_axis, len(tensor.shape)
-        if axis is not None and (axis < 0 or axis >= rank > 0):
-            detail = f"whose {graph.label(index)} has rank {rank} but quantized dimension {axis}"
-            arithmetic_for(runtime, "model", ".tflite", detail, lambda record: not record.checks_quantized_dimension)
         if tensor.data is not None and (tensor.variable or index in graph.inputs):
             raise UnsupportedError(f"{graph.label(index)} is a constant, and also a variable or an input")
     if len(set(graph.inputs)) < len(graph.inputs):

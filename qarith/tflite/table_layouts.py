@@ -65,6 +65,7 @@ _STRUCTURE = {
     "Uint8Vector": "values:[B]",
     "StablehloCaseOptions": "branch_subgraph_indices:[i]",
 }
+_NEWER_OPTIONS = {"FullyConnectedOptions": {"quant_spec": Field(5, "B", is_list=True)}}
 _INDEX_VECTORS = {1: "Int32Vector", 2: "Uint16Vector", 3: "Uint8Vector"}
 # For each field that is a union, the table that each value of the field `<name>_type` stands for.
 UNIONS = schema.OPTIONS_UNIONS | {
@@ -114,7 +115,8 @@ def layout(table: str) -> Mapping[str, Field]:
         return {name: _stated_field(slot, statement) for slot, (name, statement) in enumerate(entries)}
     adder = f"{table}Add"
     names = [name.removeprefix(adder) for name in vars(tflite) if name.startswith(adder)]
-    return {re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): _generated_field(table, name) for name in names}
+    fields = {re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): _generated_field(table, name) for name in names}
+    return fields | _NEWER_OPTIONS.get(table, {})
 
 
 def default_options(table: str) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from qarith.runtimes.limits import Refusal
+from qarith.runtimes.lookup import arithmetic_for, route
+from qarith.runtimes.record import Runtime
 from qarith.tflite import schema
 from qarith.tflite.contents import Graph, Tensor
 from qarith.tflite.operator_versions import versions_of
@@ -59,22 +62,25 @@ def _subgraph_traits(graph: Graph) -> Found:
             yield "unknown_operator_code", f"operator {position} ({operator.name}) has version {operator.version}"
         if operator.custom_options is not None:
             yield "builtin_with_custom_options", f"operator {position} ({operator.name}) has custom options"
+        if operator.options.get("quant_spec"):
+            yield "quant_spec", f"operator {position} ({operator.name}) has the option quant_spec"
 
 
 def _file_traits(graph: Graph) -> Found:
     table = graph.stored_file.table
     if (version := table.get("version", schema.VERSION)) != schema.VERSION:
-        yield "other_schema_version", f"it has schema version {version}, not {schema.VERSION}"
+        yield "other_schema_version", f"the file has schema version {version}, not {schema.VERSION}"
     for code in table.get("operator_codes", ()):  # Those that no operator uses.
         name = schema.OPERATOR_NAMES.get(builtin_code(code))
         if name == "CUSTOM" and "custom_code" in code:
             continue
         if name in (None, "CUSTOM") or code["version"] not in versions_of(name):
-            yield "unknown_operator_code", f"it lists version {code['version']} of operator code {builtin_code(code)}"
+            yield (
+                "unknown_operator_code",
+                f"the file lists operator {builtin_code(code)}, version {code['version']}",
+            )
     if any(signature.stored.table and "signature_key" not in signature.stored.table for signature in graph.signatures):
         yield "signature_without_key", "a signature has no key"
-    if graph.omitted:
-        yield "unknown_fields", f"it sets what qarith does not know: {', '.join(graph.omitted)}"
 
 
 def file_traits(graph: Graph) -> dict[str, str]:
@@ -84,3 +90,16 @@ def file_traits(graph: Graph) -> dict[str, str]:
         place = f"in subgraph {number}, " if number else ""
         found += [(trait, place + clause) for trait, clause in _subgraph_traits(subgraph)]
     return dict(reversed(found))
+
+
+def check_loadable(graph: Graph, runtime: Runtime) -> None:
+    """Raise UnsupportedError if the runtime's loader refuses the file, or misreads it."""
+    arithmetic_for(runtime, "model", ".tflite")
+    for trait, clause in file_traits(graph).items():
+        if trait == "bad_quantized_dimension":  # Saved records hold this one as a field.
+            detail = f"whose {clause}"
+            arithmetic_for(runtime, "model", ".tflite", detail, lambda record: not record.checks_quantized_dimension)
+        try:
+            route(runtime, "model", ".tflite", **{trait: True})
+        except Refusal as refusal:
+            raise Refusal(f"{clause}, and {refusal}", refusal.limit) from None

@@ -27,10 +27,12 @@ def _options(operator: Operator) -> Table:
     kind = operator.options_type or schema.options_type_of(operator.name)
     if unknown := [key for key in operator.options if kind is None or key not in layout(kind)]:
         raise DomainError(f"{operator.name:.40} has no options {unknown}")
+    # A list that the file lacks reads as an empty one.
+    given = {key: value for key, value in operator.options.items() if not isinstance(value, tuple) or value}
     for field, tables in schema.OPTIONS_UNIONS.items():
         for number, table in tables.items():
             if table == kind:
-                return {field: operator.options, f"{field}_type": number}
+                return {field: given, f"{field}_type": number}
     raise DomainError(f"there is no options table {kind!r:.60}")
 
 

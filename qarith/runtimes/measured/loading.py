@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from qarith.runtimes.arithmetic import Arithmetic
-from qarith.runtimes.rows import ARM, ARM_VARIANTS, AS_BASE, Rows, declines
+from qarith.runtimes.rows import ARM, ARM_VARIANTS, AS_BASE, Rows, declines, refuses
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,28 @@ ROWS: Rows = {
     },
 }
 
+_LITERT = "litert_ref|litert_xnnpack"
 LIMITS = [
+    # The traits of a whole file, from `tflite.traits`.
+    refuses(_LITERT, "model", "*", "it takes schema version 3 alone", other_schema_version=True),
+    refuses(_LITERT, "model", "*", "it needs one zero point for each scale", unequal_zero_points=True),
+    refuses(_LITERT, "model", "*", "it has no such operator, or not in that version", unknown_operator_code=True),
+    refuses(_LITERT, "model", "*", "it never reads buffer 0", data_in_buffer_0=True),
+    refuses(_LITERT, "model", "*", "it takes an empty buffer for too little data", empty_buffer=True),
+    refuses(_LITERT, "model", "*", "a variable may have no data", variable_with_data=True),
+    refuses(_LITERT, "model", "*", "each signature needs a key", signature_without_key=True),
+    refuses(_LITERT, "model", "*", "what that option does was not measured", quant_spec=True),
+    refuses(f"tflm|{_LITERT}", "model", "*", "it knows no such type", unknown_type=True),
+    refuses("tflm", "model", "*", "it has no size for that type, even in an unused tensor", rare_type=True),
+    refuses("tflm", "model", "*", "it does not look there, and computes with garbage", buffer_by_offset=True),
+    refuses("tflm", "model", "*", "only a custom operator may have them", builtin_with_custom_options=True),
+    # A scale of 0 on an operator's constants.
+    declines("litert_xnnpack", "*", "*", "the bias has a scale of 0", zero_bias_scale=True),
+    declines(
+        "litert_xnnpack", "conv_2d|depthwise_conv_2d", "*", "the weights have a scale of 0", zero_weights_scale=True
+    ),
+    refuses(
+        "litert_xnnpack", "fully_connected", "*", "the delegate fails on weights of scale 0", zero_weights_scale=True
+    ),
     declines("litert_xnnpack", "*", "*", "a tensor with one scale declares a quantized dimension", declared_axis=True),
 ]
