@@ -42,6 +42,21 @@ def to_float32(value: Real) -> Real:
         return real(real(value).astype(np.float32))
 
 
+def multiply_add(a: Real, b: Real, c: Real, fused: bool) -> Real:
+    """a * b + c of float32 values, in float32. Where it is `fused`, as on Arm, the product is not rounded first."""
+    if not fused:
+        return to_float32(to_float32(a * b) + c)
+    product = a * b
+    total = product + c
+    # Rounding to float64 and then to float32 errs only if the first lands midway between two float32 values.
+    # What the first rounding lost then says which of them is nearer.
+    share_of_c = total - product
+    lost = (product - (total - share_of_c)) + (c - share_of_c)
+    nearest = to_float32(total)
+    opposite = 2 * total - nearest
+    return np.where((to_float32(opposite) == opposite) & (lost * (opposite - nearest) > 0), opposite, nearest)
+
+
 def saturate(value: Real, bits: int) -> Real:
     return np.clip(value, -(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
 
