@@ -10,9 +10,10 @@ import numpy as np
 from qarith._support.arguments import type_range
 from qarith.reference import formulas
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, real, to_float32, up
+from qarith.reference.exact import Real, real, to_float32, up
 from qarith.reference.requantize import rescale
 from qarith.reference.stages import Stages, replaceable
+from qarith.reference.steps import approximate, divide
 
 if TYPE_CHECKING:
     from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
@@ -26,8 +27,19 @@ REAL_FUNCTIONS: dict[str, Callable[[Real], Real]] = {
     "sign_bit": lambda v: real(np.signbit(v)),
     "none": lambda v: v,
 }
+# What one unit of a position in the interpolated table stands for.
+TABLE_UNIT = 1 / 12288
 _POLYNOMIALS = {"logistic": formulas.logistic, "tanh": formulas.tanh}
 _TABLES = {"logistic": formulas.table_logistic, "tanh": formulas.table_tanh}
+
+
+def polynomial(x: Real, function: str, integer_bits: int, bits: int) -> Real:
+    return _POLYNOMIALS[function](x, integer_bits, bits)
+
+
+def interpolated_table(x: Real, function: str, gain: float) -> Real:
+    """`gain` takes x to the table's units."""
+    return _TABLES[function](up(x * gain))
 
 
 @formula("Activation16")
@@ -35,31 +47,40 @@ _TABLES = {"logistic": formulas.table_logistic, "tanh": formulas.table_tanh}
 def activation16(stages: Stages, plan: Activation16, x: Real) -> Real:
     if plan.function == "identity":
         return x
+    x = stages.tap(f"argument of {plan.function}", x)
     if plan.method == "polynomial":
-        return _POLYNOMIALS[plan.function](x, plan.integer_bits, 16)
-    return _TABLES[plan.function](up(x * plan.multiplier / 2.0**plan.places))
+        scales = 2.0 ** (plan.integer_bits - 15), 2.0**-15
+        return approximate(stages, plan.function, x, scales, polynomial, plan.function, plan.integer_bits, 16)
+    gain = plan.multiplier / 2.0**plan.places
+    return approximate(stages, plan.function, x, (gain * TABLE_UNIT, 2.0**-15), interpolated_table, plan.function, gain)
 
 
 @formula("FixedPointActivation8")
 def fixed_point_activation8(stages: Stages, plan: FixedPointActivation8, x: Real) -> Real:
-    centred = x - plan.zero_point
+    """From Q4.27 to Q0.31, and then to 8 bits."""
+    centred = stages.tap("centred input", x - plan.zero_point)
     inside = np.abs(centred) < plan.radius
     argument = stages.keep("input", rescale(stages, centred * inside, plan.rescale))
-    fraction = _POLYNOMIALS[plan.function](argument, 4, 32) / 2.0**31
-    codes = away(256 * fraction) - 128 if plan.function == "logistic" else away(128 * fraction)
-    return np.where(inside, np.clip(codes, -128, 127), np.where(centred <= -plan.radius, -128, 127))
+    fraction = approximate(stages, plan.function, argument, (2.0**-27, 2.0**-31), polynomial, plan.function, 4, 32)
+    step, zero_point = (2.0**23, -128) if plan.function == "logistic" else (2.0**24, 0)
+    codes = divide(stages, "last shift", stages.tap("fraction", fraction), step, "half_away") + zero_point
+    codes = np.clip(stages.tap("unclamped output", codes), -128, 127)
+    return np.where(inside, codes, np.where(centred <= -plan.radius, -128, 127))
 
 
 @formula("FloatActivation8")
 def float_activation8(stages: Stages, plan: FloatActivation8, x: Real) -> Real:
-    argument = to_float32((x - plan.input.zero_point) * float(plan.input.scale))
+    argument = to_float32(stages.tap("centred input", x - plan.input.zero_point) * float(plan.input.scale))
     if plan.function == "logistic" and not plan.ties_to_even:
         value = to_float32(1 / to_float32(1 + to_float32(np.exp(-np.maximum(argument, -700)))))
     else:
         value = to_float32(REAL_FUNCTIONS[plan.function](argument))
     steps = to_float32(value * to_float32(1 / float(plan.output.scale)))
     zero_point = plan.output.zero_point
-    codes = np.rint(to_float32(steps + zero_point)) if plan.ties_to_even else away(steps) + zero_point
+    if plan.ties_to_even:
+        codes = divide(stages, "conversion to an integer", to_float32(steps + zero_point), 1, "half_even")
+    else:
+        codes = divide(stages, "conversion to an integer", steps, 1, "half_away") + zero_point
     return stages.clamp(codes, *type_range(plan.output.dtype))
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from qarith._support.arguments import type_range
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, to_float32
+from qarith.reference.exact import Real, to_float32
 from qarith.reference.requantize import by_position, requantize, rescale
 from qarith.reference.stages import Stages
+from qarith.reference.steps import divide
 
 if TYPE_CHECKING:
     from qarith.plans.binary import Add, Mul
@@ -20,16 +21,19 @@ if TYPE_CHECKING:
 @formula("Add")
 def add(stages: Stages, plan: Add, a: Real, b: Real) -> Real:
     operands = zip("ab", np.broadcast_arrays(a, b), plan.zero_points, plan.rescales, strict=True)
-    terms = [
-        stages.keep(name, rescale(stages, (codes - zero_point) * 2.0**plan.left_shift, operand_rescale))
-        for name, codes, zero_point, operand_rescale in operands
-    ]
+    terms = []
+    for name, codes, zero_point, operand_rescale in operands:
+        centred = stages.tap(f"{name}.centred input", codes - zero_point)
+        shifted = stages.tap(f"{name}.shifted input", centred * 2.0**plan.left_shift)
+        terms.append(stages.keep(name, rescale(stages, shifted, operand_rescale)))
     return requantize(stages, plan.output, terms[0] + terms[1])
 
 
 @formula("Mul")
 def mul(stages: Stages, plan: Mul, a: Real, b: Real) -> Real:
-    return requantize(stages, plan.output, (a - plan.zero_points[0]) * (b - plan.zero_points[1]))
+    first = stages.tap("a.centred input", a - plan.zero_points[0])
+    second = stages.tap("b.centred input", b - plan.zero_points[1])
+    return requantize(stages, plan.output, first * second)
 
 
 @formula("Convert")
@@ -43,10 +47,11 @@ def quantize(stages: Stages, plan: Quantize, x: Real) -> Real:
 
     def steps_by(method: str) -> Real:
         if method == "reciprocal":
-            return np.rint(to_float32(x * to_float32(1 / scale)))
-        return away(to_float32(x / scale) if method == "divide_float32" else x / scale)
+            return divide(stages, "conversion to an integer", to_float32(x * to_float32(1 / scale)), 1, "half_even")
+        quotient = to_float32(x / scale) if method == "divide_float32" else x / scale
+        return divide(stages, "conversion to an integer", quotient, 1, "half_away")
 
-    steps = by_position(steps_by, plan.method, plan.vector)
+    steps = stages.tap("rescaled", by_position(stages, steps_by, plan.method, plan.vector))
     if plan.saturates:
         codes = np.where(np.isnan(steps), np.inf, steps) + plan.output.zero_point
     else:
@@ -63,6 +68,6 @@ def dequantize(stages: Stages, plan: Dequantize, x: Real) -> Real:
     def values_by(method: str) -> Real:
         if method == "distributed":
             return to_float32(to_float32(x * scale) - to_float32(zero_point * scale))
-        return to_float32((x - zero_point) * scale)
+        return to_float32(stages.tap("centred input", x - zero_point) * scale)
 
-    return by_position(values_by, plan.method, plan.vector)
+    return by_position(stages, values_by, plan.method, plan.vector)

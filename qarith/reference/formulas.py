@@ -1,7 +1,5 @@
 """The primitives that take more than a line, as real-valued formulas with named roundings."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from qarith.reference.exact import (
@@ -10,14 +8,10 @@ from qarith.reference.exact import (
     bit_length,
     high_mul,
     power_of_two,
-    product_parts,
     saturate,
     to_float32,
     up,
-    wrap,
 )
-
-_LAST_ROUNDING: dict[str, Callable[[Real], Real]] = {"double": away, "double_up": up, "double_floor": np.floor}
 
 
 def decompose(scale: Real) -> tuple[Real, Real]:
@@ -30,21 +24,6 @@ def decompose(scale: Real) -> tuple[Real, Real]:
 
 def reduce_multiplier(multiplier: Real) -> Real:
     return np.minimum(up(multiplier / 65536), 32767)
-
-
-def rescale(x: Real, multiplier: Real, shift: Real, rule: str) -> tuple[Real, Real]:
-    """x * multiplier * 2**(shift - 31) under an integer rule, and whether 32 bits wrapped on the way."""
-    if rule in _LAST_ROUNDING:
-        shifted = x * power_of_two(np.maximum(shift, 0))
-        kept = wrap(shifted)
-        return _LAST_ROUNDING[rule](high_mul(kept, multiplier) * power_of_two(np.minimum(shift, 0))), kept != shifted
-    sign = np.sign(x) if rule == "single_away" else 1
-    if rule == "reduced":
-        whole, rest = product_parts(reduce_multiplier(multiplier), x, 15 - shift)
-    else:
-        whole, rest = product_parts(multiplier, sign * x, 31 - shift)
-    result = wrap(sign * (wrap(whole) + up(rest)))
-    return result, result != sign * (whole + up(rest))
 
 
 def inverse_sqrt(x: Real) -> tuple[Real, Real]:

@@ -18,19 +18,21 @@ from qarith.reference.weighted import accumulate
 
 if TYPE_CHECKING:
     from qarith.plans.integer_lstm import IntegerLstm, Peephole
+    from qarith.plans.layer_norm import LayerNorm
     from qarith.plans.lstm import FloatLstm
 
-Step = Callable[[Real, Real, Real], tuple[Real, Real]]
+Step = Callable[..., tuple[Real, ...]]
 
 
 @replaceable
-def over_time(stages: Stages, step: Step, time_major: bool, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
+def over_time(stages: Stages, step: Step, time_major: bool, x: Real, *state: Real) -> tuple[Real, ...]:
+    """The first of the states is also the output of each step."""
     stages.time_axis = 0 if time_major else 1
     outputs = []
     for x_now in np.moveaxis(x, stages.time_axis, 0):
-        output, cell = step(x_now, output, cell)
-        outputs.append(output)
-    return np.stack(outputs, stages.time_axis), output, cell
+        state = step(x_now, *state)
+        outputs.append(state[0])
+    return np.stack(outputs, stages.time_axis), *state
 
 
 @replaceable
@@ -40,6 +42,11 @@ def peephole_term(stages: Stages, cell: Real, peephole: Peephole, time_major: bo
     term = np.zeros_like(together)
     term[:, : weights.size] = rescale(stages, weights * together[:, : weights.size], peephole.rescale)
     return term.reshape(cell.shape)
+
+
+@replaceable
+def normalize(stages: Stages, plan: LayerNorm, x: Real) -> Real:
+    return layer_norm(stages, plan, x, inner_stages=False)
 
 
 def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name: str, cell: Real) -> Real:
@@ -52,13 +59,14 @@ def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name
         total = rescale(stages, stages.wrap(input_acc + recurrent_acc), gate.input_rescale)
     else:
         term = rescale(stages, recurrent_acc, gate.recurrent_rescale)
-        total = total + (stages.saturate(term, 16) if plan.saturates_recurrent_term else term)
+        term = stages.saturate(term, 16) if plan.saturates_recurrent_term else term
+        total = total + stages.tap(f"{name}.recurrent term", term)
     total = stages.keep(f"{name}.recurrent", stages.saturate(total, 16))
     if gate.peephole is not None:
         total = total + peephole_term(stages, cell, gate.peephole, plan.time_major)
         total = stages.keep(f"{name}.peephole", stages.saturate(total, 16))
     if gate.layer_norm is not None:
-        total = stages.keep(f"{name}.layer_norm", layer_norm(stages, gate.layer_norm, total, inner_stages=False))
+        total = stages.keep(f"{name}.layer_norm", normalize(stages, gate.layer_norm, total))
     return stages.keep(f"{name}.activation", activation16(stages, gate.activation, total))
 
 
@@ -68,12 +76,14 @@ def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell
     waits = plan.gates["output_gate"].peephole is not None
     gates = {name: gate(name, cell) for name in plan.gates if not (waits and name == "output_gate")}
     forget = gates["forget_gate"]
-    kept = stages.saturate(rescale(stages, forget * cell, plan.forget_rescale), 16)
-    update = gates.get("input_gate", 32767 - forget) * gates["cell_gate"]
-    added = stages.saturate(rescale(stages, update, plan.update_rescale), 16)
+    product = stages.tap("forget gate times cell", forget * cell)
+    kept = stages.tap("kept cell", stages.saturate(rescale(stages, product, plan.forget_rescale), 16))
+    product = stages.tap("input gate times cell gate", gates.get("input_gate", 32767 - forget) * gates["cell_gate"])
+    added = stages.tap("cell update", stages.saturate(rescale(stages, product, plan.update_rescale), 16))
     cell = stages.keep("cell", stages.clamp(kept + added, *plan.cell_range))
     opening = gate("output_gate", cell) if waits else gates["output_gate"]
-    hidden = rescale(stages, opening * activation16(stages, plan.cell_activation, cell), plan.hidden.rescale)
+    squashed = stages.tap("cell activation", activation16(stages, plan.cell_activation, cell))
+    hidden = rescale(stages, stages.tap("output gate times cell activation", opening * squashed), plan.hidden.rescale)
     output = stages.keep("hidden", offset_and_clamp(stages, hidden, plan.hidden))
     if plan.projection is not None and plan.projection_output is not None:
         acc = stages.keep("projection_acc", accumulate(stages, output, plan.projection, False))

@@ -10,6 +10,8 @@ from qarith._support.arguments import choice
 from qarith._support.domains import Operands
 from qarith.reference import exact, formulas
 from qarith.reference.exact import Real
+from qarith.reference.requantize import multiply
+from qarith.reference.stages import Stages
 
 
 def _apply(formula: Any, operands: Operands, *options: Any) -> Any:
@@ -82,7 +84,7 @@ def multiply_by_quantized_multiplier(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, rule: str = "double"
 ) -> Any:
     """x * multiplier * 2**(shift - 31) under `rule`."""
-    return _apply(lambda x, m, s: formulas.rescale(x, m, s, rule)[0], domains.rescaling(x, multiplier, shift, rule))
+    return _apply(lambda x, m, s: multiply(Stages(), x, m, s, rule), domains.rescaling(x, multiplier, shift, rule))
 
 
 def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Any, Any]:

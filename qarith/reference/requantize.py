@@ -9,34 +9,49 @@ import numpy as np
 
 from qarith.reference import formulas
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, real, to_float32
+from qarith.reference.exact import Real, power_of_two, real, to_float32
 from qarith.reference.stages import Stages, replaceable
+from qarith.reference.steps import divide, high_multiply, shift_product
 
 if TYPE_CHECKING:
     from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
 
-def by_position(formula: Callable[[str], Real], rule: str, vector: VectorBody | None) -> Real:
+_SHIFT_ROUNDINGS = {"double": "half_away", "double_up": "half_up", "double_floor": "floor"}
+
+
+def by_position(stages: Stages, formula: Callable[[str], Real], rule: str, vector: VectorBody | None) -> Real:
     """`formula(rule)`, except in a vector body, which has its own rule."""
     values = formula(rule)
     if vector is None:
         return values
-    in_body = np.arange(np.size(values)).reshape(np.shape(values)) % vector.run < vector.length
+    in_body = stages.positions(np.shape(values)) % vector.run < vector.length
     return np.where(in_body, formula(vector.rule), values)
+
+
+def multiply(stages: Stages, x: Real, multiplier: Real, shift: Real, rule: str) -> Real:
+    """x * multiplier * 2**(shift - 31) under an integer rule."""
+    if rule in _SHIFT_ROUNDINGS:
+        shifted = stages.wrap(x * power_of_two(np.maximum(shift, 0)))
+        high = stages.tap("high multiply", high_multiply(stages, "high multiply", shifted, multiplier, 32))
+        return divide(stages, "last shift", high, power_of_two(np.maximum(-shift, 0)), _SHIFT_ROUNDINGS[rule])
+    if rule == "reduced":
+        return shift_product(stages, "last shift", x, formulas.reduce_multiplier(multiplier), 15 - shift, "half_up")
+    rounding = "half_away" if rule == "single_away" else "half_up"
+    return shift_product(stages, "last shift", x, multiplier, 31 - shift, rounding)
 
 
 @replaceable
 def rescale(stages: Stages, acc: Real, plan: Rescale) -> Real:
     def under(rule: str) -> Real:
         if rule == "float64":
-            return away(acc * plan.scale)
+            return divide(stages, "conversion to an integer", acc * plan.scale, 1, "half_away")
         if rule == "float32":
-            return np.rint(to_float32(to_float32(acc) * to_float32(plan.scale)))
-        values, wrapped = formulas.rescale(acc, real(plan.multiplier), real(plan.shift), rule)
-        stages.note("wrapped", wrapped)
-        return values
+            product = to_float32(to_float32(acc) * to_float32(plan.scale))
+            return divide(stages, "conversion to an integer", product, 1, "half_even")
+        return multiply(stages, acc, real(plan.multiplier), real(plan.shift), rule)
 
-    return by_position(under, plan.rule, plan.vector)
+    return by_position(stages, under, plan.rule, plan.vector)
 
 
 @replaceable

@@ -12,40 +12,57 @@ from qarith._support.arguments import type_range
 from qarith.errors import UnsupportedError
 from qarith.reference import formulas
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, bit_length, high_mul, power_of_two, real, saturate, to_float32, up
+from qarith.reference.exact import Real, away, bit_length, power_of_two, real, saturate, to_float32, up
 from qarith.reference.requantize import rescale
-from qarith.reference.stages import Stages
+from qarith.reference.stages import Stages, replaceable
+from qarith.reference.steps import approximate, divide, high_multiply, largest, total
 
 if TYPE_CHECKING:
     from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
 
 
-def _below_maximum(x: Real) -> Real:
-    return x - x.max(axis=-1, keepdims=True)
+def _below_maximum(stages: Stages, x: Real) -> Real:
+    return stages.tap("difference", x - stages.tap("maximum", largest(stages, "maximum", x)[..., None]))
+
+
+def _sum(stages: Stages, terms: Real) -> Real:
+    return stages.tap("sum", total(stages, "sum", terms)[..., None])
+
+
+@replaceable
+def reciprocal(stages: Stages, x: Real, integer_bits: int) -> tuple[Real, Real]:
+    return formulas.reciprocal(x, integer_bits)
 
 
 @formula("FixedPointSoftmax")
 def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Real:
-    difference = _below_maximum(x)
+    """From Q5.26 to exponentials in Q0.31, which are summed in Q12.19."""
+    difference = _below_maximum(stages, x)
     counted = difference >= -plan.radius
     argument = stages.keep("input", rescale(stages, difference * counted, plan.rescale))
-    exponential = stages.keep("exp", formulas.exp(argument, 5, 32) * counted)
-    total = away(exponential / 2.0**12).sum(axis=-1, keepdims=True)
-    if (total >= plan.sum_limit).any():
+    exponential = approximate(stages, "exp", argument, (2.0**-26, 2.0**-31), formulas.exp, 5, 32)
+    exponential = stages.keep("exp", exponential * counted)
+    row_sum = _sum(stages, divide(stages, "shift of each exponential", exponential, 2.0**12, "half_away"))
+    if (row_sum >= plan.sum_limit).any():
         raise UnsupportedError(plan.refusal)
-    inverse, bits_over_unit = formulas.reciprocal(total, 12)
-    share = high_mul(inverse, exponential) * power_of_two(-31 - bits_over_unit)
+    inverse, bits_over_unit = reciprocal(stages, row_sum, 12)
+    share = high_multiply(stages, "high multiply", stages.tap("reciprocal", inverse), exponential, 32)
     lowest, highest = type_range(plan.dtype)
-    return stages.clamp(away(share * (highest - lowest + 1)) + lowest, lowest, highest)
+    step = power_of_two(31 + bits_over_unit) / (highest - lowest + 1)
+    steps = divide(stages, "last shift", stages.tap("share", share), step, "half_away")
+    return stages.clamp(stages.tap("rescaled", steps) + lowest, lowest, highest)
 
 
 @formula("Float32Softmax")
 def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
-    exponential = to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(x))))
+    exponential = stages.tap("exp", to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(stages, x)))))
     # A running sum rounds after every term, in index order.
-    total = real(np.cumsum(exponential, axis=-1, dtype=np.float32)[..., -1:])
-    steps = to_float32(exponential * to_float32(1 / to_float32(total * float(plan.output.scale))))
-    nearest = np.trunc(to_float32(steps + 0.5)) if plan.output.dtype == np.uint8 else away(steps)
+    row_sum = stages.tap("sum", real(np.cumsum(exponential, axis=-1, dtype=np.float32)[..., -1:]))
+    steps = to_float32(exponential * to_float32(1 / to_float32(row_sum * float(plan.output.scale))))
+    if plan.output.dtype == np.uint8:
+        nearest = divide(stages, "conversion to an integer", to_float32(steps + 0.5), 1, "trunc")
+    else:
+        nearest = divide(stages, "conversion to an integer", steps, 1, "half_away")
     return stages.clamp(nearest + plan.output.zero_point, *type_range(plan.output.dtype))
 
 
@@ -73,17 +90,23 @@ def _look_up(table: Real, x: Real) -> Real:
     return up(np.interp(saturate(x, 16) / 128 + 256, np.arange(513), table))
 
 
+def _exp_by_table(x: Real, arithmetic: str) -> Real:
+    return _look_up(_table("exp", arithmetic), x + 32767)
+
+
 @formula("TableSoftmax")
 def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
-    argument = stages.keep("input", rescale(stages, _below_maximum(x), plan.rescale))
-    exponential = stages.keep("exp", _look_up(_table("exp", plan.table_arithmetic), argument + 32767))
-    total = exponential.sum(axis=-1, keepdims=True)
-    unit = power_of_two(bit_length(total) - 1)
-    inverse = _look_up(_table("reciprocal", plan.table_arithmetic), up(total / unit * 65536) - 65536 - 32768)
-    return stages.clamp(up(exponential * inverse / unit), 0, 32767)
+    argument = stages.keep("input", rescale(stages, _below_maximum(stages, x), plan.rescale))
+    exponential = approximate(stages, "exp", argument, (10 / 65535, 2.0**-15), _exp_by_table, plan.table_arithmetic)
+    exponential = stages.keep("exp", exponential)
+    row_sum = _sum(stages, exponential)
+    unit = power_of_two(bit_length(row_sum) - 1)
+    inverse = _look_up(_table("reciprocal", plan.table_arithmetic), up(row_sum / unit * 65536) - 65536 - 32768)
+    share = stages.tap("share", exponential * stages.tap("reciprocal", inverse))
+    return stages.clamp(divide(stages, "last shift", share, unit, "half_up"), 0, 32767)
 
 
 @formula("FloatSoftmax")
 def float_softmax(stages: Stages, plan: FloatSoftmax, x: Real) -> Real:
-    exponential = stages.keep("exp", np.exp(plan.beta * _below_maximum(x)))
-    return exponential / exponential.sum(axis=-1, keepdims=True)
+    exponential = stages.keep("exp", np.exp(plan.beta * _below_maximum(stages, x)))
+    return exponential / _sum(stages, exponential)

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import wraps
+from math import prod
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from qarith._support.arguments import Array, signed_range
+from qarith._support.arguments import Array, Shape, signed_range
 from qarith.reference import exact
 from qarith.reference.exact import Real
 
@@ -33,6 +34,16 @@ class Trace(Mapping[str, Array]):
         return len(self.stages)
 
 
+def replaceable(formula: Formula) -> Formula:
+    """Make this formula a step, which a diagnosis can watch or take otherwise. The original is `__wrapped__`."""
+
+    @wraps(formula)
+    def step(stages: "Stages", *operands: Any) -> Any:
+        return stages.take(formula, *operands)
+
+    return cast(Formula, step)
+
+
 class Stages:
     """The context of one run. `replacements` maps a `replaceable` formula's name to a function like it, or a kept
     stage's name to a function of `(stages, values)`."""
@@ -51,6 +62,18 @@ class Stages:
         if self.recording:
             self._pending[event].append(where)
 
+    def take(self, formula: Callable[..., Any], *operands: Any) -> Any:
+        return self.replacements.get(formula.__name__, formula)(self, *operands)
+
+    def tap(self, name: str, values: Real) -> Real:
+        """A word that a kernel holds on the way. A diagnosis can edit it, but it is no stage of the trace."""
+        return values
+
+    def positions(self, shape: Shape) -> Array:
+        """Each value's flat index in its whole tensor."""
+        return np.arange(prod(shape)).reshape(shape)
+
+    @replaceable
     def clamp(self, values: Real, low: float, high: float) -> Real:
         clamped = np.clip(values, low, high)
         self.note("saturated", clamped != values)
@@ -59,6 +82,7 @@ class Stages:
     def saturate(self, values: Real, bits: int) -> Real:
         return self.clamp(values, *signed_range(bits))
 
+    @replaceable
     def wrap(self, values: Real, where: Real = True) -> Real:
         wrapped = np.where(where, exact.wrap(values), values)
         self.note("wrapped", wrapped != values)
@@ -81,13 +105,3 @@ class Stages:
 
         stages = {name: gathered(pieces) for name, pieces in self._kept.items()}
         return Trace(stages, dict(self._counts["saturated"]), dict(self._counts["wrapped"]))
-
-
-def replaceable(formula: Formula) -> Formula:
-    """Let `Stages.replacements` stand in for this formula. The original remains as `__wrapped__`."""
-
-    @wraps(formula)
-    def chosen(stages: Stages, *operands: Any) -> Any:
-        return stages.replacements.get(formula.__name__, formula)(stages, *operands)
-
-    return cast(Formula, chosen)

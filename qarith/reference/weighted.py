@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
+from qarith.reference.steps import dot, largest, total
 
 if TYPE_CHECKING:
     from qarith.plans.pooling import Pool
@@ -20,10 +22,11 @@ if TYPE_CHECKING:
 
 @replaceable
 def accumulate(stages: Stages, x: Real, product: Product, depthwise: bool) -> Real:
-    """x is [..., depth], or [..., units, depth] where each unit has its own input. No sum comes near 2**53."""
-    centred, weights = x - product.input_zero_point, real(product.weights) - product.weight_zero_point
-    total = (np.einsum("...ud,ud->...u", centred, weights) if depthwise else centred @ weights.T) + product.bias
-    return stages.wrap(total) if product.bits == 32 else total
+    """The shapes are those of `dot`. No sum comes near 2**53."""
+    centred = stages.tap("centred input", x - product.input_zero_point)
+    weights = real(product.weights) - product.weight_zero_point
+    acc = dot(stages, "sum of products", centred, weights, real(product.bias), depthwise)
+    return stages.wrap(acc) if product.bits == 32 else acc
 
 
 @replaceable
@@ -46,36 +49,46 @@ def fully_connected(stages: Stages, plan: FullyConnected, x: Real) -> Real:
 @formula("FloatFullyConnected")
 def float_fully_connected(stages: Stages, plan: FloatFullyConnected, x: Real) -> Real:
     rows = x.reshape(*plan.output_shape[:-1], plan.weights.shape[1])
-    return stages.clamp(stages.keep("acc", rows @ real(plan.weights).T + plan.bias), plan.low, plan.high)
+    acc = dot(stages, "sum of products", rows, real(plan.weights), real(plan.bias), False)
+    return stages.clamp(stages.keep("acc", acc), plan.low, plan.high)
 
 
 @formula("Convolution")
 def convolution(stages: Stages, plan: Convolution, x: Real) -> Real:
     patches = np.moveaxis(windows(stages, x, plan.window, plan.product.input_zero_point), 3, -1)
-    rows = patches.reshape(*plan.output_shape[:3], plan.product.weights.shape[1])
+    rows = patches.reshape(*patches.shape[:3], plan.product.weights.shape[1])
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
 
 
 @formula("DepthwiseConvolution")
 def depthwise_convolution(stages: Stages, plan: DepthwiseConvolution, x: Real) -> Real:
     units, taps = plan.product.weights.shape
-    repeated = np.repeat(x, units // plan.input_channels, axis=3)
-    rows = windows(stages, repeated, plan.window, plan.product.input_zero_point).reshape(*plan.output_shape, taps)
+    patches = windows(stages, x, plan.window, plan.product.input_zero_point)
+    channel = stages.tap("input channel of each unit", np.arange(units) // (units // plan.input_channels))
+    rows = patches.reshape(*patches.shape[:4], taps).take(channel.astype(np.intp), axis=3, mode="wrap")
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, True))
 
 
 @replaceable
-def average(stages: Stages, total: Real, cells: Real) -> Real:
+def cells_inside(stages: Stages, window: Window) -> Real:
+    """[1, row, column, 1]: how many cells of each window lie in the image."""
+    return windows(Stages(), np.ones((1, *window.image, 1)), window, 0).sum(axis=(4, 5))
+
+
+@replaceable
+def average(stages: Stages, acc: Real, cells: Real) -> Real:
     """To nearest, ties away from zero. The half that does the rounding is added in 32 bits, so it too can wrap."""
     half = np.floor(cells / 2)
-    return np.trunc(stages.wrap(np.where(total > 0, total + half, total - half)) / cells)
+    return np.trunc(stages.wrap(np.where(acc > 0, acc + half, acc - half)) / cells)
 
 
 @formula("Pool")
 def pool(stages: Stages, plan: Pool, x: Real) -> Real:
+    patches = windows(stages, x, plan.window, 0 if plan.averages else -np.inf)
+    terms = patches.reshape(*patches.shape[:4], prod(plan.window.size))
     if plan.averages:
-        total = stages.keep("acc", stages.wrap(windows(stages, x, plan.window, 0).sum(axis=(4, 5))))
-        pooled = average(stages, total, windows(stages, np.ones_like(x), plan.window, 0).sum(axis=(4, 5)))
+        acc = stages.keep("acc", stages.wrap(total(stages, "sum", terms)))
+        pooled = average(stages, acc, stages.tap("number of cells", cells_inside(stages, plan.window)))
     else:
-        pooled = windows(stages, x, plan.window, -np.inf).max(axis=(4, 5))
+        pooled = stages.tap("maximum", largest(stages, "maximum", terms))
     return stages.clamp(pooled, plan.low, plan.high)

@@ -17,7 +17,7 @@ from qarith.plans.conversion import Quantize
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 from qarith.reference.exact import Real, real, to_float32
 from qarith.reference.requantize import by_position
-from qarith.reference.stages import Trace
+from qarith.reference.stages import Stages, Trace
 from qarith.verify.scaling import Scaling
 
 Op = Callable[..., Any]
@@ -161,4 +161,4 @@ def _as_requantize(plan: Quantize, x: Real) -> tuple[Requantize, tuple[Array]]:
     vector = VectorBody(rules[plan.vector.rule], plan.vector.lanes, plan.vector.run) if plan.vector else None
     rescale = Rescale.by(rules.get(plan.method, "float64"), 1, vector)
     output = Requantize(rescale, plan.output.zero_point, *type_range(plan.output.dtype), plan.output.dtype)
-    return output, (by_position(steps_by, plan.method, plan.vector),)
+    return output, (by_position(Stages(), steps_by, plan.method, plan.vector),)

@@ -1,0 +1,59 @@
+"""The steps that formulas are made of. A diagnosis finds each where it is taken, and tries other ways of taking it.
+
+A step's `name` is what a report calls it.
+"""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from qarith.reference.exact import ROUNDINGS, Real, high_mul, product_parts, up, wrap
+from qarith.reference.stages import Stages, replaceable
+
+
+@replaceable
+def divide(stages: Stages, name: str, numerator: Real, divisor: Real, rounding: str) -> Real:
+    """The quotient as a whole number. With a divisor of 1, this is the rounding of a real number."""
+    return ROUNDINGS[rounding](numerator / divisor)
+
+
+@replaceable
+def high_multiply(stages: Stages, name: str, a: Real, b: Real, bits: int) -> Real:
+    """The product of two fractions of `bits` bits, ties up."""
+    return high_mul(a, b, bits)
+
+
+@replaceable
+def shift_product(stages: Stages, name: str, x: Real, multiplier: Real, places: Real, rounding: str) -> Real:
+    """x * multiplier / 2**places in 32 bits, from a product of up to 63. The rounding is half_up or half_away."""
+    sign = np.sign(x) if rounding == "half_away" else 1
+    whole, rest = product_parts(multiplier, sign * x, places)
+    result = wrap(sign * (wrap(whole) + up(rest)))
+    stages.note("wrapped", result != sign * (whole + up(rest)))
+    return result
+
+
+@replaceable
+def total(stages: Stages, name: str, terms: Real) -> Real:
+    """The sum along the last axis, which goes away."""
+    return terms.sum(axis=-1)
+
+
+@replaceable
+def largest(stages: Stages, name: str, terms: Real) -> Real:
+    """The maximum along the last axis, which goes away."""
+    return terms.max(axis=-1)
+
+
+@replaceable
+def dot(stages: Stages, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+    """Weights are [units, depth]. x is [..., depth], or [..., units, depth] where each unit has its own input."""
+    return (np.einsum("...ud,ud->...u", x, weights) if depthwise else x @ weights.T) + bias
+
+
+@replaceable
+def approximate(
+    stages: Stages, name: str, x: Real, scales: tuple[float, float], method: Callable[..., Real], *constants: Hashable
+) -> Real:
+    """`method(x, *constants)`, which stands for the real function `name` between codes of these two scales."""
+    return method(x, *constants)
