@@ -99,6 +99,7 @@ def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | Non
     The cases hold ties of both signs, their neighbours, rails, the edges of the shift, zero points and odd lengths.
     `options` such as `rule` and `runtime` go to `op` alone. `dtype` is the tensors' type, `per_channel=False` keeps to
     one scale and equal shapes, and an option that names a positional argument, such as `layer`, fixes it.
+    `shapes={"x": (1, 16)}` and `widths={"x": 12, "acc": 24}` keep the cases to what your hardware has.
 
     >>> from qarith import ops
     >>> def kernel(acc, scale, zero_point):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # An operator's positional arguments.
 Positional = tuple[Any, ...]
+OUTPUT = "output"
 
 # Powers of two make exact ties. Then come shifts of 0 and more, multipliers that round up to 2**31, and tiny scales.
 _EDGE_SCALES = (0.25, 2.0**-7, 0.75, 1.7, 0.5, 1 - 2.0**-33, 2.0**-31, 1.0, 5.3, 2.0**-5 - 2.0**-39, 1.3 * 2.0**-34)
@@ -37,10 +39,33 @@ class Draw:
     options: dict[str, Any]
     # The integers that QUANTIZE reads, if it does not read floats.
     input_dtype: np.dtype[Any] | None = None
+    # What the user's hardware has, by argument or for the output. A case that passes over them is resized.
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+
+    def shape(self, name: str, usual: Shape) -> Shape:
+        """That of an argument, if the user has stated it or fixed the argument."""
+        fixed = self.options.get(name)
+        shape = fixed.shape if isinstance(fixed, QTensor | np.ndarray) else self.shapes.get(name, usual)
+        if len(shape) != len(usual):
+            raise DomainError(f"{name} must have {len(usual)} axes, not the shape {list(shape)}")
+        return shape
+
+    @property
+    def usual_width(self) -> int:
+        return _WIDTHS[self.turn % len(_WIDTHS)]
 
     @property
     def width(self) -> int:
-        return _WIDTHS[self.turn % len(_WIDTHS)]
+        """The length of the last axis, for an operator that keeps it."""
+        names = (OUTPUT, *self.spec.signals, *self.spec.parameters)
+        fixed = {name: value.shape for name, value in self.options.items() if isinstance(value, QTensor | np.ndarray)}
+        stated = {**self.shapes, **fixed}
+        return next((stated[name][-1] for name in names if stated.get(name)), self.usual_width)
+
+    @property
+    def units(self) -> int:
+        """The length of the output's last axis, where it is not that of the input's."""
+        return self.shapes[OUTPUT][-1] if self.shapes.get(OUTPUT) else self.usual_width
 
     @property
     def has_channel_scales(self) -> bool:

@@ -16,7 +16,7 @@ _STEPS = 12
 
 def layer_norm_case(draw: Draw) -> tuple[Array, QTensor, Array]:
     """Rows that are wide, narrow, far from zero, nearly constant and constant. Few widths are powers of two."""
-    rng, width = draw.rng, 64 if draw.turn % 4 == 3 else draw.width
+    rng, width = draw.rng, 64 if draw.turn % 4 == 3 and not draw.shapes and "weight" not in draw.options else draw.width
     means, deviations = [0, 0, 0, -900, 20000, -5000, 3, 7], [9000, 300, 20, 2000, 3000, 100, 0.6, 0]
     rows = rng.normal(means * 2, deviations * 2, (width, 16)).T
     scale = 2.0**-10 if draw.turn % 2 else draw.log_uniform(-15, -9)
@@ -37,7 +37,7 @@ def _signals(draw: Draw) -> LSTMQuantization:
 
 def _layer(draw: Draw) -> LSTM:
     """Four plain gates, which every runtime takes. Every fourth layer drives them into saturation."""
-    inputs, cells, gain = 7, draw.width, 5 if draw.turn % 4 == 2 else 1.5
+    inputs, cells, gain = draw.shape("x", (1, 1, 7))[2], draw.units, 5 if draw.turn % 4 == 2 else 1.5
     signals = None if draw.dtype.kind == "f" else _signals(draw)
 
     def weights(depth: int) -> Any:
@@ -61,7 +61,7 @@ def _layer(draw: Draw) -> LSTM:
 
 def lstm_case(draw: Draw) -> tuple[Any, LSTM]:
     layer = instance(draw.options["layer"], "layer", LSTM) if "layer" in draw.options else _layer(draw)
-    shape = (*((_STEPS, 3) if draw.options.get("time_major") else (3, _STEPS)), layer.inputs)
+    shape = draw.shape("x", (*((_STEPS, 3) if draw.options.get("time_major") else (3, _STEPS)), layer.inputs))
     if layer.quantization is None:
         return draw.rng.normal(0, 1, shape).astype(np.float32), layer
     return QTensor(replace(draw, dtype=layer.dtype).codes(shape), layer.quantization.input), layer

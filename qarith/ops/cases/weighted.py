@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qarith._support.arguments import Shape
+from qarith._support.arguments import Shape, instance
 from qarith.ops.cases.draw import Draw, Positional
 from qarith.tensor import QParams, QTensor
 
@@ -22,18 +22,20 @@ def _weights(draw: Draw, shape: Shape, axis: int, scale: float) -> QTensor:
 
 def weighted_case(draw: Draw, x_shape: Shape, weight_shape: Shape, axis: int) -> Positional:
     """Small operands at powers of two meet many ties. The bias takes one row of any case to directed values."""
-    units = weight_shape[axis]
-    if draw.turn % 2:
+    units, fixed = weight_shape[axis], draw.options.get("weights")
+    if draw.turn % 2 and fixed is None:
         x, weight_scale = draw.near_zero(x_shape, draw.qparams(2.0**-3), 12), 2.0**-4
         ratio = (0.25, 2.0**-3, 0.75, 0.5, 1.7, 2.0**-4)[draw.turn // 2 % 6]
     else:
         x, weight_scale = draw.tensor(x_shape, draw.log_uniform(-6, -3)), draw.log_uniform(-4, -2)
         ordinary = draw.log_uniform(-8, -6) * (units / np.prod(weight_shape)) ** 0.5
         ratio = draw.log_uniform(-22, -20) if draw.turn % 8 == 6 else ordinary
-    weights, output = (
-        _weights(draw, weight_shape, axis, weight_scale),
-        draw.qparams(x.qparams.scale * weight_scale / ratio),
-    )
+    if fixed is None:
+        weights = _weights(draw, weight_shape, axis, weight_scale)
+    else:
+        weights = instance(fixed, "weights", QTensor)
+        weight_scale = float(np.max(weights.qparams.scale))
+    output = draw.qparams(x.qparams.scale * weight_scale / ratio)
     options = {
         name: value for name, value in draw.options.items() if name not in ("x", "weights", "bias", "output_qparams")
     }
@@ -45,8 +47,9 @@ def weighted_case(draw: Draw, x_shape: Shape, weight_shape: Shape, axis: int) ->
 
 
 def fully_connected_case(draw: Draw) -> Positional:
-    depth = (21, 5, 35)[draw.turn // 2 % 3]
-    return weighted_case(draw, (5, depth), (draw.width, depth), 0)
+    depth = draw.shape("x", (5, (21, 5, 35)[draw.turn // 2 % 3]))[1]
+    weights = draw.shape("weights", (draw.units, depth))
+    return weighted_case(draw, draw.shape("x", (5, weights[1])), weights, 0)
 
 
 def _window(draw: Draw) -> tuple[int, int]:
@@ -54,9 +57,13 @@ def _window(draw: Draw) -> tuple[int, int]:
 
 
 def conv_2d_case(draw: Draw) -> Positional:
-    return weighted_case(draw, draw.image(_window(draw), 3), (draw.width, *_window(draw), 3), 0)
+    channels = draw.shape("x", (1, 1, 1, 3))[3]
+    weights = draw.shape("weights", (draw.units, *_window(draw), channels))
+    return weighted_case(draw, draw.shape("x", draw.image(weights[1:3], weights[3])), weights, 0)
 
 
 def depthwise_conv_2d_case(draw: Draw) -> Positional:
-    units = draw.width * (2 if draw.turn % 5 == 4 else 1)
-    return weighted_case(draw, draw.image(_window(draw), draw.width), (1, *_window(draw), units), 3)
+    channels = draw.shape("x", (1, 1, 1, draw.width))[3]
+    is_free = not draw.shapes and "weights" not in draw.options
+    weights = draw.shape("weights", (1, *_window(draw), draw.width * (2 if draw.turn % 5 == 4 and is_free else 1)))
+    return weighted_case(draw, draw.shape("x", draw.image(weights[1:3], channels)), weights, 3)

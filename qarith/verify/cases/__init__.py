@@ -14,6 +14,7 @@ from qarith.errors import UnsupportedError
 from qarith.ops.cases.draw import Draw
 from qarith.ops.cases.requantization import multiply_case
 from qarith.ops.spec import SPECS
+from qarith.verify.cases.hardware import Hardware
 from qarith.verify.trial import MULTIPLY, Op, Trial, bound_arguments, require_operator
 
 CASES = {name: spec.cases for name, spec in SPECS.items() if "backend" in spec.signature.parameters}
@@ -44,11 +45,17 @@ def _types(op: Op) -> tuple[str, ...]:
     return "int8", "uint8", "int16", *extra.get(op.__name__, ())
 
 
-def _drawn(op: Op, draw: Draw) -> Case:
+def _drawn(op: Op, draw: Draw, hardware: Hardware) -> Case:
     """An option that names a positional argument fixes that argument."""
     drawn = dict(zip(inspect.signature(op).parameters, CASES[op.__name__](draw), strict=False))
-    args = tuple(draw.options.get(name, value) for name, value in drawn.items())
-    case = Case(op, args, {name: value for name, value in draw.options.items() if name not in drawn})
+    fixed = {name: value for name, value in draw.options.items() if name in drawn}
+    options = {name: value for name, value in draw.options.items() if name not in drawn}
+    arguments = hardware.fitted(drawn, draw.turn) | fixed
+    case = Case(op, tuple(arguments.values()), options)
+    hardware.check(arguments, case.trial.trace)
+    while stage := hardware.too_wide(arguments, case.trial.trace):
+        arguments = hardware.smaller(arguments, fixed, stage)
+        case = Case(op, tuple(arguments.values()), options)
     if any(case.trial.trace.wrapped.values()):
         raise UnsupportedError(f"with these options, every case of {op.__name__} overflows 32 bits")
     return case
@@ -59,6 +66,7 @@ def directed_case(
 ) -> Case:
     """The case depends on the seed and its turn alone, so that a shorter run is the start of a longer one."""
     require_operator(op)
+    hardware = Hardware.of(options.pop("shapes", None), options.pop("widths", None))
     source = options.pop("input_dtype", None) if op is ops.quantize else None
     # Binding now names a wrong or missing option, before a case is made with it.
     positional = [p.name for p in inspect.signature(op).parameters.values() if p.kind != p.KEYWORD_ONLY]
@@ -72,15 +80,16 @@ def directed_case(
         turn,
         kind,
         flag(per_channel, "per_channel"),
-        options,
+        hardware.options(options),
         codes,
+        hardware.shapes,
     )
     for attempt in range(_ATTEMPTS - 1):
         try:
-            return _drawn(op, replace(draw, turn=turn + attempt // 4))
+            return _drawn(op, replace(draw, turn=turn + attempt // 4), hardware)
         except UnsupportedError:
             continue
-    return _drawn(op, draw)
+    return _drawn(op, draw, hardware)
 
 
 def directed_cases(op: Op, /, seed: int = 0, cases: int | None = None, **options: Any) -> Iterator[Case]:
