@@ -7,6 +7,7 @@ from qarith.ops.elementwise import add, mul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
+from qarith.ops.reduction import mean
 from qarith.ops.requantization import requantize, requantize_fixed
 from qarith.ops.spec import constants, trace
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
@@ -29,6 +30,7 @@ __all__ = [
     "logistic",
     "lstm",
     "max_pool_2d",
+    "mean",
     "mul",
     "pad",
     "qlstm_layer_norm",
