@@ -2,24 +2,40 @@
 
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
-from qarith.fixedpoint.words import clamp
+from qarith.fixedpoint.rescaling import round_half_away
+from qarith.fixedpoint.words import clamp, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.float32 import multiply_add
 from qarith.kernels.requantize import prepare_requantize
-from qarith.plans.reduction import Axes, Float32Sum, Reduction, RescaledSum
+from qarith.plans.reduction import Axes, ExtremePosition, Float32Sum, Reduction, RescaledSum
 
 
 @body
 def _add(total: Word, value: Word) -> Word:
     return total + value
+
+
+@body
+def _multiply(total: Word, value: Word) -> Word:
+    return total * value
+
+
+@body
+def _larger(total: Word, value: Word) -> Word:
+    return value if value > total else total
+
+
+@body
+def _smaller(total: Word, value: Word) -> Word:
+    return value if value < total else total
 
 
 @cache
@@ -56,10 +72,51 @@ def _prepare_fold(axes: Axes, combine: Step, first: Any, dtype: DTypeLike) -> St
     return run
 
 
+def _prepare_extreme(plan: Reduction) -> Step:
+    lowest, highest = (-np.inf, np.inf) if plan.dtype.kind == "f" else type_range(plan.dtype)
+    combine, first = (_larger, lowest) if plan.function == "reduce_max" else (_smaller, highest)
+    return _prepare_fold(plan.axes, combine, plan.dtype.type(first), plan.dtype)
+
+
 @cpu_kernel(Reduction)
 def prepare_reduction(plan: Reduction) -> Step:
-    total = _prepare_fold(plan.axes, _add, 0.0, np.float64)
-    return lambda x: np.asarray(total(x) / plan.axes.terms, np.float32)
+    if plan.function in ("reduce_max", "reduce_min"):
+        return _prepare_extreme(plan)
+    combine, first = (_multiply, 1) if plan.function == "reduce_prod" else (_add, 0)
+    if plan.dtype.kind != "f":
+        return _prepare_fold(plan.axes, combine, first, plan.dtype)
+    fold = _prepare_fold(plan.axes, combine, float(first), np.float64)
+    divisor = plan.axes.terms if plan.function == "mean" else 1
+
+    @np.errstate(over="ignore")
+    def run(x: Array) -> Array:
+        return np.asarray(fold(x) / divisor, np.float32)
+
+    return run
+
+
+@kernel
+def _first_extremes(terms: int, inner: int, sign: float, x: Array, out: Array) -> None:
+    for at in range(out.size):
+        values, best, position = x[at // inner * terms * inner + at % inner :], -np.inf, 0
+        for term in range(terms):
+            if sign * values[term * inner] > best:
+                best, position = sign * values[term * inner], term
+        out[at] = position
+
+
+@cpu_kernel(ExtremePosition)
+def prepare_extreme_position(plan: ExtremePosition) -> Step:
+    (axis,), shape = plan.axes.reduced, plan.axes.output_shape
+    inner = prod(plan.axes.shape[axis + 1 :])
+    search = FixedTypes(_first_extremes, plan.axes.terms, inner, 1.0 if plan.of_largest else -1.0)
+
+    def run(x: Array) -> Array:
+        out = np.empty(shape, plan.dtype)
+        search.call(x.ravel(), out.ravel())
+        return out
+
+    return run
 
 
 @cpu_kernel(RescaledSum)
@@ -69,20 +126,40 @@ def prepare_rescaled_sum(plan: RescaledSum) -> Step:
     return lambda x: requantize(total(x))
 
 
+class _Float32Stage(NamedTuple):
+    gain: np.float32
+    terms: int
+    input_zero_point: int
+    zero_point: int
+    ties_to_even: bool
+    is_fused: bool
+    above_int32: int
+    low: int
+    high: int
+
+
 @kernel
-def _round_in_float32(constants: Any, totals: Array, out: Array) -> None:
-    gain, input_zero_points, zero_point, is_fused, low, high = constants
-    offset = multiply_add(-np.float32(input_zero_points), gain, np.float32(zero_point), is_fused)
+def _round_in_float32(stage: _Float32Stage, totals: Array, out: Array) -> None:
+    if stage.ties_to_even:
+        zero_points = np.float32(stage.terms * stage.input_zero_point)
+        offset, still_to_add = multiply_add(-zero_points, stage.gain, np.float32(stage.zero_point), stage.is_fused), 0
+    else:
+        offset = np.float32(-stage.input_zero_point) * stage.gain * np.float32(stage.terms)
+        still_to_add = stage.zero_point
     for at in range(totals.size):
-        out[at] = clamp(np.rint(multiply_add(np.float32(totals[at]), gain, offset, is_fused)), low, high)
+        steps = multiply_add(np.float32(totals[at]), stage.gain, offset, stage.is_fused)
+        nearest = np.rint(steps) if stage.ties_to_even else round_half_away(steps)
+        converted = stage.above_int32 if nearest >= 2**31 else widen(max(nearest, -(2.0**31)))
+        out[at] = clamp(wrap32(converted + still_to_add), stage.low, stage.high)
 
 
 @cpu_kernel(Float32Sum)
 def prepare_float32_sum(plan: Float32Sum) -> Step:
     total = _prepare_fold(plan.axes, _add, 0, np.int32)
-    zero_points = plan.axes.terms * plan.input_zero_point, plan.zero_point
-    constants = np.float32(plan.gain), *zero_points, plan.is_fused, *type_range(plan.dtype)
-    finish = FixedTypes(_round_in_float32, constants)
+    zero_points = plan.input_zero_point, plan.zero_point
+    rounding = plan.ties_to_even, plan.is_fused, plan.above_int32
+    stage = _Float32Stage(np.float32(plan.gain), plan.axes.terms, *zero_points, *rounding, *type_range(plan.dtype))
+    finish = FixedTypes(_round_in_float32, stage)
 
     def run(x: Array) -> Array:
         totals = total(x)

@@ -7,10 +7,14 @@ from qarith.ops.elementwise import add, mul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
-from qarith.ops.reduction import mean
+from qarith.ops.reduction import arg_max, arg_min, mean, reduce_max, reduce_min, reduce_prod
+from qarith.ops.reduction import sum_ as _sum
 from qarith.ops.requantization import requantize, requantize_fixed
 from qarith.ops.spec import constants, trace
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
+
+# Not in __all__, where `import *` would hide Python's own.
+sum = _sum
 
 __all__ = [
     "LSTM",
@@ -19,6 +23,8 @@ __all__ = [
     "LSTMState",
     "Projection",
     "add",
+    "arg_max",
+    "arg_min",
     "average_pool_2d",
     "concatenation",
     "constants",
@@ -35,6 +41,9 @@ __all__ = [
     "pad",
     "qlstm_layer_norm",
     "quantize",
+    "reduce_max",
+    "reduce_min",
+    "reduce_prod",
     "requantize",
     "requantize_fixed",
     "reshape",

@@ -1,38 +1,54 @@
-"""Reductions over axes. A QTensor gives a QTensor, and floats give float32."""
+"""Reductions over axes. A QTensor gives a QTensor, floats give float32, and an int32 array gives int32."""
 
-from numpy.typing import ArrayLike
+from typing import Any
 
-from qarith._support.arguments import Shape
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qarith._support.arguments import Array, element_type
+from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend, Call, Signal
-from qarith.ops.cases.draw import Draw, Positional
-from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.cases.reduction import extreme_case, position_case, product_case, sum_case
+from qarith.ops.operands import floats, per_tensor, quantized, within_limits
 from qarith.ops.spec import operator
-from qarith.plans.reduction import Reduction, plan_axes, plan_sum, record_for
+from qarith.plans import reduction as plans
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
 
 
-def _layout(draw: Draw) -> tuple[Shape, tuple[int, ...]]:
-    """A shape and its axes: an image's pixels, the last axis or a middle one. Odd turns have 4 terms, and so ties."""
-    rows, columns = (2, 2) if draw.turn % 2 else (3, 5)
-    layouts = (
-        ((3, rows, columns, draw.width), (1, 2)),
-        ((3, draw.width, rows * columns), (2,)),
-        ((3, rows * columns, draw.width), (1,)),
-    )
-    return layouts[draw.turn % len(layouts)]
+def _values(x: QTensor | ArrayLike, backend: Backend) -> Array:
+    """int32 is the type of shapes and indices. Other plain integers are probably codes that lack their QParams."""
+    if isinstance(x, QTensor):
+        return quantized(x, "x", backend).data
+    if isinstance(x, np.ndarray) and x.dtype == np.int32:
+        return within_limits(x, "x")
+    return floats(x, "x", backend)
 
 
-def _mean_case(draw: Draw) -> Positional:
-    shape, axes = _layout(draw)
-    if draw.turn % 2:
-        scale, gain = 2.0**-4, 2.0 ** (draw.turn // 2 % 2)
-    else:
-        scale, gain = draw.log_uniform(-6, -3), draw.log_uniform(-0.5, 2)
-    return draw.tensor(shape, scale), axes, draw.qparams(scale / gain)
+def _reduce(
+    name: plans.Function,
+    x: QTensor | ArrayLike,
+    axes: ArrayLike,
+    output: QParams | None,
+    keep_dims: bool,
+    runtime: RuntimeLike | None,
+    backend: Backend,
+) -> Call[Any]:
+    values = _values(x, backend)
+    over = plans.plan_axes(values.shape, axes, keep_dims)
+    if isinstance(x, QTensor):
+        output = per_tensor(x.qparams if output is None else output)
+        return Call(plans.plan_on_codes(name, over, x.qparams, output, runtime), (values,), output)
+    if output is not None:
+        raise DomainError(f"{name.upper()} of plain numbers has no output_qparams; for codes, make x a QTensor")
+    if runtime is not None:
+        plans.record_for(runtime, name, values.dtype.name, over)
+    elif name == "mean" and values.dtype == np.int32:
+        raise UnsupportedError("MEAN of plain integers is not supported: give floats, or a QTensor")
+    return Call(plans.Reduction(over, values.dtype, name), (values,))
 
 
-@operator(cases=_mean_case)
+@operator(cases=sum_case)
 def mean(
     x: QTensor | ArrayLike,
     axes: ArrayLike,
@@ -50,13 +66,101 @@ def mean(
     >>> mean(x, 1, runtime="litert_xnnpack").data
     array([-2,  4], dtype=int8)
     """
-    if not isinstance(x, QTensor):
-        values = floats(x, "x", backend)
-        over = plan_axes(values.shape, axes, keep_dims)
-        check_float_call("mean", output_qparams, None)
-        if runtime is not None:
-            record_for(runtime, "mean", "float32", over)
-        return Call(Reduction("mean", over), (values,))
-    over = plan_axes(quantized(x, "x", backend).shape, axes, keep_dims)
-    output = per_tensor(x.qparams if output_qparams is None else output_qparams)
-    return Call(plan_sum("mean", over, x.qparams, output, runtime), (x.data,), output)
+    return _reduce("mean", x, axes, output_qparams, keep_dims, runtime, backend)
+
+
+@operator(cases=sum_case)
+def sum_(
+    x: QTensor | ArrayLike,
+    axes: ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    keep_dims: bool = False,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Signal]:
+    """The sum over `axes`. The arguments are those of `mean`."""
+    return _reduce("sum", x, axes, output_qparams, keep_dims, runtime, backend)
+
+
+@operator(cases=extreme_case, output_qparams="tied")
+def reduce_max(
+    x: QTensor | ArrayLike,
+    axes: ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    keep_dims: bool = False,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Signal]:
+    """The largest value over `axes`. Nothing is rescaled."""
+    return _reduce("reduce_max", x, axes, output_qparams, keep_dims, runtime, backend)
+
+
+@operator(cases=extreme_case, output_qparams="tied")
+def reduce_min(
+    x: QTensor | ArrayLike,
+    axes: ArrayLike,
+    output_qparams: QParams | None = None,
+    *,
+    keep_dims: bool = False,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Signal]:
+    """The smallest value over `axes`. Nothing is rescaled."""
+    return _reduce("reduce_min", x, axes, output_qparams, keep_dims, runtime, backend)
+
+
+@operator(cases=product_case, output_qparams=None, types=("int32",))
+def reduce_prod(
+    x: ArrayLike,
+    axes: ArrayLike,
+    *,
+    keep_dims: bool = False,
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Array]:
+    """The product over `axes`, of floats or of an int32 array such as a shape. It takes no codes."""
+    return _reduce("reduce_prod", x, axes, None, keep_dims, runtime, backend)
+
+
+def _locate(
+    name: str, x: QTensor | ArrayLike, axis: ArrayLike, dtype: DTypeLike, runtime: RuntimeLike | None, backend: Backend
+) -> Call[Array]:
+    values, index_type = _values(x, backend), element_type(dtype, "dtype", ("int32", "int64"))
+    over = plans.plan_axes(values.shape, axis, False)
+    if over.listed != 1:
+        raise DomainError(f"{name.upper()} takes one axis of x, which has shape {values.shape}, not {axis!r:.40}")
+    if runtime is not None:
+        plans.record_for(runtime, name, values.dtype.name, over, output_type=index_type.name)
+    return Call(plans.ExtremePosition(over, index_type, of_largest=name == "arg_max"), (values,))
+
+
+@operator(cases=position_case, output_qparams=None, types=("int8", "uint8"))
+def arg_max(
+    x: QTensor | ArrayLike,
+    axis: ArrayLike,
+    *,
+    dtype: DTypeLike = "int32",
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Array]:
+    """The first position of the largest value along `axis`. The runtimes differ only in the types that they take.
+
+    >>> arg_max(QTensor([[3, 7, 7], [-1, -5, -2]], QParams(0.5, 0)), -1)
+    array([1, 0], dtype=int32)
+    """
+    return _locate("arg_max", x, axis, dtype, runtime, backend)
+
+
+@operator(cases=position_case, output_qparams=None, types=("int8", "uint8"))
+def arg_min(
+    x: QTensor | ArrayLike,
+    axis: ArrayLike,
+    *,
+    dtype: DTypeLike = "int32",
+    runtime: RuntimeLike | None = None,
+    backend: Backend = "cpu",
+) -> Call[Array]:
+    """The first position of the smallest value along `axis`."""
+    return _locate("arg_min", x, axis, dtype, runtime, backend)

@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, Shape, flag, integer
+from qarith._support.arguments import Array, Shape, flag, integer, signed_range
 from qarith.errors import UnsupportedError
 from qarith.plans.movement import integer_list
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
-from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, scale_ratio, vector_body
+from qarith.plans.rescale import Requantize, Rescale, scale_ratio, vector_body
 from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, select
 from qarith.runtimes.measured.reduction import Averaging, Summing
 from qarith.tensor import QParams
 
-Function = Literal["mean"]
+Function = Literal["mean", "sum", "reduce_prod", "reduce_max", "reduce_min"]
 
 
 class Axes(NamedTuple):
@@ -41,28 +41,37 @@ class Axes(NamedTuple):
         return tuple(size for axis, size in enumerate(self.shape) if axis not in self.reduced)
 
 
-@dataclass(frozen=True)
-class Reduction(Plan):
-    """`function` of the values as they are."""
-
-    function: Function
+@dataclass(frozen=True, eq=False)
+class OverAxes(Plan):
     axes: Axes
+    dtype: np.dtype[Any]
 
     locality: ClassVar[Locality] = "whole"
 
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
-        return (TensorType(self.axes.output_shape, inputs[0].dtype),)
+        return (TensorType(self.axes.output_shape, self.dtype),)
 
 
 @dataclass(frozen=True, eq=False)
-class SumOfCodes(Plan):
+class Reduction(OverAxes):
+    """`function` of the values as they are. Integers wrap at 32 bits, and an extreme passes over NaN."""
+
+    function: Function
+
+
+@dataclass(frozen=True, eq=False)
+class ExtremePosition(OverAxes):
+    """Where along one axis the largest value, or else the smallest, first occurs."""
+
+    of_largest: bool
+
+
+@dataclass(frozen=True, eq=False)
+class SumOfCodes(OverAxes):
     """A 32-bit sum. Unless it `is_centred`, it is of raw codes, and a later offset makes up for their zero point."""
 
-    axes: Axes
     input_zero_point: int
     is_centred: bool
-
-    locality: ClassVar[Locality] = "whole"
 
     def operands(self) -> tuple[Operand, ...]:
         return (Operand("x", self.input_zero_point),)
@@ -72,14 +81,18 @@ class SumOfCodes(Plan):
         """What is taken off each code."""
         return self.input_zero_point if self.is_centred else 0
 
-    def total(self, dtype: np.dtype[Any]) -> Span:
-        return Span.of_codes(dtype, self.subtracted).scaled(self.axes.terms)
+    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
+        acc = Span.of_codes(self.dtype, self.subtracted).scaled(self.axes.terms)
+        yield StageSpan("acc", acc, rescale=self.output_stage.rescale if self.output_stage else None)
 
 
 @dataclass(frozen=True, eq=False)
-class RescaledSum(SumOfCodes, EndsInRequantize):
-    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
-        yield StageSpan("acc", self.total(inputs[0].dtype), rescale=self.output.rescale)
+class RescaledSum(SumOfCodes):
+    output: Requantize
+
+    @property
+    def output_stage(self) -> Requantize:
+        return self.output
 
     def constants(self) -> dict[str, Constants]:
         return {"input": {"zero_point": self.subtracted, "terms": self.axes.terms}, "output": self.output.stage()}
@@ -87,18 +100,14 @@ class RescaledSum(SumOfCodes, EndsInRequantize):
 
 @dataclass(frozen=True, eq=False)
 class Float32Sum(SumOfCodes):
-    """sum * gain + offset in float32, rounded with ties to even. The offset holds both zero points."""
+    """sum * gain + offset in float32. The offset holds the input's zero point, and under ties to even the output's."""
 
     gain: float
     zero_point: int
+    ties_to_even: bool
     is_fused: bool
-    dtype: np.dtype[Any]
-
-    def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
-        return (TensorType(self.axes.output_shape, inputs[0].dtype),)
-
-    def spans(self, *inputs: Array) -> Iterator[StageSpan]:
-        yield StageSpan("acc", self.total(inputs[0].dtype))
+    # What the conversion to int32 makes of a float that is too high.
+    above_int32: int
 
     def constants(self) -> dict[str, Constants]:
         return {"output": {"scale": self.gain, "zero_point": self.zero_point}}
@@ -128,8 +137,7 @@ def _divided(rescale: Rescale, terms: int) -> Rescale:
 
 def _plan_centred(axes: Axes, source: QParams, output: QParams, divisor: int, rule: str) -> RescaledSum:
     rescale = _divided(Rescale.by(rule, scale_ratio(source.scale, 1, output.scale, "float64")), divisor)
-    stage = Requantize.to(output, rescale)
-    return RescaledSum(axes, source.zero_point, is_centred=True, output=stage, output_shape=axes.output_shape)
+    return RescaledSum(axes, output.dtype, source.zero_point, is_centred=True, output=Requantize.to(output, rescale))
 
 
 def _plan_image_mean(axes: Axes, source: QParams, output: QParams, record: Averaging) -> RescaledSum:
@@ -139,12 +147,23 @@ def _plan_image_mean(axes: Axes, source: QParams, output: QParams, record: Avera
     vector = vector_body(record.vector_rule, record.lanes, axes.shape[3])
     rescale = Rescale.by(record.rule, source.scale / (np.float32(axes.terms) * output.scale), vector)
     stage = replace(Requantize.to(output, rescale), zero_point=offset)
-    return RescaledSum(axes, source.zero_point, is_centred=False, output=stage, output_shape=axes.output_shape)
+    return RescaledSum(axes, output.dtype, source.zero_point, is_centred=False, output=stage)
 
 
 def _plan_float32(axes: Axes, source: QParams, output: QParams, divisor: int, record: Summing) -> Float32Sum:
     gain = float(source.scale / output.scale * (1 / np.float32(divisor)))
-    return Float32Sum(axes, source.zero_point, False, gain, output.zero_point, record.fuses_multiply_add, output.dtype)
+    lowest, highest = signed_range(32)
+    return Float32Sum(
+        axes,
+        output.dtype,
+        source.zero_point,
+        is_centred=False,
+        gain=gain,
+        zero_point=output.zero_point,
+        ties_to_even=record.method == "float32_even",
+        is_fused=record.fuses_multiply_add,
+        above_int32=highest if record.saturates else lowest,
+    )
 
 
 def _require_ratio_below(bits: int, operator: str, source: QParams, output: QParams) -> None:
@@ -153,13 +172,9 @@ def _require_ratio_below(bits: int, operator: str, source: QParams, output: QPar
 
 
 @np.errstate(over="ignore")
-def plan_sum(operator: str, axes: Axes, source: QParams, output: QParams, runtime: RuntimeLike | None) -> SumOfCodes:
-    has_zero_point = source.zero_point != 0 or output.zero_point != 0
-    record = record_for(runtime, operator, source.dtype.name, axes, has_zero_point=has_zero_point)
-    if output.dtype != source.dtype:
-        raise UnsupportedError(f"{operator.upper()} cannot turn {source.dtype} into {output.dtype}")
+def _plan_sum(operator: str, axes: Axes, source: QParams, output: QParams, record: Summing) -> SumOfCodes:
     _require_ratio_below(30, operator, source, output)
-    divisor = axes.terms
+    divisor = axes.terms if operator == "mean" else 1
     if record.method != "integer":
         return _plan_float32(axes, source, output, divisor, record)
     is_image = len(axes.shape) == 4 and axes.reduced == (1, 2) and axes.keep_dims
@@ -167,3 +182,15 @@ def plan_sum(operator: str, axes: Axes, source: QParams, output: QParams, runtim
         _require_ratio_below(22, operator, source, output)
         return _plan_image_mean(axes, source, output, record)
     return _plan_centred(axes, source, output, divisor, record.rule)
+
+
+def plan_on_codes(
+    operator: Function, axes: Axes, source: QParams, output: QParams, runtime: RuntimeLike | None
+) -> OverAxes:
+    if output.dtype != source.dtype or source.dtype.itemsize > 2:
+        raise UnsupportedError(f"{operator.upper()} cannot turn codes of {source.dtype} into {output.dtype}")
+    traits = {"has_zero_point": source.zero_point != 0 or output.zero_point != 0, "requantizes": source != output}
+    record = record_for(runtime, operator, source.dtype.name, axes, **traits)
+    if isinstance(record, Summing):
+        return _plan_sum(operator, axes, source, output, record)
+    return Reduction(axes, output.dtype, operator)

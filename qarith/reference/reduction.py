@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._support.arguments import type_range
+from qarith._support.arguments import signed_range, type_range
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, multiply_add, to_float32
+from qarith.reference.exact import Real, multiply_add, real, to_float32
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages
-from qarith.reference.steps import divide, total
+from qarith.reference.steps import divide, largest, total
 
 if TYPE_CHECKING:
-    from qarith.plans.reduction import Axes, Float32Sum, Reduction, RescaledSum, SumOfCodes
+    from qarith.plans.reduction import Axes, ExtremePosition, Float32Sum, Reduction, RescaledSum, SumOfCodes
 
 
 def _terms(axes: Axes, x: Real) -> Real:
@@ -23,9 +23,30 @@ def _terms(axes: Axes, x: Real) -> Real:
     return np.moveaxis(x, axes.reduced, last).reshape(*axes.output_shape, axes.terms)
 
 
+def _ranked(terms: Real, largest_first: bool) -> Real:
+    """Values whose maximum is the wanted extreme, and is never a NaN."""
+    return np.where(np.isnan(terms), -np.inf, terms if largest_first else -terms)
+
+
 @formula("Reduction")
 def reduction(stages: Stages, plan: Reduction, x: Real) -> Real:
-    return stages.keep("acc", total(stages, "sum", _terms(plan.axes, x))) / plan.axes.terms
+    terms = _terms(plan.axes, x)
+    if plan.function == "reduce_max":
+        return largest(stages, "maximum", _ranked(terms, True))
+    if plan.function == "reduce_min":
+        return -largest(stages, "minimum", _ranked(terms, False))
+    if plan.dtype.kind != "f":
+        # These can pass the 53 bits of float64, and int32 wraps as the runtimes do.
+        return real((np.add if plan.function == "sum" else np.multiply).reduce(terms.astype(np.int32), -1, np.int32))
+    if plan.function == "reduce_prod":
+        return terms.prod(axis=-1)
+    acc = stages.keep("acc", total(stages, "sum", terms))
+    return acc / plan.axes.terms if plan.function == "mean" else acc
+
+
+@formula("ExtremePosition")
+def extreme_position(stages: Stages, plan: ExtremePosition, x: Real) -> Real:
+    return real(_ranked(_terms(plan.axes, x), plan.of_largest).argmax(axis=-1))
 
 
 def _accumulate(stages: Stages, plan: SumOfCodes, x: Real) -> Real:
@@ -42,8 +63,16 @@ def rescaled_sum(stages: Stages, plan: RescaledSum, x: Real) -> Real:
 @formula("Float32Sum")
 def float32_sum(stages: Stages, plan: Float32Sum, x: Real) -> Real:
     acc = stages.keep("acc", _accumulate(stages, plan, x))
-    zero_points = to_float32(plan.axes.terms * plan.input_zero_point)
-    offset = multiply_add(-zero_points, plan.gain, plan.zero_point, plan.is_fused)
+    if plan.ties_to_even:
+        offset = multiply_add(
+            -to_float32(plan.axes.terms * plan.input_zero_point), plan.gain, plan.zero_point, plan.is_fused
+        )
+        rounding, still_to_add = "half_even", 0
+    else:
+        offset = to_float32(to_float32(-plan.input_zero_point * plan.gain) * to_float32(plan.axes.terms))
+        rounding, still_to_add = "half_away", plan.zero_point
     steps = multiply_add(to_float32(acc), plan.gain, offset, plan.is_fused)
-    rescaled = stages.keep("rescaled", divide(stages, "conversion to an integer", steps, 1, "half_even"))
-    return stages.clamp(rescaled, *type_range(plan.dtype))
+    nearest = divide(stages, "conversion to an integer", steps, 1, rounding)
+    lowest, highest = signed_range(32)
+    rescaled = stages.keep("rescaled", np.where(nearest > highest, plan.above_int32, np.maximum(nearest, lowest)))
+    return stages.clamp(stages.wrap(rescaled + still_to_add), *type_range(plan.dtype))

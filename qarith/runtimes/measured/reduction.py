@@ -5,16 +5,19 @@ from typing import Literal
 
 from qarith.runtimes.arithmetic import ACCEPTED, Arithmetic, IntegerRule
 from qarith.runtimes.limits import Outside
-from qarith.runtimes.rows import ARM, AS_BASE, Rows, declines, refuses
+from qarith.runtimes.rows import ARM, ARM64, AS_BASE, Rows, declines, refuses
 
 
 @dataclass(frozen=True)
 class Summing(Arithmetic):
-    """From a 32-bit sum of codes to the output. `float32_even` rounds after it adds the output's zero point."""
+    """From a 32-bit sum of codes to the output. `float32_even` rounds after it adds the output's zero point, and
+    `float32_away` before."""
 
-    method: Literal["integer", "float32_even"] = "integer"
+    method: Literal["integer", "float32_even", "float32_away"] = "integer"
     rule: IntegerRule = "double"
     fuses_multiply_add: bool = False
+    # Otherwise a float beyond int32 becomes the lowest int32, whatever its sign.
+    saturates: bool = True
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,39 @@ ROWS: Rows = {
         "tflm_cmsis_nn": {"float32": None},
         "litert_xnnpack_arm64": {"int8|uint8": {"fuses_multiply_add": True}},
     },
+    "sum": {
+        "tflm": {"int8|int16": Summing(), "float32": ACCEPTED},
+        "litert_ref": {"int8|uint8|int16": Summing(), "int32|float32": ACCEPTED},
+        "litert_opt": {"int8|uint8|int16": {"method": "float32_away", "saturates": False}},
+        "litert_xnnpack": {"int8|uint8": Summing("float32_even"), "float32": ACCEPTED},
+        ARM: AS_BASE,
+        "tflm_cmsis_nn": {"float32": None},
+        "litert_opt_arm64": {"int8|uint8|int16": {"fuses_multiply_add": True, "saturates": True}},
+        "litert_xnnpack_arm64": {"int8|uint8": {"fuses_multiply_add": True}},
+    },
+    "reduce_max|reduce_min": {
+        "tflm": {"int8|float32": ACCEPTED},
+        "litert_ref": {"int8|uint8|int16|int32|float32": ACCEPTED},
+        "litert_opt": AS_BASE,
+        "litert_xnnpack": {"int8|uint8|float32": ACCEPTED},
+        ARM64: AS_BASE,
+    },
+    "reduce_prod": {"litert_ref": {"int32|float32": ACCEPTED}, f"litert_opt|litert_xnnpack|{ARM64}": AS_BASE},
+    "arg_max|arg_min": {
+        "tflm": {"int8|float32": ACCEPTED},
+        "litert_ref": {"int8|uint8|int32|float32": ACCEPTED},
+        f"litert_opt|litert_xnnpack|{ARM64}": AS_BASE,
+    },
+    "reduce_max|arg_max": {"tflm_cmsis_nn": {"float32": None}},
 }
 
-_OVER_AXES = "mean"
+_EXTREMES = "reduce_max|reduce_min"
+_DELEGATED = f"mean|sum|{_EXTREMES}"
 
 LIMITS = [
-    declines("litert_xnnpack", _OVER_AXES, "*", "it takes one to six axes", listed_axes=Outside(1, 6)),
-    refuses("litert_xnnpack", _OVER_AXES, "*", "the delegate fails above rank 6", input_rank=Outside(0, 6)),
-    refuses("litert_ref", _OVER_AXES, "int16", "its zero points must be 0", has_zero_point=True),
+    declines("litert_xnnpack", _DELEGATED, "*", "it takes one to six axes", listed_axes=Outside(1, 6)),
+    refuses("litert_xnnpack", _DELEGATED, "*", "the delegate fails above rank 6", input_rank=Outside(0, 6)),
+    refuses("litert_ref", _DELEGATED, "int16", "its zero points must be 0", has_zero_point=True),
+    refuses("tflm|litert_ref", _EXTREMES, "*", "the output must be quantized as the input is", requantizes=True),
+    refuses("tflm", "arg_max|arg_min", "*", "the output must be int32", output_type="int64"),
 ]
