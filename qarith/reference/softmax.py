@@ -67,7 +67,7 @@ def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
 
 
 @cache
-def _table(function: str, arithmetic: str) -> Real:
+def interpolation_table(function: str, arithmetic: str) -> Real:
     """513 samples in Q0.15, each less half of the error that interpolation makes midway to the next."""
     rounded: Callable[[Real], Real] = to_float32 if arithmetic == "float32" else real
     unit = rounded((10 if function == "exp" else 1) / 65535)
@@ -91,7 +91,7 @@ def _look_up(table: Real, x: Real) -> Real:
 
 
 def _exp_by_table(x: Real, arithmetic: str) -> Real:
-    return _look_up(_table("exp", arithmetic), x + 32767)
+    return _look_up(interpolation_table("exp", arithmetic), x + 32767)
 
 
 @formula("TableSoftmax")
@@ -101,7 +101,9 @@ def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
     exponential = stages.keep("exp", exponential)
     row_sum = _sum(stages, exponential)
     unit = power_of_two(bit_length(row_sum) - 1)
-    inverse = _look_up(_table("reciprocal", plan.table_arithmetic), up(row_sum / unit * 65536) - 65536 - 32768)
+    inverse = _look_up(
+        interpolation_table("reciprocal", plan.table_arithmetic), up(row_sum / unit * 65536) - 65536 - 32768
+    )
     share = stages.tap("share", exponential * stages.tap("reciprocal", inverse))
     return stages.clamp(divide(stages, "last shift", share, unit, "half_up"), 0, 32767)
 
