@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, choice
+from qarith.ops.passes import in_passes
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan, TensorType
 from qarith.reference.backend import evaluate
@@ -31,7 +32,10 @@ def prepare(plan: Plan, backend: Backend) -> Step:
         choice(backend, "backend", BACKENDS)
     if isinstance(plan, Movement):
         return plan.move
-    return backend(plan) if callable(backend) else import_module(BACKENDS[backend]).prepare(plan)
+    if callable(backend):
+        return backend(plan)
+    prepare_step = import_module(BACKENDS[backend]).prepare
+    return prepare_step(plan) if backend == "reference" else in_passes(plan, prepare_step)
 
 
 class Remembered(NamedTuple):

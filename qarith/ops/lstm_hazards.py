@@ -10,7 +10,7 @@ from qarith._support.arguments import type_range
 from qarith.errors import QarithError
 from qarith.layers import LSTM, LSTMQuantization
 from qarith.ops.spec import Arguments, Finding
-from qarith.plans.integer_lstm import BASIC_SIGNAL
+from qarith.plans.basic_lstm import BASIC_SIGNAL
 from qarith.plans.lstm import lstm_record
 from qarith.plans.rescale import power_of_two_exponent
 from qarith.runtimes.record import Runtime
@@ -66,7 +66,7 @@ def _hidden(layer: LSTM, signals: LSTMQuantization) -> Findings:
     if layer.projection is not None and abs(hidden.zero_point) > 1:
         problem = f"Before the projection, the hidden zero point {hidden.zero_point} acts with the opposite sign."
         advice = "Quantize the fifth intermediate symmetrically, with a zero point of 0."
-        yield Finding("hidden_zero_point", problem, advice), _always
+        yield Finding("hidden_zero_point", problem, advice), lambda r: r.negates_hidden_zero_point
     if signals.output_tensor is not None:
         problem = f"The output holds the codes of the state, {state}, but is declared as {signals.output_tensor}."
         yield Finding("output_quantization", problem, "Give both the same scale and zero point."), _always
@@ -89,7 +89,8 @@ def _projection(layer: LSTM, signals: LSTMQuantization) -> Findings:
             f"The peephole covers {layer.outputs} of the {layer.cells} cells, as many as there are outputs, and in a "
             "time-major batch pairs them with the wrong weights."
         )
-        yield Finding("peephole_width", problem, "Drop the peephole, or project to as many outputs as cells."), _always
+        advice = "Drop the peephole, or project to as many outputs as cells."
+        yield Finding("peephole_width", problem, advice), lambda r: r.peephole_width == "outputs"
 
 
 def _weights(layer: LSTM, signals: LSTMQuantization) -> Findings:
@@ -119,6 +120,15 @@ def _recurrent_terms(layer: LSTM, signals: LSTMQuantization) -> Findings:
         yield Finding("recurrent_saturation", problem, advice), lambda r: r.saturates_recurrent_term
 
 
+def _state(layer: LSTM, signals: LSTMQuantization) -> Findings:
+    problem = "Every invocation starts from a cell of 0 and no recurrent term: the state of the last one is forgotten."
+    advice = (
+        "If the model streams, give it a whole sequence in each invocation, or build TFLM's reference LSTM kernel in "
+        "place of CMSIS-NN's."
+    )
+    yield Finding("state_forgotten", problem, advice), lambda r: not r.keeps_state
+
+
 def _basic(signals: LSTMQuantization) -> Findings:
     if not signals.input == signals.output == BASIC_SIGNAL:
         problem = f"The basic kernel takes its input and its state for {BASIC_SIGNAL}, whatever the file declares."
@@ -127,6 +137,7 @@ def _basic(signals: LSTMQuantization) -> Findings:
 
 def _options(layer: LSTM) -> Findings:
     consequences = {"ignored": "is ignored", "cell_gate_only": "leaves the cell gate with none and the cell with tanh"}
+    consequences["cell_gate_logistic"] = "leaves the cell gate with the logistic function and the cell with tanh"
     if layer.activation == "none":
         consequences["honoured"] = "reads stale memory"
     for option, consequence in consequences.items() if layer.activation != "tanh" else ():
@@ -144,7 +155,7 @@ def _findings(layer: LSTM) -> Findings:
         return
     yield from _options(layer)
     if signals is not None:
-        for check in (_cell, _layer_norm, _hidden, _projection, _weights, _recurrent_terms):
+        for check in (_state, _cell, _layer_norm, _hidden, _projection, _weights, _recurrent_terms):
             yield from check(layer, signals)
 
 

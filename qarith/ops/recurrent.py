@@ -15,6 +15,7 @@ from qarith.ops.cases.recurrent import layer_norm_case, lstm_case
 from qarith.ops.lstm_hazards import lstm_hazards
 from qarith.ops.operands import quantized, raw_codes, raw_floats, within_limits
 from qarith.ops.spec import CODE_TYPES, operator
+from qarith.plans.basic_lstm import plan_basic_lstm
 from qarith.plans.integer_lstm import plan_integer_lstm
 from qarith.plans.layer_norm import OUTPUT_FRACTION_BITS, plan_layer_norm
 from qarith.plans.lstm import plan_float_lstm
@@ -105,9 +106,11 @@ def _starting_state(state: LSTMState | None, layer: LSTM, batch: int, backend: B
     return arrays
 
 
-def _plan(layer: LSTM, time_major: bool, runtime: RuntimeLike | None) -> Plan:
+def _plan(layer: LSTM, time_major: bool, batch: int, runtime: RuntimeLike | None) -> Plan:
     if layer.quantization is None:
         return plan_float_lstm(layer, time_major, runtime)
+    if layer.dtype == np.uint8:
+        return plan_basic_lstm(layer, layer.quantization, time_major, batch, runtime)
     return plan_integer_lstm(layer, layer.quantization, time_major, runtime)
 
 
@@ -173,7 +176,7 @@ def lstm(
         check_shape((batch, steps, widest), "the sequence")
     inputs = sequence, *_starting_state(state, layer, batch, backend)
     record = None if runtime is None and signals is None else get(runtime)
-    known = remembered(layer, (time_major, record), lambda: _plan(layer, time_major, record))
+    known = remembered(layer, (time_major, batch == 1, record), lambda: _plan(layer, time_major, batch, record))
     output = (signals.output_tensor or signals.output) if signals else None
     is_traced = flag(trace, "trace")
     return _LstmCall(

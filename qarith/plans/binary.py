@@ -23,7 +23,7 @@ from qarith.plans.rescale import (
     vector_body,
 )
 from qarith.plans.spans import Span, StageSpan
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
 from qarith.runtimes.measured.binary import Addition
 from qarith.tensor import QParams, QTensor
 
@@ -92,6 +92,11 @@ def _record_and_shape(
     return record, shape
 
 
+def _rule(record: Any, a: QTensor, b: QTensor, shape: Shape) -> str:
+    is_broadcast = not a.data.size == b.data.size == math.prod(shape)
+    return str(record.rule if is_broadcast else record.same_shape_rule or record.rule)
+
+
 def _operand_vector(record: Addition, a: Shape, b: Shape, shape: Shape) -> VectorBody | None:
     a, b = ((1,) * (len(shape) - len(operand)) + operand for operand in (a, b))
     if a == b:
@@ -146,7 +151,8 @@ def plan_add(
     a: QTensor, b: QTensor, output: QParams, activation: str, pot_scale_int16: bool, runtime: RuntimeLike | None
 ) -> Add:
     scales, output_scale = (float(a.qparams.scale), float(b.qparams.scale)), float(output.scale)
-    runtime = at_ratios(runtime, "add", *(scale_ratio(scale, 1, output_scale, "float32") for scale in scales))
+    ratios = tuple(scale_ratio(scale, 1, output_scale, "float32") for scale in scales)
+    runtime = select(runtime, "add", a.dtype.name, ratio=ratios).runtime
     record, shape = _record_and_shape("add", a, b, output, runtime)
     exponents = [e for scale in (*scales, output_scale) if (e := power_of_two_exponent(scale)) is not None]
     if record.method == "direct":
@@ -158,8 +164,9 @@ def plan_add(
     else:
         left_shift, common = 15 if a.dtype == np.int16 else 20, 2 * max(scales)
         vector = _operand_vector(record, a.shape, b.shape, shape)
-        operands = [Rescale.by(record.rule, scale / common, vector) for scale in scales]
-        last = Rescale.by(record.rule, common / (2**left_shift * output_scale))
+        rule = _rule(record, a, b, shape)
+        operands = [Rescale.by(rule, scale / common, vector) for scale in scales]
+        last = Rescale.by(rule, common / (2**left_shift * output_scale))
         if last.shift > 0:
             raise UnsupportedError("ADD's output scale is so far below its inputs' that the runtimes abort")
         if vector:
@@ -170,11 +177,13 @@ def plan_add(
 
 
 def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
-    runtime = at_ratios(runtime, "mul", scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32"))
+    ratio = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32")
+    runtime = select(runtime, "mul", a.dtype.name, ratio=ratio).runtime
     record, shape = _record_and_shape("mul", a, b, output, runtime)
     if math.prod(shape) >= record.lanes:
         _check_narrowing("mul", _reach(a) * _reach(b), output, runtime)
     scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)
-    rescale = Rescale.by(record.rule, scale, vector_body(record.vector_rule, record.lanes, math.prod(shape)))
+    vector = vector_body(record.vector_rule, record.lanes, math.prod(shape))
+    rescale = Rescale.by(_rule(record, a, b, shape), scale, vector)
     zero_points = a.qparams.zero_point, b.qparams.zero_point
     return Mul(zero_points, output=Requantize.to(output, rescale, activation), output_shape=shape)

@@ -10,7 +10,7 @@ from qarith._support.arguments import Array
 from qarith.plans.protocol import Constants, Operand, Plan, TensorType
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, VectorBody, scale_ratio, vector_body
 from qarith.plans.spans import Span, StageSpan
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, at_ratios
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
 from qarith.tensor import QParams, QTensor
 
 
@@ -22,6 +22,7 @@ class Quantize(Plan):
     method: str
     vector: VectorBody | None
     saturates: bool
+    conversion_saturates: bool = False
 
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
         return (TensorType(inputs[0].shape, self.output.dtype),)
@@ -74,7 +75,8 @@ def zero_point_record(runtime: RuntimeLike | None, operator: str, types: str, *s
 
 def plan_quantize(x: Array, output: QParams, runtime: RuntimeLike | None) -> Quantize:
     record = arithmetic_for(runtime, "quantize", f"float32->{output.dtype}")
-    return Quantize(output, record.method, vector_body(record.vector_method, record.lanes, x.size), record.saturates)
+    vector = vector_body(record.vector_method, record.lanes, x.size)
+    return Quantize(output, record.method, vector, record.saturates, record.conversion_saturates)
 
 
 def plan_dequantize(x: QTensor, runtime: RuntimeLike | None) -> Dequantize:
@@ -83,8 +85,9 @@ def plan_dequantize(x: QTensor, runtime: RuntimeLike | None) -> Dequantize:
 
 
 def plan_convert(x: QTensor, output: QParams, runtime: RuntimeLike | None) -> Convert:
-    runtime = at_ratios(runtime, "quantize", scale_ratio(x.qparams.scale, 1, output.scale, "float32"))
-    record = zero_point_record(runtime, "quantize", f"{x.dtype}->{output.dtype}", x.qparams, output)
+    types = f"{x.dtype}->{output.dtype}"
+    runtime = select(runtime, "quantize", types, ratio=scale_ratio(x.qparams.scale, 1, output.scale, "float32")).runtime
+    record = zero_point_record(runtime, "quantize", types, x.qparams, output)
     ratio = scale_ratio(x.qparams.scale, 1, output.scale, record.scale_arithmetic)
     if record.ratio_bits:
         ratio = np.ldexp(np.rint(np.ldexp(ratio, record.ratio_bits)), -record.ratio_bits)

@@ -10,24 +10,26 @@ from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.layers import GATE_NAMES, LSTM, LSTMQuantization
 from qarith.plans.activation import Activation16, activation_at_power_of_two
+from qarith.plans.faults import Fault, NarrowSum
 from qarith.plans.layer_norm import LayerNorm, plan_layer_norm
 from qarith.plans.lstm import Recurrent, lstm_record
 from qarith.plans.protocol import Constants, Operand
-from qarith.plans.rescale import Requantize, Rescale, power_of_two_exponent, scale_ratio, vector_body
+from qarith.plans.rescale import Requantize, Rescale, VectorBody, power_of_two_exponent, scale_ratio, vector_body
 from qarith.plans.spans import Span, StageSpan
 from qarith.plans.weighted import Product
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
-from qarith.tensor import QParams, QTensor
+from qarith.tensor import QTensor
 
 GATE_EXPONENT = -12
 # The scale of a product of two Q0.15 values.
 PRODUCT_SCALE = 2.0**-30
-BASIC_SIGNAL, BASIC_CELL_EXPONENT = QParams(2.0**-7, 128, "uint8"), -11
+# By the record's `activation_option`, what the cell gate gets where the layer asks for anything but tanh.
+_OTHER_THAN_TANH = {"ignored": "tanh", "cell_gate_only": "identity", "cell_gate_logistic": "logistic"}
 
 
 @dataclass(frozen=True, eq=False)
 class Peephole:
-    """The runtime takes the output width for the length of its vectors, so `weights` holds just that many.
+    """LiteRT takes the output width for the length of its vectors, so `weights` may be fewer than the cells.
 
     They repeat along the flat cells of the rows that are processed together, once for each row: over the whole
     batch if it is time-major, else row by row. The remaining cells get no term.
@@ -46,6 +48,8 @@ class GatePlan:
     peephole: Peephole | None
     layer_norm: LayerNorm | None
     activation: Activation16
+    # Of the joint accumulator, whose depth runs over the input and then the state.
+    fault: Fault | None = None
 
     def spans(self, dtype: np.dtype[Any], joint_accumulator: bool) -> Iterator[StageSpan]:
         if joint_accumulator:
@@ -73,7 +77,11 @@ class GatePlan:
 
 @dataclass(frozen=True, eq=False)
 class IntegerLstm(Recurrent):
-    """With `joint_accumulator`, a gate's two products are added before one rescaling, that of the input."""
+    """With `joint_accumulator`, a gate's two products are added before one rescaling, that of the input.
+
+    Without `keeps_state`, each call starts from rest and gives back the states that it was given. The projection's
+    vector body runs over the rows that are processed together: the whole batch if it is time-major, else one.
+    """
 
     gates: dict[str, GatePlan]
     joint_accumulator: bool
@@ -85,6 +93,14 @@ class IntegerLstm(Recurrent):
     hidden: Requantize
     projection: Product | None
     projection_output: Requantize | None
+    saturates_cell_update: bool = True
+    keeps_state: bool = True
+
+    def faults(self) -> tuple[Fault, ...]:
+        found = (
+            fault for gate in self.gates.values() for fault in (gate.fault, gate.input.fault, gate.recurrent.fault)
+        )
+        return tuple(fault for fault in found if fault)
 
     def operands(self) -> tuple[Operand, ...]:
         (x, output, cell), gate = super().operands(), self.gates["forget_gate"]
@@ -112,11 +128,8 @@ class IntegerLstm(Recurrent):
         }
 
 
-def _gate_activation(name: str, method: str, skipped: bool = False) -> Activation16:
-    function = "logistic"
-    if name == "cell_gate":
-        function = "identity" if skipped else "tanh"
-    return activation_at_power_of_two(function, method, GATE_EXPONENT)
+def gate_activation(name: str, method: str, of_cell_gate: str = "tanh") -> Activation16:
+    return activation_at_power_of_two(of_cell_gate if name == "cell_gate" else "logistic", method, GATE_EXPONENT)
 
 
 def _clip_steps(clip: float | None, scale: float, highest: int, arithmetic: str) -> int | None:
@@ -137,8 +150,11 @@ class _FullKernel:
 
     def product(self, weights: QTensor, input_zero_point: int, bias: Any) -> Product:
         weight_zero_point = weights.qparams.zero_point if self.record.subtracts_weight_zero_points else 0
-        bits = 64 if self.layer.dtype == np.int16 else 32
-        return Product.of(weights.data, weight_zero_point, input_zero_point, bias, bits)
+        if self.layer.dtype != np.int16:
+            return Product.of(weights.data, weight_zero_point, input_zero_point, bias, 32)
+        product = Product.of(weights.data, weight_zero_point, input_zero_point, bias, 64)
+        start = product.bias - input_zero_point * weights.data.sum(axis=1, dtype=np.int64)
+        return replace(product, fault=NarrowSum.find(weights.data, self.record.narrow_terms, start))
 
     def cell_exponent(self) -> int:
         scale = self.signals.cell.scale
@@ -156,7 +172,7 @@ class _FullKernel:
         return exponent
 
     def peephole(self, weights: QTensor, gate_scale: float) -> Peephole:
-        width = self.layer.outputs
+        width = self.layer.outputs if self.record.peephole_width == "outputs" else self.layer.cells
         if width > self.layer.cells:
             raise UnsupportedError("LiteRT's peephole overruns its buffers with more outputs than cells")
         rescale = self.rescale(self.record.rule, 2.0 ** self.cell_exponent(), weights.qparams.scale, gate_scale)
@@ -170,7 +186,7 @@ class _FullKernel:
         if gate.layer_norm is not None and self.signals.gate_scales:
             gate_scale = self.signals.gate_scales[GATE_NAMES.index(name)]
             norm = plan_layer_norm(gate.layer_norm, np.asarray(gate.bias), None, self.runtime)
-        skipped = self.record.activation_option == "cell_gate_only" and self.layer.activation != "tanh"
+        of_cell_gate = "tanh" if self.layer.activation == "tanh" else _OTHER_THAN_TANH[self.record.activation_option]
         return GatePlan(
             self.product(gate.input_weights, x.zero_point, None if norm else gate.bias),
             self.rescale(rule, gate.input_weights.qparams.scale, x.scale, gate_scale),
@@ -178,7 +194,7 @@ class _FullKernel:
             self.rescale(rule, gate.recurrent_weights.qparams.scale, state.scale, gate_scale),
             None if gate.peephole is None else self.peephole(gate.peephole, gate_scale),
             norm,
-            _gate_activation(name, self.record.activations, skipped),
+            gate_activation(name, self.record.activations, of_cell_gate),
         )
 
     def cell_rescales(self) -> tuple[Rescale, Rescale]:
@@ -200,13 +216,15 @@ class _FullKernel:
         if projection is None:
             return hidden, None, None
         rescale = self.rescale(self.record.gate_rule, projection.weights.qparams.scale, middle.scale, state.scale)
+        if rule := self.record.projection_vector_rule:
+            rescale = replace(rescale, vector=VectorBody(rule, self.record.projection_lanes, self.layer.outputs))
         output = Requantize.to(state, rescale)
         clip_scale, highest = (self.signals.output_tensor or state).scale, type_range(state.dtype)[1]
         if steps := _clip_steps(projection.clip, clip_scale, highest, self.record.scale_arithmetic):
             output = replace(output, low=-steps, high=steps)
-        # Before a projection the runtime gives the hidden zero point the opposite sign, in both of its uses.
-        product = self.product(projection.weights, -middle.zero_point, projection.bias)
-        return replace(hidden, zero_point=-middle.zero_point), product, output
+        zero_point = -middle.zero_point if self.record.negates_hidden_zero_point else middle.zero_point
+        product = self.product(projection.weights, zero_point, projection.bias)
+        return replace(hidden, zero_point=zero_point), product, output
 
     def plan(self, time_major: bool) -> IntegerLstm:
         cell_activation = activation_at_power_of_two("tanh", self.record.activations, self.cell_exponent())
@@ -224,66 +242,14 @@ class _FullKernel:
             hidden=hidden,
             projection=projection,
             projection_output=projection_output,
+            saturates_cell_update=self.record.saturates_cell_update,
+            keeps_state=self.record.keeps_state,
             time_major=time_major,
         )
-
-
-def basic_bias_scale(layer: LSTM) -> float:
-    """The one scale of the basic kernel's accumulator: the bias's own, if it has one."""
-    weights, scales = layer.forget_gate.input_weights.qparams, set()
-    for gate in layer.gates.values():
-        if not gate.input_weights.qparams == gate.recurrent_weights.qparams == weights:
-            raise UnsupportedError("the basic uint8 LSTM has one weight matrix, so all weights need the same QParams")
-        quantized = isinstance(gate.bias, QTensor)
-        scales.update(np.ravel(gate.bias.qparams.scale if quantized else weights.scale * BASIC_SIGNAL.scale).tolist())
-    if len(scales) > 1:
-        raise UnsupportedError("the basic uint8 LSTM has one bias vector, so all biases need the same scale")
-    return scales.pop()
-
-
-def _plan_basic(layer: LSTM, signals: LSTMQuantization, record: Any, time_major: bool) -> IntegerLstm:
-    if power_of_two_exponent(signals.cell.scale) != BASIC_CELL_EXPONENT:
-        raise UnsupportedError(f"the basic uint8 LSTM needs a cell scale of 2**-11, not {signals.cell.scale:g}")
-    if layer.cell_clip or layer.activation != "tanh":
-        raise UnsupportedError("the basic uint8 LSTM has no cell clip, and no activation but tanh")
-    rescale = Rescale.by(record.gate_rule, basic_bias_scale(layer) / 2.0**GATE_EXPONENT)
-
-    def product(weights: QTensor, bias: Any) -> Product:
-        return Product.of(weights.data, weights.qparams.zero_point, BASIC_SIGNAL.zero_point, bias, 32)
-
-    gates = {
-        name: GatePlan(
-            product(gate.input_weights, gate.bias),
-            rescale,
-            product(gate.recurrent_weights, None),
-            rescale,
-            None,
-            None,
-            _gate_activation(name, record.activations),
-        )
-        for name, gate in layer.gates.items()
-    }
-    # With this multiplier the 32-bit high multiply is the kernel's 16-bit one.
-    high_mul_16 = 2**16
-    return IntegerLstm(
-        gates,
-        joint_accumulator=True,
-        saturates_recurrent_term=False,
-        forget_rescale=Rescale.fixed("double", high_mul_16, 0),
-        update_rescale=Rescale.fixed("double", high_mul_16, -4),
-        cell_range=(-32768, 32767),
-        cell_activation=activation_at_power_of_two("tanh", record.activations, BASIC_CELL_EXPONENT),
-        hidden=Requantize.to(BASIC_SIGNAL, Rescale.fixed("double", high_mul_16, -8)),
-        projection=None,
-        projection_output=None,
-        time_major=time_major,
-    )
 
 
 def plan_integer_lstm(
     layer: LSTM, signals: LSTMQuantization, time_major: bool, runtime: RuntimeLike | None
 ) -> IntegerLstm:
-    record = lstm_record(layer, runtime)
-    if layer.dtype == np.uint8:
-        return _plan_basic(layer, signals, record, time_major)
-    return _FullKernel(layer, signals, runtime, record).plan(time_major)
+    """For int8 and 16x8."""
+    return _FullKernel(layer, signals, runtime, lstm_record(layer, runtime)).plan(time_major)

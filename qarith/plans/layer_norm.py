@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from qarith._support.arguments import Array, integer
 from qarith._support.domains import highest_shift
 from qarith.errors import DomainError, UnsupportedError
 from qarith.plans.protocol import Constants, Locality, Operand, Plan
-from qarith.plans.rescale import Rescale
+from qarith.plans.rescale import Rescale, vector_body
 from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QTensor
@@ -22,7 +22,8 @@ OUTPUT_FRACTION_BITS = 12
 @dataclass(frozen=True, eq=False)
 class LayerNorm(Plan):
     """In the first `exact_columns`, z * weight + bias does not wrap. In the first `wrapping_columns`, each four
-    squares do. `variance_guard` stands in for a variance below 1."""
+    squares do. `variance_guard` stands in for a variance below 1. In the vector body of `rescale`, the product's
+    ties go up."""
 
     weight: Array
     bias: Array
@@ -41,6 +42,15 @@ class LayerNorm(Plan):
         # No value of a row lies more than sqrt(width - 1) deviations from its mean.
         reach = math.sqrt(self.weight.size - 1) * np.abs(self.weight.astype(np.float64))
         yield StageSpan("acc", Span(self.bias / 1024 - reach, self.bias / 1024 + reach), rescale=self.rescale)
+
+    def parts(self) -> list[tuple[range, Self]]:
+        """The columns of the vector body and those of the rest, each with a plan that has one rule throughout."""
+        vector, width = self.rescale.vector, self.weight.size
+        if vector is None:
+            return [(range(width), self)]
+        body = replace(self, rescale=self.rescale.throughout(vector.rule), product_rounding="half_up")
+        tail = replace(self, rescale=self.rescale.throughout(self.rescale.rule))
+        return [(range(vector.length), body), (range(vector.length, width), tail)]
 
     def stage(self) -> Constants:
         return {**self.rescale.constants(), "variance_guard": self.variance_guard, "low": -32768, "high": 32767}
@@ -80,5 +90,8 @@ def plan_layer_norm(weight: QTensor, bias: Array, variance_guard: int | None, ru
         guard = 1
     in_vectors = width - width % record.lanes
     exact = in_vectors if record.exact_vector_products else 0
+    if record.exact_vector_products and record.exact_tail_products:
+        exact = width
+    rescale = replace(rescale, vector=vector_body(record.vector_rule, record.rule_lanes, width))
     wrapping = in_vectors - in_vectors % 4 if record.wrapping_vector_squares else 0
     return LayerNorm(weight.data, np.array(bias), rescale, record.product_rounding, guard, exact, wrapping)

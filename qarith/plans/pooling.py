@@ -11,7 +11,7 @@ from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan
 from qarith.plans.rescale import activation_range
 from qarith.plans.spans import Span, StageSpan
 from qarith.plans.window import Window
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
 from qarith.tensor import QParams, QTensor
 
 
@@ -48,11 +48,10 @@ def plan_pool(
     activation: str,
     runtime: RuntimeLike | None,
 ) -> Pool:
-    arithmetic_for(runtime, operator, x.dtype.name)
+    skips_cells = any(step > taps for step, taps in zip(window.stride, window.size, strict=True))
+    runtime = select(runtime, operator, x.dtype.name, stride_beyond_window=skips_cells).runtime
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
-    if any(step > taps for step, taps in zip(window.stride, window.size, strict=True)):
-        runtime = declined(runtime)
     if output != x.qparams:
         is_close = output.zero_point == x.qparams.zero_point and float(abs(output.scale - x.qparams.scale)) <= 1e-6
         accepting = ("ignored", "close") if is_close else ("ignored",)

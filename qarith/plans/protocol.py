@@ -10,6 +10,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape
 
 if TYPE_CHECKING:
+    from qarith.plans.faults import Fault
     from qarith.plans.rescale import Requantize
     from qarith.plans.spans import StageSpan
 
@@ -57,6 +58,10 @@ class Plan(Protocol):
 
     def spans(self, *inputs: Array) -> Iterable[StageSpan]:
         """The worst case of each stage that is wider than a code, for these weights and any input."""
+        return ()
+
+    def faults(self) -> tuple[Fault, ...]:
+        """Where the runtime has no one result for some inputs. The formula refuses those."""
         return ()
 
     @property

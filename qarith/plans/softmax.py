@@ -9,7 +9,7 @@ from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
-from qarith.plans.rescale import Rescale, require_symmetric_int16
+from qarith.plans.rescale import Rescale, VectorBody, require_symmetric_int16, vector_body
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
 
@@ -59,12 +59,22 @@ class Float32Softmax(OverRows):
         return {"input": {"scale": self.exponent_scale}, "output": output}
 
 
+@dataclass(frozen=True)
+class IntegerSumSoftmax(Float32Softmax):
+    """Each exponential is rounded to 16 bits. Their sum gives a multiplier, which `rule` applies."""
+
+    rule: str
+    vector: VectorBody | None
+
+
 @dataclass(frozen=True, eq=False)
 class TableSoftmax(OverRows):
     """int16, through interpolated tables of exp and 1 / (1 + x) that are computed in `table_arithmetic`."""
 
     rescale: Rescale
     table_arithmetic: str
+    # Otherwise a result of 32768 wraps.
+    clamps_output: bool = True
 
     def constants(self) -> dict[str, Constants]:
         return {"input": self.rescale.constants()}
@@ -92,7 +102,8 @@ def _plan_fixed_point(rule: str, exponent_scale: float, dtype: np.dtype[Any]) ->
         raise UnsupportedError(f"rule {rule} does not reach SOFTMAX's left shift of {rescale.shift}")
     ones = 512 if dtype.itemsize == 1 else 4096
     refusal = (
-        f"the fixed-point SOFTMAX of tflm and litert_ref is undefined for a row whose exponentials add up to {ones}; "
+        f"the fixed-point SOFTMAX is undefined for a row whose exponentials add up to {ones}: tflm and litert_ref "
+        "abort or overflow, and CMSIS-NN's plain, DSP and Helium code each give another result; "
         "litert_opt and litert_xnnpack would do"
     )
     return FixedPointSoftmax(rescale, (31 << 26) >> int(rescale.shift), dtype, ones << 19, refusal)
@@ -115,8 +126,13 @@ def plan_softmax(
         raise UnsupportedError(f"SOFTMAX was not measured where the input scale times beta is {exponent_scale:g}")
     if record.method == "float32":
         return Float32Softmax(float(np.float32(exponent_scale)), output)
+    if record.method == "integer_sum":
+        if x.shape[-1] > 32768:
+            raise UnsupportedError("SOFTMAX's integer sum can overflow in rows over 32,768")
+        vector = vector_body(record.vector_rule, record.lanes, x.shape[-1])
+        return IntegerSumSoftmax(float(np.float32(exponent_scale)), output, record.rule, vector)
     require_symmetric_int16("softmax", x.qparams)
     rescale = Rescale.by(record.rule, exponent_scale / EXP_TABLE_STEP)
     if rescale.shift > 15 or x.shape[-1] > 65536:
         raise UnsupportedError("int16 SOFTMAX overflows with an input scale times beta of 5, or rows over 65,536")
-    return TableSoftmax(rescale, record.table_arithmetic)
+    return TableSoftmax(rescale, record.table_arithmetic, record.clamps_output)

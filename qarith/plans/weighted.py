@@ -1,7 +1,7 @@
 """FULLY_CONNECTED, CONV_2D and DEPTHWISE_CONV_2D: a sum of products, then the requantizing stage."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,8 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
+from qarith.plans import routes
+from qarith.plans.faults import Fault
 from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import (
     FUSED_ACTIVATIONS,
@@ -20,10 +22,11 @@ from qarith.plans.rescale import (
     scale_ratio,
     vector_body,
 )
+from qarith.plans.routes import Route
 from qarith.plans.spans import Span, StageSpan
 from qarith.plans.window import Window, plan_window
-from qarith.runtimes.builtin import WIDE
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, declined
+from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
+from qarith.runtimes.measured.weighted import WIDE
 from qarith.tensor import QParams, QTensor
 
 
@@ -36,6 +39,7 @@ class Product:
     input_zero_point: int
     bias: Array
     bits: int
+    fault: Fault | None = None
 
     @classmethod
     def of(cls, weights: Array, weight_zero_point: int, input_zero_point: int, bias: Any, bits: int) -> Self:
@@ -68,6 +72,9 @@ class Weighted(EndsInRequantize):
 
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         yield self.product.stage_span("acc", inputs[0].dtype, self.output.rescale)
+
+    def faults(self) -> tuple[Fault, ...]:
+        return (self.product.fault,) if self.product.fault else ()
 
     def constants(self) -> dict[str, Constants]:
         zero_points = {name: getattr(self.product, name) for name in ("input_zero_point", "weight_zero_point")}
@@ -141,22 +148,23 @@ def _weight_zero_point(weights: QTensor, unit_axis: int) -> int:
     return 0
 
 
-def _uncentred_record(operator: str, types: str, runtime: RuntimeLike | None) -> Any:
-    """For int8 weights with a zero point. A delegate declines them in FULLY_CONNECTED, and fails on them elsewhere."""
-    return arithmetic_for(
-        declined(runtime) if operator == "fully_connected" else runtime,
-        operator,
-        types,
-        "with a zero point on int8 weights",
-        lambda record: getattr(record, "weight_zero_point", "refused") != "refused",
-    )
+def _record(
+    operator: str, types: str, weights: QTensor, has_bias: bool, route: Route, runtime: RuntimeLike | None
+) -> Any:
+    is_uncentred = weights.dtype == np.int8 and bool(np.any(weights.qparams.zero_point))
+    stated = {"weight_zero_point": is_uncentred, "per_channel": weights.qparams.scale.size > 1, **route.traits}
+    runtime, record = select(runtime, operator, types, has_bias=has_bias, **stated)
+    if is_uncentred:
+        detail = "with a zero point on int8 weights"
+        arithmetic_for(runtime, operator, types, detail, lambda r: types != WIDE and r.weight_zero_point != "refused")
+    return record
 
 
 def _stages(
     operator: str,
     x: QParams,
     weights: QTensor,
-    unit_axis: int,
+    route: Route,
     bias: Array | None,
     output: QParams,
     activation: str,
@@ -165,12 +173,11 @@ def _stages(
     wide = x.dtype == np.int16 and (
         arithmetic_for(runtime, operator, WIDE).without_bias if bias is None else bias.dtype == np.int64
     )
+    unit_axis = 3 if route.depthwise else 0
     types, zero_point = WIDE if wide else x.dtype.name, _weight_zero_point(weights, unit_axis)
-    record = arithmetic_for(runtime, operator, types)
-    if zero_point and weights.dtype == np.int8:
-        record = _uncentred_record(operator, types, runtime)
-        if record.weight_zero_point != "honoured":
-            zero_point = 0
+    record = _record(operator, types, weights, bias is not None, route, runtime)
+    if zero_point and weights.dtype == np.int8 and record.weight_zero_point != "honoured":
+        zero_point = 0
     weight_type = "uint8" if x.dtype == np.uint8 else "int8"
     if weights.dtype != weight_type or output.dtype != x.dtype:
         given = f"{weights.dtype} weights and {output.dtype} output"
@@ -180,14 +187,21 @@ def _stages(
     _check_bias(bias, units)
     matrix = np.moveaxis(weights.data, unit_axis, 0).reshape(units, -1)
     product = Product.of(matrix, zero_point, x.zero_point, bias, 64 if wide else 32)
-    scale = scale_ratio(x.scale, weights.qparams.scale, output.scale, record.scale_arithmetic)
-    if not wide and not record.large_multipliers and scale.max() >= 256:
-        detail = f"with a multiplier of {scale.max():g}"
-        arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
-    if record.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
+    arithmetic = record.scale_arithmetic
+    if not wide and weights.qparams.scale.size == 1:
+        arithmetic = record.per_tensor_scale_arithmetic or arithmetic
+    scale = scale_ratio(x.scale, weights.qparams.scale, output.scale, arithmetic)
+    if wide:
+        rescale, fault = Rescale.by(record.rule, scale), route.wide_fault(record, matrix)
+    else:
+        if not record.large_multipliers and scale.max() >= 256:
+            detail = f"with a multiplier of {scale.max():g}"
+            arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
+        rescale = Rescale.by(route.rule(record, scale), scale, vector_body(record.vector_rule, record.lanes, units))
+        fault = route.fault(record, matrix, zero_point, x.zero_point)
+    if rescale.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
         raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")
-    vector = None if wide else vector_body(record.vector_rule, record.lanes, units)
-    return product, Requantize.to(output, Rescale.by(record.rule, scale, vector), activation)
+    return replace(product, fault=fault), Requantize.to(output, rescale, activation)
 
 
 def plan_fully_connected(
@@ -200,7 +214,8 @@ def plan_fully_connected(
     runtime: RuntimeLike | None,
 ) -> FullyConnected:
     shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
-    product, stage = _stages("fully_connected", x.qparams, weights, 0, bias, output, activation, runtime)
+    route = routes.of_dense(weights.shape, shape)
+    product, stage = _stages("fully_connected", x.qparams, weights, route, bias, output, activation, runtime)
     return FullyConnected(product, output=stage, output_shape=shape)
 
 
@@ -237,6 +252,7 @@ def plan_convolution(
         raise error(f"weights must have shape {layout} for {channels} channels, not {weights.shape}{grouped}")
     shape = (x.shape[0], *window.output, weights.shape[unit_axis])
     check_shape(shape, "the output")
-    product, stage = _stages(operator, x.qparams, weights, unit_axis, bias, output, activation, runtime)
+    route = (routes.of_depthwise if depthwise else routes.of_convolution)(window, channels, shape)
+    product, stage = _stages(operator, x.qparams, weights, route, bias, output, activation, runtime)
     kind = DepthwiseConvolution if depthwise else Convolution
     return kind(product, window, channels, output=stage, output_shape=shape)

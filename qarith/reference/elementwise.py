@@ -8,7 +8,7 @@ import numpy as np
 
 from qarith._support.arguments import type_range
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, to_float32
+from qarith.reference.exact import Real, multiply_add, to_float32
 from qarith.reference.requantize import by_position, requantize, rescale
 from qarith.reference.stages import Stages
 from qarith.reference.steps import divide
@@ -52,7 +52,11 @@ def quantize(stages: Stages, plan: Quantize, x: Real) -> Real:
         return divide(stages, "conversion to an integer", quotient, 1, "half_away")
 
     steps = stages.tap("rescaled", by_position(stages, steps_by, plan.method, plan.vector))
-    if plan.saturates:
+    if plan.conversion_saturates:
+        codes = stages.saturate(np.where(np.isnan(steps), 0, steps), 32) + plan.output.zero_point
+        if not plan.saturates:
+            codes = stages.wrap(codes)
+    elif plan.saturates:
         codes = np.where(np.isnan(steps), np.inf, steps) + plan.output.zero_point
     else:
         fits = np.abs(steps) < 2.0**31
@@ -66,8 +70,8 @@ def dequantize(stages: Stages, plan: Dequantize, x: Real) -> Real:
     scale, zero_point = float(plan.input.scale), plan.input.zero_point
 
     def values_by(method: str) -> Real:
-        if method == "distributed":
-            return to_float32(to_float32(x * scale) - to_float32(zero_point * scale))
+        if method != "product":
+            return multiply_add(x, scale, to_float32(-zero_point * scale), fused=method == "fused")
         return to_float32(stages.tap("centred input", x - zero_point) * scale)
 
     return by_position(stages, values_by, plan.method, plan.vector)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from qarith.reference import formulas
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real, wrap
-from qarith.reference.requantize import rescale
+from qarith.reference.requantize import by_position, rescale
 from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import divide, total
 
@@ -51,5 +52,7 @@ def layer_norm(stages: Stages, plan: LayerNorm, x: Real, inner_stages: bool = Tr
     normalized = keep("normalized", rescale(stages, stages.tap("deviation", 1024 * x - mean), by_deviation))
     narrow = np.arange(x.shape[-1]) >= plan.exact_columns
     weighted = keep("product", stages.wrap(normalized * real(plan.weight) + plan.bias, narrow))
-    acc = keep("acc", stages.wrap(divide(stages, "division by 1024", weighted, 1024, plan.product_rounding)))
+    ties_up = plan.rescale.vector and replace(plan.rescale.vector, rule="half_up")
+    divided = partial(divide, stages, "division by 1024", weighted, 1024)
+    acc = keep("acc", stages.wrap(by_position(stages, divided, plan.product_rounding, ties_up)))
     return stages.saturate(rescale(stages, acc, plan.rescale), 16)

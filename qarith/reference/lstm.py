@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from qarith.reference.exact import Real, real
 from qarith.reference.layer_norm import layer_norm
 from qarith.reference.requantize import offset_and_clamp, rescale
 from qarith.reference.stages import Stages, replaceable
-from qarith.reference.weighted import accumulate
+from qarith.reference.weighted import accumulate, refuse_fault
 
 if TYPE_CHECKING:
     from qarith.plans.integer_lstm import IntegerLstm, Peephole
@@ -56,6 +57,7 @@ def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name
         total = stages.keep(f"{name}.input", stages.saturate(rescale(stages, input_acc, gate.input_rescale), 16))
     recurrent_acc = stages.keep(f"{name}.recurrent_acc", accumulate(stages, output, gate.recurrent, False))
     if plan.joint_accumulator:
+        refuse_fault(gate.fault, np.concatenate([x, output], axis=-1))
         total = rescale(stages, stages.wrap(input_acc + recurrent_acc), gate.input_rescale)
     else:
         term = rescale(stages, recurrent_acc, gate.recurrent_rescale)
@@ -79,7 +81,8 @@ def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell
     product = stages.tap("forget gate times cell", forget * cell)
     kept = stages.tap("kept cell", stages.saturate(rescale(stages, product, plan.forget_rescale), 16))
     product = stages.tap("input gate times cell gate", gates.get("input_gate", 32767 - forget) * gates["cell_gate"])
-    added = stages.tap("cell update", stages.saturate(rescale(stages, product, plan.update_rescale), 16))
+    added = rescale(stages, product, plan.update_rescale)
+    added = stages.tap("cell update", stages.saturate(added, 16) if plan.saturates_cell_update else added)
     cell = stages.keep("cell", stages.clamp(kept + added, *plan.cell_range))
     opening = gate("output_gate", cell) if waits else gates["output_gate"]
     squashed = stages.tap("cell activation", activation16(stages, plan.cell_activation, cell))
@@ -87,13 +90,20 @@ def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell
     output = stages.keep("hidden", offset_and_clamp(stages, hidden, plan.hidden))
     if plan.projection is not None and plan.projection_output is not None:
         acc = stages.keep("projection_acc", accumulate(stages, output, plan.projection, False))
-        output = offset_and_clamp(stages, rescale(stages, acc, plan.projection_output.rescale), plan.projection_output)
+        to_output = plan.projection_output.rescale
+        if to_output.vector and plan.time_major:
+            to_output = replace(to_output, vector=replace(to_output.vector, run=max(np.size(acc), 1)))
+        output = offset_and_clamp(stages, rescale(stages, acc, to_output), plan.projection_output)
     return stages.keep("output", output), cell
 
 
 @formula("IntegerLstm")
 def integer_lstm(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
-    return over_time(stages, partial(_integer_step, stages, plan), plan.time_major, x, output, cell)
+    step = partial(_integer_step, stages, plan)
+    if plan.keeps_state:
+        return over_time(stages, step, plan.time_major, x, output, cell)
+    rest = np.full_like(output, plan.gates["forget_gate"].recurrent.input_zero_point), np.zeros_like(cell)
+    return over_time(stages, step, plan.time_major, x, *rest)[0], output, cell
 
 
 def _float_gate(stages: Stages, plan: FloatLstm, x: Real, output: Real, name: str, cell: Real) -> Real:

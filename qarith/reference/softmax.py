@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,12 +13,12 @@ from qarith.errors import UnsupportedError
 from qarith.reference import formulas
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, bit_length, power_of_two, real, saturate, to_float32, up
-from qarith.reference.requantize import rescale
+from qarith.reference.requantize import by_position, multiply, rescale
 from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import approximate, divide, high_multiply, largest, total
 
 if TYPE_CHECKING:
-    from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
+    from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
 
 
 def _below_maximum(stages: Stages, x: Real) -> Real:
@@ -66,6 +66,18 @@ def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
     return stages.clamp(nearest + plan.output.zero_point, *type_range(plan.output.dtype))
 
 
+@formula("IntegerSumSoftmax")
+def integer_sum_softmax(stages: Stages, plan: IntegerSumSoftmax, x: Real) -> Real:
+    """Exponentials in units of 1 / 65535, times the multiplier that stands for the float32 reciprocal of their sum."""
+    exponential = to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(stages, x))))
+    exponential = stages.tap("exp", up(to_float32(65535 * exponential)))
+    gain = to_float32(1 / to_float32(to_float32(_sum(stages, exponential)) * float(plan.output.scale)))
+    fraction, shift = np.frexp(gain)
+    times_gain = partial(multiply, stages, exponential, fraction * 2.0**31, real(shift))
+    steps = stages.tap("rescaled", by_position(stages, times_gain, plan.rule, plan.vector))
+    return stages.clamp(steps + plan.output.zero_point, *type_range(plan.output.dtype))
+
+
 @cache
 def interpolation_table(function: str, arithmetic: str) -> Real:
     """513 samples in Q0.15, each less half of the error that interpolation makes midway to the next."""
@@ -105,7 +117,8 @@ def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
         interpolation_table("reciprocal", plan.table_arithmetic), up(row_sum / unit * 65536) - 65536 - 32768
     )
     share = stages.tap("share", exponential * stages.tap("reciprocal", inverse))
-    return stages.clamp(divide(stages, "last shift", share, unit, "half_up"), 0, 32767)
+    codes = divide(stages, "last shift", share, unit, "half_up")
+    return stages.clamp(codes, 0, 32767) if plan.clamps_output else stages.wrap(codes * 2**16) / 2**16
 
 
 @formula("FloatSoftmax")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from qarith.errors import UnsupportedError
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real
 from qarith.reference.requantize import requantize
@@ -15,14 +16,21 @@ from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import dot, largest, total
 
 if TYPE_CHECKING:
+    from qarith.plans.faults import Fault
     from qarith.plans.pooling import Pool
     from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected, Product
     from qarith.plans.window import Window
 
 
+def refuse_fault(fault: Fault | None, x: Real) -> None:
+    if fault is not None and fault.strikes(x):
+        raise UnsupportedError(f"the runtime has no one result for this input: {fault.reason}")
+
+
 @replaceable
 def accumulate(stages: Stages, x: Real, product: Product, depthwise: bool) -> Real:
     """The shapes are those of `dot`. No sum comes near 2**53."""
+    refuse_fault(product.fault, x)
     centred = stages.tap("centred input", x - product.input_zero_point)
     weights = real(product.weights) - product.weight_zero_point
     acc = dot(stages, "sum of products", centred, weights, real(product.bias), depthwise)

@@ -11,7 +11,6 @@ from qarith.runtimes import measured
 from qarith.runtimes.arithmetic import Arithmetic
 from qarith.runtimes.catalogue import CATALOGUE, lineage
 from qarith.runtimes.limits import Limit
-from qarith.runtimes.measured.weighted import WIDE  # noqa: F401
 from qarith.runtimes.record import Delegate, Runtime
 from qarith.runtimes.rows import LimitRow, Row, each
 

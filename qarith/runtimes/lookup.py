@@ -99,10 +99,6 @@ def declined(runtime: RuntimeLike | None) -> Runtime:
     return get(runtime).undelegated
 
 
-def at_ratios(runtime: RuntimeLike | None, operator: str, *ratios: Any) -> Runtime:
-    return route(runtime, operator, "", ratio=ratios)
-
-
 def arithmetic_for(
     runtime: RuntimeLike | None,
     operator: str,

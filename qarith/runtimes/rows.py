@@ -27,6 +27,7 @@ ARM64 = "litert_ref_arm64|litert_opt_arm64|litert_xnnpack_arm64"
 ARM = f"tflm_cmsis_nn|{ARM64}"
 # These were recorded on fewer operators.
 ARM_VARIANTS = "tflm_cmsis_nn_single|litert_xnnpack_arm64_a53"
+EVERY_ARM = f"{ARM}|{ARM_VARIANTS}"
 
 
 def each(names: str) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ import numpy as np
 from qarith._support.arguments import Shape, flag, instance, integers, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM, LSTMQuantization
-from qarith.plans.integer_lstm import GATE_EXPONENT, basic_bias_scale
+from qarith.plans.basic_lstm import basic_bias_scale
+from qarith.plans.integer_lstm import GATE_EXPONENT
 from qarith.plans.softmax import usual_output
 from qarith.tensor import QParams, QTensor
 from qarith.tflite import lstm_reading as slots

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qarith import QParams, QTensor, ops, runtimes
-from qarith.runtimes.builtin import WIDE
+from qarith.runtimes.measured.weighted import WIDE
 from tests.kernels.both import accepted, on_both, qparams, tensor
 from tests.random_layers import codes
 

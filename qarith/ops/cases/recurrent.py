@@ -8,7 +8,7 @@ import numpy as np
 from qarith._support.arguments import Array, instance
 from qarith.layers import LSTM, Gate, LSTMQuantization
 from qarith.ops.cases.draw import Draw
-from qarith.plans.integer_lstm import BASIC_CELL_EXPONENT, BASIC_SIGNAL
+from qarith.plans.basic_lstm import BASIC_CELL_EXPONENT, BASIC_SIGNAL
 from qarith.tensor import QParams, QTensor
 
 _STEPS = 12

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qarith.runtimes.arithmetic import ACCEPTED, Arithmetic, IntegerRule, Treatment
-from qarith.runtimes.rows import Rows
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ ROWS: Rows = {
         "litert_ref": {"int8|uint8": Activation8("float32_away"), "int16": Activation16(), "float32": ACCEPTED},
         "litert_opt": {"int16": {"polynomial_at_powers_of_two": True}},
         "litert_xnnpack": {"int8|uint8": Activation8("float32_even"), "float32": ACCEPTED},
+        EVERY_ARM: AS_BASE,
     },
     "logistic": {
         "tflm": {"int8": {"unusual_zero_point": "refused"}},

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from qarith.runtimes.arithmetic import Arithmetic, IntegerRule, Rescaling
-from qarith.runtimes.rows import Rows, refuses
+from qarith.runtimes.arithmetic import Arithmetic, IntegerRule, Rescaling, Rule
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, refuses
 
 AddRule = Literal[IntegerRule, "double_floor", None]
 
@@ -25,12 +25,15 @@ class Addition(Arithmetic):
     # With pot_scale_int16 and power-of-two scales, one operand is shifted and nothing is multiplied.
     shifts_powers_of_two: bool = False
     narrows_vectors: bool = False
+    # In place of `rule`, where neither operand is broadcast.
+    same_shape_rule: Literal[IntegerRule, None] = None
 
 
 @dataclass(frozen=True)
 class Multiplication(Rescaling):
     # Vectors narrow the result to int16 before they clamp it, so that a large one wraps.
     narrows_vectors: bool = False
+    same_shape_rule: Literal[Rule, None] = None
 
 
 ROWS: Rows = {
@@ -54,7 +57,9 @@ ROWS: Rows = {
         "litert_ref": {"int8|uint8|int16": Multiplication()},
         "litert_opt": {"int8": {"lanes": 16, "narrows_vectors": True}, "uint8": {"lanes": 8, "narrows_vectors": True}},
         "litert_xnnpack": {"int8|uint8": Multiplication("float32", scale_arithmetic="float32")},
+        "litert_xnnpack_arm64": {"int8|uint8": {"rule": "single"}},
     },
+    "add|mul": {EVERY_ARM: AS_BASE, "tflm_cmsis_nn_single": {"int8|int16": {"same_shape_rule": "single"}}},
 }
 
 LIMITS = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qarith.runtimes.arithmetic import Arithmetic, IntegerRule
-from qarith.runtimes.rows import AS_BASE, Rows
+from qarith.runtimes.rows import ARM64, AS_BASE, Rows
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class LayerNorm(Arithmetic):
     lanes: int = 1
     variance_guard: bool = True
     flushes_tiny_scale: bool = True
+    # Where the vectors' products are exact, so are those of the remaining columns.
+    exact_tail_products: bool = False
+    # Whole vectors of `rule_lanes` columns take this rule, and round the product with ties up.
+    vector_rule: Literal[IntegerRule, None] = None
+    rule_lanes: int = 1
 
 
 ROWS: Rows = {
@@ -25,6 +30,16 @@ ROWS: Rows = {
         "tflm": {"int16": LayerNorm()},
         "litert_ref": {"int16": LayerNorm(exact_vector_products=True)},
         "litert_opt|litert_xnnpack": AS_BASE,
+        f"{ARM64}|litert_xnnpack_arm64_a53": AS_BASE,
+        "litert_ref_arm64|litert_opt_arm64": {
+            "int16": {
+                "wrapping_vector_squares": True,
+                "lanes": 8,
+                "exact_tail_products": True,
+                "vector_rule": "double_up",
+                "rule_lanes": 16,
+            }
+        },
         "acl_ref": {"int16": LayerNorm(product_rounding="half_up", variance_guard=False, flushes_tiny_scale=False)},
         "acl": {"int16": {"exact_vector_products": True, "wrapping_vector_squares": True, "lanes": 8}},
     },

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from qarith.runtimes.arithmetic import Arithmetic
-from qarith.runtimes.rows import ARM, ARM_VARIANTS, AS_BASE, Rows, declines, refuses
+from qarith.runtimes.limits import Outside
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, declines, refuses
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ ROWS: Rows = {
             )
         },
         "litert_ref": {".tflite": Loading()},
-        f"litert_opt|litert_xnnpack|{ARM}|{ARM_VARIANTS}": AS_BASE,
+        f"litert_opt|litert_xnnpack|{EVERY_ARM}": AS_BASE,
     },
 }
 
@@ -58,6 +59,14 @@ LIMITS = [
     refuses("tflm", "model", "*", "it has no size for that type, even in an unused tensor", rare_type=True),
     refuses("tflm", "model", "*", "it does not look there, and computes with garbage", buffer_by_offset=True),
     refuses("tflm", "model", "*", "only a custom operator may have them", builtin_with_custom_options=True),
+    refuses(
+        "tflm_cmsis_nn",
+        "*",
+        "*",
+        "on a Cortex-M, a tensor of more than six axes gives garbage or a failed assertion",
+        advice="Merge axes with a RESHAPE, to six at most.",
+        rank=Outside(0, 6),
+    ),
     # A scale of 0 on an operator's constants.
     declines("litert_xnnpack", "*", "*", "the bias has a scale of 0", zero_bias_scale=True),
     declines(

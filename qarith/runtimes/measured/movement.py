@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from qarith.runtimes.arithmetic import Arithmetic, Treatment
-from qarith.runtimes.rows import AS_BASE, Rows, declines
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, declines, refuses
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,36 @@ ROWS: Rows = {
         },
         "litert_opt|litert_xnnpack": AS_BASE,
     },
+    "reshape|squeeze|strided_slice|pad|concatenation|transpose|expand_dims": {EVERY_ARM: AS_BASE},
 }
 
 LIMITS = [
+    refuses(
+        "tflm_cmsis_nn",
+        "transpose",
+        "int8",
+        "every path of CMSIS-NN swaps the two axes, though the permutation leaves them in place",
+        advice="Remove the TRANSPOSE: it does nothing.",
+        identity=True,
+        rank=2,
+    ),
+    refuses(
+        "tflm_cmsis_nn",
+        "transpose",
+        "int8",
+        "CMSIS-NN's Helium (MVE) code swaps the last two of four axes, though the permutation leaves them in place",
+        advice="Remove the TRANSPOSE: it does nothing.",
+        identity=True,
+        rank=4,
+    ),
+    refuses(
+        "tflm_cmsis_nn",
+        "transpose|pad",
+        "int8",
+        "every path of CMSIS-NN leaves stale memory in an output of five axes",
+        advice="Merge two axes with a RESHAPE first.",
+        rank=5,
+    ),
     declines("litert_xnnpack", "strided_slice", "*", "a stride is not 1", strided=True),
     declines("litert_xnnpack", "strided_slice", "*", "it adds or removes axes", changes_rank=True),
     declines("litert_xnnpack", "strided_slice", "*", "its bounds are not constants", computed_indices=True),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qarith.runtimes.arithmetic import Arithmetic
-from qarith.runtimes.rows import AS_BASE, Rows, declines
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, declines
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ ROWS: Rows = {
     "average_pool_2d|max_pool_2d": {
         "tflm": {"int8|int16": Pooling("close")},
         "litert_ref": {"int8|uint8|int16": Pooling()},
-        "litert_opt|litert_xnnpack": AS_BASE,
+        f"litert_opt|litert_xnnpack|{EVERY_ARM}": AS_BASE,
     },
     "max_pool_2d": {"litert_xnnpack": {"int8|uint8": Pooling("refused")}},
 }

@@ -1,0 +1,90 @@
+"""What in the shape of a product sends it to one kernel of a runtime or another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+
+from qarith._support.arguments import Array, Shape
+from qarith.plans.faults import AnyTwoLowestCodes, Fault, NarrowSum, PairedLowestCodes
+from qarith.plans.window import Window
+from qarith.runtimes.measured.weighted import Weighted, WideRescaling
+
+_SMALL_WINDOW = 25
+
+
+@dataclass(frozen=True)
+class Route:
+    """`traits` are for the runtime's limits. Each other flag is described at its rule, in the record `Weighted`."""
+
+    traits: Mapping[str, bool] = field(default_factory=dict)
+    depthwise: bool = False
+    one_row: bool = False
+    small_window: bool = False
+    three_by_three: bool = False
+    # A convolution gives each image an odd number of pixels.
+    odd_pixels: bool = False
+
+    def rule(self, record: Weighted, scale: Array) -> str:
+        if self.one_row and record.one_row_rule:
+            return record.one_row_rule
+        if self.small_window and record.small_window_rule:
+            return record.small_window_rule
+        if self.three_by_three and record.three_by_three_rule and scale.max() < 1:
+            return record.three_by_three_rule
+        return record.rule
+
+    def fault(self, record: Weighted, weights: Array, weight_zero_point: int, input_zero_point: int) -> Fault | None:
+        if record.lowest_code_fault is None or (self.one_row and record.one_row_rule):
+            return None
+        if record.lowest_code_fault == "any_two":
+            return AnyTwoLowestCodes.find(weights, self.depthwise)
+        return None if self.depthwise else PairedLowestCodes.find(weights, weight_zero_point, input_zero_point)
+
+    def wide_fault(self, record: WideRescaling, weights: Array) -> Fault | None:
+        if self.depthwise:
+            return None
+        return NarrowSum.find(weights, record.narrow_terms, at_last_pixel=self.odd_pixels and record.narrow_last_pixel)
+
+
+def is_one_row(rows: int, units: int, depth: int) -> bool:
+    """Whether a product is large enough for LiteRT's kernel of a matrix times one vector."""
+    return rows == 1 and units >= 4 and depth >= 8
+
+
+def of_dense(weights: Shape, output: Shape) -> Route:
+    units, depth = weights
+    as_convolution = len(output) > 2 and depth % 4 == 0
+    return Route({"as_convolution": as_convolution}, one_row=is_one_row(prod(output[:-1]), units, depth))
+
+
+def of_convolution(window: Window, channels: int, output: Shape) -> Route:
+    (height, width), stride = window.size, window.stride[1]
+    is_along_a_line = window.image[0] == height == 1 and width > 1 and window.dilation[1] == 1
+    padding = (window.output[1] - 1) * stride + width - window.image[1]
+    traits = {
+        "one_dimensional": is_along_a_line and stride * channels % 4 == 0,
+        "unused_columns": padding < 0,
+        "strided_and_widely_padded": stride > 1 and padding >= 3,
+    }
+    one_row = is_one_row(prod(output[:-1]), output[-1], height * width * channels)
+    return Route(traits, one_row=one_row, odd_pixels=prod(window.output) % 2 == 1)
+
+
+def _suits_three_by_three(window: Window, channels: int) -> bool:
+    (stride, _), (pad, _) = window.stride, window.leading
+    if window.size != (3, 3) or window.dilation != (1, 1) or channels % 8:
+        return False
+    if window.stride not in ((1, 1), (2, 2)) or window.leading != (pad, pad):
+        return False
+    sides = zip(window.output, window.image, strict=True)
+    is_line = min(window.image) == 1 < max(window.image)
+    return all((count - 1) * stride + 3 <= length + 2 * pad for count, length in sides) and not (pad and is_line)
+
+
+def of_depthwise(window: Window, channels: int, output: Shape) -> Route:
+    is_one_to_one = output[-1] == channels
+    return Route(
+        depthwise=True,
+        small_window=is_one_to_one and prod(window.size) <= _SMALL_WINDOW,
+        three_by_three=is_one_to_one and _suits_three_by_three(window, channels),
+    )
