@@ -21,8 +21,8 @@ def saturate(value, bits):
     return max(-(2 ** (bits - 1)), min(value, 2 ** (bits - 1) - 1))
 
 
-def wrap(value):
-    return (value + 2**31) % 2**32 - 2**31
+def wrap(value, bits=32):
+    return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
 
 
 def float32(value):
@@ -33,11 +33,11 @@ def float32(value):
     return round(Fraction(value) / step) * step
 
 
-def decompose(scale):
+def decompose(scale, bits=32):
     shift = math.frexp(scale)[1]
-    multiplier = away(Fraction(scale) / Fraction(2) ** shift * 2**31)
-    if multiplier == 2**31:
-        multiplier, shift = 2**30, shift + 1
+    multiplier = away(Fraction(scale) / Fraction(2) ** shift * 2 ** (bits - 1))
+    if multiplier == 2 ** (bits - 1):
+        multiplier, shift = multiplier // 2, shift + 1
     return (0, 0) if shift < -31 else (multiplier, shift)
 
 

@@ -36,7 +36,7 @@ def integers_within(value: object, name: str, low: int, high: int) -> Array:
         raise DomainError(f"{name} must hold integers, not {array.dtype.name} values")
     lowest, highest = type_range(array.dtype)
     if array.size and (lowest < low or highest > high):
-        for extreme in (int(array.min()), int(array.max())):
+        for extreme in (int(array.min()), int(array.max())) if array.ndim else (int(array),):
             if not low <= extreme <= high:
                 raise DomainError(f"{name} must lie in [{low}, {high}], but holds {extreme}")
     return array

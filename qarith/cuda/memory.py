@@ -19,8 +19,8 @@ def allocate(count: int, dtype: DTypeLike) -> Buffer:
 
 
 def send(constants: Any) -> Any:
-    """An array as a flat buffer, a tuple with each of its arrays so, and anything else as it is."""
-    if isinstance(constants, tuple):
+    """An array as a flat buffer, a plain tuple with each of its arrays so, and anything else as it is."""
+    if type(constants) is tuple:
         return tuple(map(send, constants))
     return cuda.to_device(np.ravel(constants)) if isinstance(constants, np.ndarray) else constants
 

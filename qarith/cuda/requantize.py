@@ -34,7 +34,7 @@ Formula = Callable[[Word, Any, int, int], Word]
 def narrowed(terms: Terms) -> Terms:
     """The same terms, with their ranges shown to the compiler: a GPU takes two instructions for a 64-bit one."""
     left, multiplier, nudge, negative_nudge, low_places, high_places = terms
-    return left & 31, multiplier, nudge, negative_nudge, low_places & 63, high_places & 31
+    return Terms(left & 31, multiplier, nudge, negative_nudge, low_places & 63, high_places & 31)
 
 
 @body
@@ -88,7 +88,7 @@ def output_stage(plan: Requantize, channels: int) -> Callable[[Buffer, Buffer], 
     by_channel = scaling_table(plan.rescale, channels)[:, :channels].T
     scaling_at: Callable[..., Any]
     if (by_channel == by_channel[0]).all():
-        scaling_at, scaling = _for_all, by_channel[0, 0] if is_float else tuple(by_channel[0].tolist())
+        scaling_at, scaling = _for_all, by_channel[0, 0] if is_float else Terms(*by_channel[0].tolist())
     else:
         scaling_at, scaling = _scale_by_channel if is_float else _terms_by_channel, memory.send(by_channel)
     single = rescale_float32 if plan.dtype.itemsize == 4 else rescale_float32_narrow

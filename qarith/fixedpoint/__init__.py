@@ -23,6 +23,7 @@ from qarith.fixedpoint.primitives import (
     table_logistic,
     table_tanh,
     tanh,
+    wrap,
 )
 
 __all__ = [
@@ -44,4 +45,5 @@ __all__ = [
     "table_logistic",
     "table_tanh",
     "tanh",
+    "wrap",
 ]

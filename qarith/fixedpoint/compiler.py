@@ -18,6 +18,7 @@ from numba.extending import overload, register_jitable
 
 from qarith._support.files import write_bytes
 from qarith.errors import FormatError
+from qarith.fixedpoint.fragments import FragmentCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,33 +28,43 @@ Word = Any
 # Compiled code takes its functions and constants from these two packages alone, and imports are absolute.
 _COMPILED_MODULE = re.compile(rb"qarith(?:\.| import .*)(fixedpoint|kernels)\.?(\w*)")
 _ROOT = Path(__file__).parent.parent
+_EVERYWHERE = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_FRAGMENT = {**_EVERYWHERE, "no_cpython_wrapper": True, "pipeline_class": FragmentCompiler}
 _log = logging.getLogger("qarith.compiler")
+
+
+def compiled_form(function: Callable[..., Any], **options: Any) -> Callable[[Function], Function]:
+    """Decorates what chooses, from Numba's types of the arguments, the code to inline for a call of `function`."""
+    return overload(function, strict=False, jit_options={**_FRAGMENT, "forceinline": True}, **options)
 
 
 def body(function: Function) -> Function:
     """Mark arithmetic that runs as it stands in Python, and is inlined into any CPU or CUDA kernel that calls it."""
-    return register_jitable(forceinline=True, error_model="numpy")(function)
+    return register_jitable(**_FRAGMENT, forceinline=True)(function)
 
 
 def routine(function: Function) -> Function:
     """Like `body`, for code too large to copy into each caller."""
-    return register_jitable(error_model="numpy")(function)
+    return register_jitable(**_FRAGMENT, forceinline=False)(function)
 
 
-def scalar_body(function: Function) -> Function:
-    """Like `body`, but for scalars only, so that `kernels.lanes` can supply the form for vectors."""
+def scalar_body(function: Function, compiled: Callable[..., Any] | None = None) -> Function:
+    """Like `body`, but for scalars only, so that `kernels.lanes` can supply the form for vectors.
 
-    @overload(function, strict=False, jit_options={"forceinline": True, "no_cpython_wrapper": True})
-    def choose(*arguments: types.Type) -> Function | None:
+    Compiled code runs `compiled` if there is one: Python and LLVM are each quick at other ways to say one thing.
+    """
+
+    @compiled_form(function)
+    def choose(*arguments: types.Type) -> Callable[..., Any] | None:
         scalar_types = (types.Number, types.Boolean, types.NumberClass)
-        return function if all(isinstance(argument, scalar_types) for argument in arguments) else None
+        return (compiled or function) if all(isinstance(argument, scalar_types) for argument in arguments) else None
 
     return function
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use. A kernel allocates nothing, so it needs no reference counts, and it frees the GIL."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    dispatcher = numba.njit(function, **_EVERYWHERE, nogil=True, _nrt=False, pipeline_class=KernelCompiler)
     try:
         dispatcher._cache = _SourceKeyedCache(function)
     except RuntimeError:  # No folder is writable.

@@ -1,4 +1,4 @@
-"""Gives a scalar body its two faces: over arrays, and inside a user's compiled function."""
+"""Gives a scalar body its three faces: on Python's numbers, over arrays, and inside a user's compiled function."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,58 +7,113 @@ from typing import Any
 
 import numpy as np
 from numba.core import errors, types
-from numba.extending import overload
 
-from qarith._support.arguments import Array
-from qarith._support.domains import Operands
-from qarith.fixedpoint.compiler import Function, kernel
+from qarith._support.arguments import Array, Shape
+from qarith._support.domains import Accepted, Domain
+from qarith.fixedpoint.compiler import Function, compiled_form, kernel
 
 Body = Callable[..., Any]
-_BLOCK = 8192
+
+
+def _element(operand: Any, at: int) -> Any:
+    """Of an array. A scalar stays one, so that whatever depends on scalars alone moves out of the loop."""
+    raise NotImplementedError("for compiled callers only")
+
+
+@compiled_form(_element)
+def _choose_element(operand: Any, at: Any) -> Body:
+    if isinstance(operand, types.Array):
+        return lambda operand, at: operand[at]
+    return lambda operand, at: operand
 
 
 @cache
 def _loop(body: Body, operands: int, results: int) -> Callable[..., None]:
-    """`body` over blocks. Numba cannot gather arguments in a loop, so each arity is written out."""
+    """`body` over flat arrays. Numba cannot gather arguments in a loop, so each arity is written out."""
 
-    def over_block(a: Array, b: Array, c: Array, options: tuple[int, ...], first: Array, second: Array) -> None:
-        for i in range(a.size):
+    def over_arrays(given: Any, options: tuple[int, ...], outputs: tuple[Array, ...]) -> None:
+        for at in range(outputs[0].size):
             if operands == 1:
-                value = body(a[i], *options)
+                value = body(_element(given[0], at), *options)
             elif operands == 2:
-                value = body(a[i], b[i], *options)
+                value = body(_element(given[0], at), _element(given[1], at), *options)
             else:
-                value = body(a[i], b[i], c[i], *options)
+                value = body(_element(given[0], at), _element(given[1], at), _element(given[2], at), *options)
             if results == 1:
-                first[i] = value
+                outputs[0][at] = value
             else:
-                first[i], second[i] = value
+                outputs[0][at], outputs[1][at] = value
 
-    return kernel(over_block)
+    return kernel(over_arrays)
 
 
-def evaluate(body: Body, operands: Operands, *options: int, results: int = 1) -> Any:
-    """`body(*operands, *options)` for each element. Scalars run in Python, and so wait for no compiler."""
-    options = tuple(map(int, options))
-    if not operands.shape:
-        values = body(*(array.item() for array in operands.arrays), *options)
-        return int(values) if results == 1 else tuple(map(int, values))
-    count = len(operands.arrays)
-    outputs = [np.empty(operands.shape, f"int{operands.result_bits}") for _ in range(results)]
-    # Widening a block at a time keeps to one compiled loop for all types and layouts, in constant memory.
-    blocks = [np.empty(_BLOCK, np.float64 if array.dtype.kind == "f" else np.int64) for array in operands.arrays]
-    sources: Any = np.nditer(
-        operands.arrays, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_BLOCK
-    )
-    loop, done = _loop(body, count, results), 0
-    for pieces in sources:
-        size = len(pieces if count == 1 else pieces[0])
-        for block, piece in zip(blocks, [pieces] if count == 1 else pieces, strict=True):
-            block[:size] = piece
-        a, b, c = (blocks[min(index, count - 1)][:size] for index in range(3))
-        loop(a, b, c, options, outputs[0].reshape(-1)[done:], outputs[-1].reshape(-1)[done:])
-        done += size
-    return outputs[0] if results == 1 else tuple(outputs)
+def _loop_operand(array: Array, accepted: Accepted, shape: Shape) -> Any:
+    """One form for all types and layouts, since Numba compiles a loop for each."""
+    dtype = np.float64 if accepted.number is float else np.int32 if accepted.high < 2**31 else np.int64
+    if not array.ndim:
+        return dtype(array)
+    spread = array if array.shape == shape else np.broadcast_to(array, shape)
+    flat = (spread if spread.dtype == dtype and spread.flags.aligned else spread.astype(dtype)).ravel()
+    flat.setflags(write=False)
+    return flat
+
+
+def checked(body: Body, domain: Domain, *options: int, results: int = 1) -> Body:
+    """`body(*operands, *options)` for each element of any operands that lie in the domain.
+
+    Scalars run in Python, and so wait for no compiler. Those of the exact type skip NumPy as well.
+    """
+
+    def on_anything(*values: Any) -> Any:
+        if all(isinstance(value, np.integer) or type(value) is int for value in values):
+            numbers = [int(value) for value in values]
+            if all(a.number is int and a.low <= n <= a.high for a, n in zip(domain.accepted, numbers, strict=True)):
+                return body(*numbers, *options)
+        operands = domain.check(*values)
+        if not operands.shape:
+            return body(*(array.item() for array in operands.arrays), *options)
+        given = [_loop_operand(*pair, operands.shape) for pair in zip(operands.arrays, domain.accepted, strict=True)]
+        outputs = tuple(np.empty(operands.shape, operands.result_type) for _ in range(results))
+        _loop(body, len(given), results)(tuple(given), options, tuple(output.reshape(-1) for output in outputs))
+        return outputs[0] if results == 1 else outputs
+
+    # A loop over the operands would take longer than most bodies do.
+    first, second, third = (*domain.accepted, *domain.accepted, *domain.accepted)[:3]
+    (type_a, low_a, high_a, _), (type_b, low_b, high_b, _), (type_c, low_c, high_c, _) = first, second, third
+
+    def on_one(a: Any) -> Any:
+        return body(a, *options) if type(a) is type_a and low_a <= a <= high_a else on_anything(a)
+
+    def on_two(a: Any, b: Any) -> Any:
+        if type(a) is type_a and type(b) is type_b and low_a <= a <= high_a and low_b <= b <= high_b:
+            return body(a, b, *options)
+        return on_anything(a, b)
+
+    def on_three(a: Any, b: Any, c: Any) -> Any:
+        has_types = type(a) is type_a and type(b) is type_b and type(c) is type_c
+        if has_types and low_a <= a <= high_a and low_b <= b <= high_b and low_c <= c <= high_c:
+            return body(a, b, c, *options)
+        return on_anything(a, b, c)
+
+    faces: dict[int, Body] = {1: on_one, 2: on_two, 3: on_three}
+    return faces[len(domain.accepted)]
+
+
+def by_option(
+    body: Body, domain_for: Callable[[Any], Domain], codes: Mapping[str, int] | None = None, results: int = 1
+) -> Callable[[Any], Body]:
+    """A function from a width, or from a string that `codes` numbers, to the `checked` body under that option."""
+    known: dict[Any, Body] = {}
+    usual_type = int if codes is None else str
+
+    def under(option: Any) -> Body:
+        if type(option) is not usual_type or option not in known:
+            domain = domain_for(option)
+            option = usual_type(option)
+            known[option] = checked(body, domain, option if codes is None else codes[option], results=results)
+        return known[option]
+
+    return under
 
 
 def compiles_to(body: Body, codes: Mapping[str, int] | None = None) -> Callable[[Function], Function]:
@@ -67,7 +122,7 @@ def compiles_to(body: Body, codes: Mapping[str, int] | None = None) -> Callable[
     def register(public: Function) -> Function:
         signature = inspect.signature(public)
 
-        @overload(public, strict=False, prefer_literal=codes is not None, jit_options={"forceinline": True})
+        @compiled_form(public, prefer_literal=codes is not None)
         def choose(*arguments: Any, **keywords: Any) -> Body:
             bound = signature.bind(*arguments, **keywords)
             bound.apply_defaults()

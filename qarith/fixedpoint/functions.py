@@ -29,17 +29,19 @@ def _narrowed(constant: int, bits: int) -> Word:
 
 @routine
 def inverse_sqrt_multiplier(x: Word) -> tuple[Word, Word]:
+    """Newton's method. `reference.formulas.inverse_sqrt` explains each step."""
     value = widen(x)
     if value <= 1:
         return largest(32), widen(0)
     bit_pairs = (29 - bit_length(value)) >> 1
-    normalized = value << (2 * bit_pairs) if bit_pairs >= 0 else value >> 2
-    half = nearest_shift(normalized >> 1, 1, True)
-    root = widen(1 << 28)  # Q3.28
+    normalized = value << (2 * bit_pairs) if bit_pairs >= 0 else value >> 2  # Q2.29, in [1/4, 1)
+    half = nearest_shift(normalized >> 1, 1, True)  # Q3.28
+    root, three_halves = widen(1 << 28), 3 << 27  # Q3.28
     for _ in range(5):
-        cube = saturating_left_shift(mul(mul(root, root, 32), root, 32), 6, 32)
-        root = saturating_left_shift(mul(3 << 27, root, 32) - mul(half, cube, 32), 3, 32)
-    return mul(root, INVERSE_ROOT_TWO, 32) << max(bit_pairs - 11, 0), min(bit_pairs - 11, 0)
+        cube = saturating_left_shift(mul(mul(root, root, 32), root, 32), 9 - 3, 32)  # Q9.22 to Q3.28
+        root = saturating_left_shift(mul(three_halves, root, 32) - mul(half, cube, 32), 6 - 3, 32)  # Q6.25 to Q3.28
+    shift = bit_pairs - 11
+    return mul(root, INVERSE_ROOT_TWO, 32) << max(shift, 0), min(shift, 0)
 
 
 @routine

@@ -1,7 +1,7 @@
 """The public primitives. Each checks its arguments and applies its scalar body.
 
-In the formulas N is `bits`, sat clamps to N bits, wrap keeps the low 32, `up` rounds to nearest with ties toward
-+infinity, and `away` rounds to nearest with ties away from zero.
+In the formulas N is `bits`, from 2 to 32, sat clamps to N bits, wrap32 keeps the low 32, `up` rounds to nearest with
+ties toward +infinity, and `away` rounds to nearest with ties away from zero.
 """
 
 from typing import Any
@@ -9,25 +9,51 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from qarith._support import domains
-from qarith._support.arguments import choice
+from qarith._support.domains import IntegerRule, Rounding
 from qarith.fixedpoint import elementary, functions, rescaling, tables
-from qarith.fixedpoint.faces import compiles_to, evaluate
+from qarith.fixedpoint.faces import by_option, checked, compiles_to
 
 _RULE_CODES = {rule: rescaling.RULE_CODES[rule] for rule in domains.INTEGER_RULES}
 
-
-def _rounding_code(rounding: str) -> int:
-    return elementary.ROUNDING_CODES[choice(rounding, "rounding", domains.ROUNDINGS)]
+_saturate = by_option(elementary.saturate, domains.narrowing)
+_wrap = by_option(elementary.wrap, domains.narrowing)
+_add = by_option(elementary.saturating_add, domains.word_pair)
+_sub = by_option(elementary.saturating_sub, domains.word_pair)
+_left_shift = by_option(elementary.saturating_left_shift, domains.left_shift)
+_rounding_high_mul = by_option(elementary.saturating_rounding_doubling_high_mul, domains.word_pair)
+_high_mul = by_option(elementary.saturating_doubling_high_mul, domains.word_pair)
+_right_shift = by_option(elementary.rounding_divide_by_pot, domains.right_shift, elementary.ROUNDING_CODES)
+_half_sum = by_option(elementary.rounding_half_sum, domains.half_sum, elementary.ROUNDING_CODES)
+_decompose = by_option(rescaling.quantize_multiplier, domains.decomposition, results=2)
+_reduce = checked(rescaling.reduce_multiplier, domains.REDUCTION)
+_rescale = by_option(rescaling.multiply_by_quantized_multiplier, domains.rescaling, _RULE_CODES)
+_inverse_sqrt = checked(functions.inverse_sqrt_multiplier, domains.INVERSE_SQRT, results=2)
+_reciprocal = checked(functions.reciprocal, domains.RECIPROCAL, results=2)
+_exp = by_option(functions.exp_on_negative_values, domains.negative_fixed_point)
+_tanh = by_option(functions.tanh, domains.fixed_point)
+_logistic = by_option(functions.logistic, domains.fixed_point)
+_table_tanh = checked(tables.table_tanh, domains.TABLE_LOOKUP)
+_table_logistic = checked(tables.table_logistic, domains.TABLE_LOOKUP)
 
 
 @compiles_to(elementary.saturate)
 def saturate(x: ArrayLike, bits: int) -> Any:
-    """sat(x): clamp any 64-bit x to a signed word of 8, 16 or 32 bits. Nothing is rounded.
+    """sat(x): clamp any 64-bit x to a signed word of 2 to 63 bits. Nothing is rounded.
 
     >>> saturate([-200, 5, 200], 8)
     array([-128,    5,  127], dtype=int8)
     """
-    return evaluate(elementary.saturate, domains.saturation(x, bits), bits)
+    return _saturate(bits)(x)
+
+
+@compiles_to(elementary.wrap)
+def wrap(x: ArrayLike, bits: int) -> Any:
+    """The low 2 to 63 bits of any 64-bit x, read as a signed word. Nothing is rounded.
+
+    >>> wrap(2**23, 24)
+    -8388608
+    """
+    return _wrap(bits)(x)
 
 
 @compiles_to(elementary.saturating_add)
@@ -37,7 +63,7 @@ def saturating_add(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
     >>> saturating_add(30000, 30000, bits=16)
     32767
     """
-    return evaluate(elementary.saturating_add, domains.word_pair(a, b, bits), bits)
+    return _add(bits)(a, b)
 
 
 @compiles_to(elementary.saturating_sub)
@@ -47,7 +73,7 @@ def saturating_sub(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Any:
     >>> saturating_sub(0, -2**31)
     2147483647
     """
-    return evaluate(elementary.saturating_sub, domains.word_pair(a, b, bits), bits)
+    return _sub(bits)(a, b)
 
 
 @compiles_to(elementary.saturating_left_shift)
@@ -57,7 +83,7 @@ def saturating_left_shift(x: ArrayLike, exponent: ArrayLike, bits: int = 32) -> 
     >>> saturating_left_shift(-3, 14, bits=16)
     -32768
     """
-    return evaluate(elementary.saturating_left_shift, domains.word_shift(x, exponent, bits), bits)
+    return _left_shift(bits)(x, exponent)
 
 
 @compiles_to(elementary.saturating_rounding_doubling_high_mul)
@@ -69,7 +95,7 @@ def saturating_rounding_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int 
     >>> saturating_rounding_doubling_high_mul(-3, 2**30)  # -1.5
     -1
     """
-    return evaluate(elementary.saturating_rounding_doubling_high_mul, domains.word_pair(a, b, bits), bits)
+    return _rounding_high_mul(bits)(a, b)
 
 
 @compiles_to(elementary.saturating_doubling_high_mul)
@@ -79,11 +105,11 @@ def saturating_doubling_high_mul(a: ArrayLike, b: ArrayLike, bits: int = 32) -> 
     >>> saturating_doubling_high_mul(-3, 2**30)  # -1.5
     -2
     """
-    return evaluate(elementary.saturating_doubling_high_mul, domains.word_pair(a, b, bits), bits)
+    return _high_mul(bits)(a, b)
 
 
 @compiles_to(elementary.rounding_divide_by_pot, elementary.ROUNDING_CODES)
-def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, rounding: str = "half_away") -> Any:
+def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, rounding: Rounding = "half_away") -> Any:
     """x / 2**exponent, for any 32-bit x and 0 <= exponent <= 31.
 
     `rounding` is half_away (ties away from zero), half_up (ties toward +infinity), half_even, floor or trunc.
@@ -91,11 +117,11 @@ def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, rounding: str = "h
     >>> rounding_divide_by_pot(-5, 1), rounding_divide_by_pot(-5, 1, "half_up")  # -2.5
     (-3, -2)
     """
-    return evaluate(elementary.rounding_divide_by_pot, domains.word_shift(x, exponent), _rounding_code(rounding))
+    return _right_shift(rounding)(x, exponent)
 
 
 @compiles_to(elementary.rounding_half_sum, elementary.ROUNDING_CODES)
-def rounding_half_sum(a: ArrayLike, b: ArrayLike, rounding: str = "half_away") -> Any:
+def rounding_half_sum(a: ArrayLike, b: ArrayLike, rounding: Rounding = "half_away") -> Any:
     """(a + b) / 2, for any 32-bit a and b, with the roundings of `rounding_divide_by_pot`.
 
     gemmlowp's scalar code sends ties away from zero; its SSE4 and NEON code sends them up.
@@ -103,20 +129,20 @@ def rounding_half_sum(a: ArrayLike, b: ArrayLike, rounding: str = "half_away") -
     >>> rounding_half_sum(-1, 0), rounding_half_sum(-1, 0, "half_up")
     (-1, 0)
     """
-    return evaluate(elementary.rounding_half_sum, domains.word_pair(a, b), _rounding_code(rounding))
+    return _half_sum(rounding)(a, b)
 
 
 @compiles_to(rescaling.quantize_multiplier)
-def quantize_multiplier(scale: ArrayLike) -> tuple[Any, Any]:
-    """(multiplier, shift), worth multiplier * 2**(shift - 31), for any finite scale.
+def quantize_multiplier(scale: ArrayLike, bits: int = 32) -> tuple[Any, Any]:
+    """(multiplier, shift), worth multiplier * 2**(shift - (N - 1)), for any finite scale.
 
-    With scale = f * 2**shift and 1/2 <= |f| < 1, the multiplier is away(f * 2**31): ties go away from zero.
-    2**31 becomes 2**30 with the next shift. Zero, and a shift below -31, give (0, 0).
+    With scale = f * 2**shift and 1/2 <= |f| < 1, the multiplier is away(f * 2**(N - 1)): ties go away from zero.
+    2**(N - 1) is halved, with the next shift. Zero, and a shift below -31, give (0, 0).
 
-    >>> quantize_multiplier(0.1)
-    (1717986918, -3)
+    >>> quantize_multiplier(0.1), quantize_multiplier(0.1, bits=18)
+    ((1717986918, -3), (104858, -3))
     """
-    return evaluate(rescaling.quantize_multiplier, domains.finite_scale(scale), results=2)
+    return _decompose(bits)(scale)
 
 
 @compiles_to(rescaling.reduce_multiplier)
@@ -126,27 +152,26 @@ def reduce_multiplier(multiplier: ArrayLike) -> Any:
     >>> reduce_multiplier(2**31 - 1)
     32767
     """
-    return evaluate(rescaling.reduce_multiplier, domains.reduction(multiplier))
+    return _reduce(multiplier)
 
 
 @compiles_to(rescaling.multiply_by_quantized_multiplier, _RULE_CODES)
 def multiply_by_quantized_multiplier(
-    x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, rule: str = "double"
+    x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, rule: IntegerRule = "double"
 ) -> Any:
     """x * multiplier * 2**(shift - 31), for 32-bit x, 0 <= multiplier < 2**31 and -31 <= shift <= 30.
 
-    With h = up(wrap(x * 2**max(shift, 0)) * multiplier / 2**31) and R = max(-shift, 0), the rules and their ties are
+    With h = up(wrap32(x * 2**max(shift, 0)) * multiplier / 2**31) and R = max(-shift, 0), the rules and their ties are
 
         double      away(h / 2**R)
         double_up   up(h / 2**R)
-        single      wrap(up(x * multiplier / 2**(31 - shift)))
-        reduced     wrap(up(x * reduce_multiplier(multiplier) / 2**(15 - shift))), for 48-bit x and shift <= 7
+        single      wrap32(up(x * multiplier / 2**(31 - shift)))
+        reduced     wrap32(up(x * reduce_multiplier(multiplier) / 2**(15 - shift))), for 48-bit x and shift <= 7
 
     >>> [multiply_by_quantized_multiplier(-6, 2**30, -1, rule) for rule in ("double", "single")]  # -1.5
     [-2, -1]
     """
-    operands = domains.rescaling(x, multiplier, shift, rule)
-    return evaluate(rescaling.multiply_by_quantized_multiplier, operands, _RULE_CODES[rule])
+    return _rescale(rule)(x, multiplier, shift)
 
 
 @compiles_to(functions.inverse_sqrt_multiplier)
@@ -158,7 +183,7 @@ def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Any, Any]:
     >>> inverse_sqrt_multiplier(100)
     (214748363, 0)
     """
-    return evaluate(functions.inverse_sqrt_multiplier, domains.inverse_sqrt(x), results=2)
+    return _inverse_sqrt(x)
 
 
 @compiles_to(functions.reciprocal)
@@ -171,20 +196,20 @@ def reciprocal(x: ArrayLike, integer_bits: ArrayLike) -> tuple[Any, Any]:
     >>> reciprocal(2**20, 12)  # 1 / 2
     (2147483647, 1)
     """
-    return evaluate(functions.reciprocal, domains.reciprocal(x, integer_bits), results=2)
+    return _reciprocal(x, integer_bits)
 
 
 @compiles_to(functions.exp_on_negative_values)
 def exp_on_negative_values(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
     """gemmlowp's exp(x / 2**(N - 1 - integer_bits)) with N - 1 fraction bits, for N-bit x <= 0.
 
-    `integer_bits` is 0 to 6 for 16 bits, 0 to 12 for 32. Products send ties up, and shifts away from zero.
+    N is 4 or more. `integer_bits` is at most N - 4, and at most 6 up to 16 bits or 12 beyond. Products send ties up,
+    and shifts away from zero.
 
     >>> exp_on_negative_values(-4096, 3, bits=16)  # exp(-1) is 12054.7
     12055
     """
-    operands = domains.fixed_point(x, integer_bits, bits, positive=False)
-    return evaluate(functions.exp_on_negative_values, operands, bits)
+    return _exp(bits)(x, integer_bits)
 
 
 @compiles_to(functions.tanh)
@@ -196,7 +221,7 @@ def tanh(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
     >>> tanh([0, 1, 2, 3, 4], 3, bits=16)
     array([ 0,  8, 24, 20, 36], dtype=int16)
     """
-    return evaluate(functions.tanh, domains.fixed_point(x, integer_bits, bits), bits)
+    return _tanh(bits)(x, integer_bits)
 
 
 @compiles_to(functions.logistic)
@@ -208,7 +233,7 @@ def logistic(x: ArrayLike, integer_bits: ArrayLike, bits: int = 32) -> Any:
     >>> logistic(4096, 3, bits=16) + logistic(-4096, 3, bits=16)
     32767
     """
-    return evaluate(functions.logistic, domains.fixed_point(x, integer_bits, bits), bits)
+    return _logistic(bits)(x, integer_bits)
 
 
 @compiles_to(tables.table_tanh)
@@ -221,7 +246,7 @@ def table_tanh(x: ArrayLike, scale: ArrayLike) -> Any:
     >>> table_tanh([-32768, 0, 32767], 2**-11)
     array([-32767,      0,  32767], dtype=int16)
     """
-    return evaluate(tables.table_tanh, domains.table_lookup(x, scale))
+    return _table_tanh(x, scale)
 
 
 @compiles_to(tables.table_logistic)
@@ -233,4 +258,4 @@ def table_logistic(x: ArrayLike, scale: ArrayLike) -> Any:
     >>> table_logistic(0, 2**-12)
     16384
     """
-    return evaluate(tables.table_logistic, domains.table_lookup(x, scale))
+    return _table_logistic(x, scale)

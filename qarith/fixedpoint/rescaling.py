@@ -5,6 +5,7 @@ others in its terms alone. The rule is therefore data, and one compiled kernel s
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,17 +21,29 @@ RULE_CODES = {
     "double_floor": DOUBLE_FLOOR,
     "single_away": SINGLE_AWAY,
 }
+_ROUNDING_TWICE = DOUBLE, DOUBLE_UP, DOUBLE_FLOOR
 
-# left, multiplier, nudge, negative_nudge, low_places, high_places
-Terms = tuple[Word, Word, Word, Word, Word, Word]
+
+class Terms(NamedTuple):
+    """What turns x into floor((wrap32(x * 2**left) * multiplier + nudge) / 2**(low_places + high_places))."""
+
+    left: Word
+    multiplier: Word
+    nudge: Word
+    # Takes the place of `nudge` where the product is negative.
+    negative_nudge: Word
+    # The shift comes in two parts, the first at most 32, because AVX2 has no arithmetic shift of 64-bit lanes.
+    low_places: Word
+    high_places: Word
 
 
 @body
-def quantize_multiplier(scale: Word) -> tuple[Word, Word]:
+def quantize_multiplier(scale: Word, bits: int = 32) -> tuple[Word, Word]:
     fraction, exponent = math.frexp(np.float64(scale))
-    magnitude = widen(abs(fraction) * 2.0**31 + 0.5)
+    one = 1 << (widen(bits) - 1)
+    magnitude = widen(math.floor(abs(fraction) * one + 0.5))
     multiplier, shift = (-magnitude if fraction < 0 else magnitude), widen(exponent)
-    if multiplier == 1 << 31:
+    if multiplier == one:
         multiplier, shift = multiplier >> 1, shift + 1
     return (widen(0), widen(0)) if shift < -31 else (multiplier, shift)
 
@@ -42,12 +55,11 @@ def reduce_multiplier(multiplier: Word) -> Word:
 
 @body
 def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
-    rounds_twice = rule in (DOUBLE, DOUBLE_UP, DOUBLE_FLOOR)
-    left = max(widen(shift), 0) if rounds_twice else 0
+    exponent, rounds_twice = widen(shift), rule in _ROUNDING_TWICE
+    left = exponent if rounds_twice and exponent > 0 else 0
     factor = reduce_multiplier(multiplier) << 16 if rule == REDUCED else widen(multiplier)
-    places = 31 + left - widen(shift)
-    half = 1 << (places - 1)
-    nudge = negative_nudge = half
+    places = 31 + left - exponent
+    nudge = negative_nudge = half = 1 << (places - 1)
     if rule == SINGLE_AWAY:
         negative_nudge = half - 1
     elif rule == DOUBLE_FLOOR:
@@ -57,20 +69,31 @@ def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
         # take off one step of the high multiply.
         nudge = (1 << 30) + half
         negative_nudge = nudge - (1 << 31) if rule == DOUBLE else nudge
-    low_places = min(places, 32)
-    return left, factor, nudge, negative_nudge, low_places, places - low_places
+    low_places = places if places < 32 else 32
+    return Terms(left, factor, nudge, negative_nudge, low_places, places - low_places)
 
 
 @body
 def shifts_right(terms: Terms) -> bool:
     """Whether the scale is below one half, as it nearly always is."""
-    return terms[4] == 32
+    return terms.low_places == 32
 
 
 @body
 def as_right_shift(terms: Terms) -> Terms:
     """Terms that shift right, with what follows from that as constants. The compiler then drops three shifts."""
-    return 0, terms[1], terms[2], terms[3], 32, terms[5]
+    return Terms(0, terms.multiplier, terms.nudge, terms.negative_nudge, 32, terms.high_places)
+
+
+@body
+def as_high_word(terms: Terms) -> Terms:
+    """Terms that drop the product's whole low word, which is free, and shift x further left to make up for it.
+
+    They give the same result wherever the longer left shift does not wrap.
+    """
+    more = 32 - terms.low_places
+    nudge, negative_nudge = terms.nudge << more, terms.negative_nudge << more
+    return Terms(terms.left + more, terms.multiplier, nudge, negative_nudge, 32, terms.high_places)
 
 
 @body
@@ -83,8 +106,8 @@ def rescale(x: Word, terms: Terms) -> Word:
 @body
 def rescale_wide(x: Word, terms: Terms) -> Word:
     """A 48-bit x under the reduced rule, whose multiplier and nudge end in 16 zero bits."""
-    _, multiplier, nudge, _, low_places, high_places = terms
-    return wrap32((widen(x) * widen(multiplier >> 16) + (nudge >> 16)) >> (low_places + widen(high_places) - 16))
+    places = terms.low_places + widen(terms.high_places) - 16
+    return wrap32((widen(x) * widen(terms.multiplier >> 16) + (terms.nudge >> 16)) >> places)
 
 
 @body

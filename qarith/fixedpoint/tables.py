@@ -34,13 +34,13 @@ def table_input_scaling(scale: Word, for_tanh: bool) -> tuple[Word, Word]:
     multiplier, places = 12288 * stored, 0
     while multiplier <= 16383.5 and places < 31:
         multiplier, places = 2 * multiplier, places + 1
-    return widen(multiplier), widen(places)
+    return widen(math.floor(multiplier)), widen(places)
 
 
 @body
 def _interpolate(index: Word, fraction: Word, fraction_bits: int) -> Word:
-    below = LOGISTIC_TABLE[index]
-    return (below << fraction_bits) + fraction * (LOGISTIC_TABLE[index + 1] - below)
+    below, above = int(LOGISTIC_TABLE[index]), int(LOGISTIC_TABLE[index + 1])
+    return (below << fraction_bits) + fraction * (above - below)
 
 
 @body

@@ -2,7 +2,7 @@
 
 LLVM's own vectorizer widens a 32-bit rescaling to 64-bit lanes, at under half this speed, and gives up on rows as
 short as a convolution's channels. The IR here is portable. Operators keep the lanes' width and wrap, a scalar
-operand takes the lanes' type, and a comparison gives 0 or 1.
+operand takes the lanes' type, and a comparison gives 0 or 1, for `words.where`.
 """
 
 import operator
@@ -100,6 +100,13 @@ def _lower_operator(instruction: str, context: Any, builder: Any, signature: Any
     return getattr(builder, f"f{instruction}" if is_float else instruction)(a, b)
 
 
+def _lower_where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    element = signature.return_type.element
+    condition, *choices = (_convert(context, builder, *o, element) for o in zip(values, signature.args, strict=True))
+    compare = builder.fcmp_ordered if isinstance(element, types.Float) else builder.icmp_signed
+    return builder.select(compare("!=", condition, ir.Constant(condition.type, None)), *choices)
+
+
 def _lower_cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _convert(context, builder, values[0], signature.args[0], signature.return_type.element)
 
@@ -137,6 +144,7 @@ _OPERATORS: dict[Any, str] = {
     operator.sub: "sub",
     operator.mul: "mul",
     operator.and_: "and_",
+    operator.xor: "xor",
     operator.lshift: "shl",
     operator.rshift: "ashr",
     operator.lt: "<",
@@ -148,6 +156,7 @@ for _function, _instruction in _OPERATORS.items():
     _define(_function, 2, _widest, partial(_lower_operator, _instruction))
 _define(np.rint, 1, _widest, partial(_lower_rounding, "rint"))
 _define(np.trunc, 1, _widest, partial(_lower_rounding, "trunc"))
+_define(words.where, 3, _widest, _lower_where)
 _define(words.cast, 2, lambda x, number_type: Lanes(number_type.instance_type), _lower_cast)
 _define(words.widen, 1, lambda x: Lanes(types.int64), _lower_cast)
 _define(words.wrap32, 1, lambda x: Lanes(types.int32), _lower_cast)

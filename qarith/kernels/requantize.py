@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import overload
 
 from qarith._support.arguments import Array, signed_range, type_range
 from qarith._support.domains import FLOAT_RULES
-from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel
 from qarith.fixedpoint.rescaling import (
     RULE_CODES,
     Terms,
@@ -40,7 +39,7 @@ _NANOSECONDS_A_VALUE = 0.25
 def terms_of(plan: Rescale) -> Terms:
     """The terms of a per-tensor rescaling, as plain ints."""
     terms = rescale_terms(plan.multiplier.item(), plan.shift.item(), RULE_CODES[plan.rule])
-    return cast(Terms, tuple(map(int, terms)))
+    return Terms(*map(int, terms))
 
 
 def limits_of(plan: Requantize) -> Limits:
@@ -59,7 +58,7 @@ def scaling_table(plan: Rescale, channels: int) -> Array:
     if plan.rule in FLOAT_RULES:
         columns = np.reshape(plan.scale, (1, -1)).astype(plan.rule)
     else:
-        pairs = zip(plan.multiplier.flat, plan.shift.flat, strict=True)
+        pairs = zip(plan.multiplier.ravel().tolist(), plan.shift.ravel().tolist(), strict=True)
         columns = np.array([rescale_terms(m, shift, RULE_CODES[plan.rule]) for m, shift in pairs], np.int64).T
     table = np.repeat(columns[:, -1:], rounded_up(channels, LANES), axis=1)
     table[:, :channels] = columns
@@ -70,14 +69,14 @@ def scaling_table(plan: Rescale, channels: int) -> Array:
 
 @body
 def terms_at(settings: Array, at: int) -> Terms:
-    return settings[at], settings[at + 1], settings[at + 2], settings[at + 3], settings[at + 4], settings[at + 5]
+    return Terms(settings[at], settings[at + 1], settings[at + 2], settings[at + 3], settings[at + 4], settings[at + 5])
 
 
 @body
 def load_terms(table: Array, column: int) -> Terms:
     """The terms of a vector of channels."""
     width = table.shape[1]
-    return (
+    return Terms(
         wrap32(load(table, column, LANES)),
         wrap32(load(table, width + column, LANES)),
         load(table, 2 * width + column, LANES),
@@ -98,7 +97,7 @@ def _load_scaling(table: Array, column: int, low: int, high: int) -> Any:
     raise NotImplementedError("for compiled callers only")
 
 
-@overload(_load_scaling, strict=False, jit_options={"forceinline": True})
+@compiled_form(_load_scaling)
 def _choose_scaling(table: Any, column: Any, low: Any, high: Any) -> Callable[..., Any]:
     read = load_terms if table.ndim == 2 else _shared_terms
 
@@ -118,7 +117,7 @@ def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
     raise NotImplementedError("for compiled callers only")
 
 
-@overload(rescaled, strict=False, jit_options={"forceinline": True})
+@compiled_form(rescaled)
 def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[..., Any]:
     if not isinstance(scaling, types.BaseTuple):
         single = rescale_float32 if isinstance(low, types.Float) else rescale_float32_narrow

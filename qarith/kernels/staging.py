@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import overload
 
 from qarith._support.arguments import Array
+from qarith.fixedpoint.compiler import compiled_form
 from qarith.kernels.buffers import rounded_up
 from qarith.kernels.lanes import LANES, copy, load, store, sum_of, zeros
 from qarith.kernels.tile import has_avx2
@@ -59,6 +59,6 @@ def _split(source: Array, source_at: int, staged: Array, start: int, depth: int)
         staged[start + byte] = total >> 8 * byte
 
 
-@overload(stage, strict=False, jit_options={"forceinline": True})
+@compiled_form(stage)
 def _choose_form(source: Any, source_at: Any, staged: Any, start: Any, depth: Any) -> Callable[..., None]:
     return _split if staged.dtype == types.uint8 else copy

@@ -22,6 +22,7 @@ from qarith.reference.primitives import (
     table_logistic,
     table_tanh,
     tanh,
+    wrap,
 )
 
 __all__ = [
@@ -43,4 +44,5 @@ __all__ = [
     "table_logistic",
     "table_tanh",
     "tanh",
+    "wrap",
 ]

@@ -28,7 +28,7 @@ REAL_FUNCTIONS: dict[str, Callable[[Real], Real]] = {
     "none": lambda v: v,
 }
 # What one unit of a position in the interpolated table stands for.
-TABLE_UNIT = 1 / 12288
+TABLE_UNIT = 1 / formulas.TABLE_STEPS_IN_ONE
 _POLYNOMIALS = {"logistic": formulas.logistic, "tanh": formulas.tanh}
 _TABLES = {"logistic": formulas.table_logistic, "tanh": formulas.table_tanh}
 
@@ -60,7 +60,7 @@ def fixed_point_activation8(stages: Stages, plan: FixedPointActivation8, x: Real
     """From Q4.27 to Q0.31, and then to 8 bits."""
     centred = stages.tap("centred input", x - plan.zero_point)
     inside = np.abs(centred) < plan.radius
-    argument = stages.keep("input", rescale(stages, centred * inside, plan.rescale))
+    argument = stages.keep("input", rescale(stages, np.where(inside, centred, 0), plan.rescale))
     fraction = approximate(stages, plan.function, argument, (2.0**-27, 2.0**-31), polynomial, plan.function, 4, 32)
     step, zero_point = (2.0**23, -128) if plan.function == "logistic" else (2.0**24, 0)
     codes = divide(stages, "last shift", stages.tap("fraction", fraction), step, "half_away") + zero_point

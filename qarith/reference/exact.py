@@ -20,7 +20,7 @@ def power_of_two(exponent: Real) -> Real:
 def up(value: Real) -> Real:
     """To nearest, ties toward +infinity."""
     below = np.floor(value)
-    return below + (value - below >= 0.5)
+    return np.where(value - below >= 0.5, below + 1, below)
 
 
 def away(value: Real) -> Real:
@@ -64,7 +64,7 @@ def saturate(value: Real, bits: int) -> Real:
 def wrap(value: Real, bits: int = 32) -> Real:
     period = 2.0**bits
     remainder = value - period * np.floor(value / period)
-    return remainder - period * (remainder >= period / 2)
+    return np.where(remainder >= period / 2, remainder - period, remainder)
 
 
 def bit_length(value: Real) -> Real:
@@ -87,7 +87,7 @@ def product_parts(a: Real, b: Real, places: Real) -> tuple[Real, Real]:
 
 def high_mul(a: Real, b: Real, bits: int = 32) -> Real:
     """The product of two fractions of `bits` bits, ties up."""
-    if bits == 16:
-        return saturate(up(a * b / 32768), 16)
-    whole, rest = product_parts(a, b, 31)
-    return saturate(whole + up(rest), 32)
+    if bits <= 26:  # The product fits a float64.
+        return saturate(up(a * b / 2.0 ** (bits - 1)), bits)
+    whole, rest = product_parts(a, b, bits - 1)
+    return saturate(whole + up(rest), bits)

@@ -1,112 +1,150 @@
-"""The primitives that take more than a line, as real-valued formulas with named roundings."""
+"""The primitives that take more than a line, as real-valued formulas with named roundings.
+
+A word in Qm.n has a sign, m integer bits and n fraction bits: its code is its value times 2**n. `high_mul` of two words
+adds their integer bits, so a product is followed by a saturating left shift back to the format that is wanted.
+"""
 
 import numpy as np
 
-from qarith.reference.exact import (
-    Real,
-    away,
-    bit_length,
-    high_mul,
-    power_of_two,
-    saturate,
-    to_float32,
-    up,
-)
+from qarith.reference.exact import Real, away, bit_length, high_mul, power_of_two, saturate, to_float32, up
+
+# The table holds the logistic function at every 1/24, and a position has nine bits between two entries.
+TABLE_STEPS_IN_ONE = 24 * 2**9
 
 
-def decompose(scale: Real) -> tuple[Real, Real]:
+def decompose(scale: Real, bits: int = 32) -> tuple[Real, Real]:
+    """scale = fraction * 2**exponent, with the fraction rounded to `bits`. One that rounds to 1 becomes 1/2."""
     fraction, exponent = np.frexp(scale)
-    multiplier = away(fraction * 2.0**31)
-    carried = multiplier == 2.0**31
-    multiplier, shift = np.where(carried, 2.0**30, multiplier), exponent + carried
+    one = 2.0 ** (bits - 1)
+    multiplier = away(fraction * one)
+    carried = multiplier == one
+    multiplier, shift = np.where(carried, one / 2, multiplier), np.where(carried, exponent + 1, exponent)
     return np.where(shift < -31, 0, multiplier), np.where(shift < -31, 0, shift)
 
 
 def reduce_multiplier(multiplier: Real) -> Real:
-    return np.minimum(up(multiplier / 65536), 32767)
+    """From Q0.31 to Q0.15."""
+    return saturate(up(multiplier / 2**16), 16)
+
+
+def _constant(value: Real, bits: int, integer_bits: int = 0) -> Real:
+    """The code of a real constant, rounded first to 32 bits and then to `bits`."""
+    return away(away(value * 2.0 ** (31 - integer_bits)) / 2.0 ** (32 - bits))
+
+
+def _with_fewer_integer_bits(x: Real, old: int, new: int, bits: int) -> Real:
+    return saturate(x * 2.0 ** (old - new), bits)
 
 
 def inverse_sqrt(x: Real) -> tuple[Real, Real]:
-    bit_pairs = np.floor((29 - bit_length(x)) / 2)
-    half = away(np.floor(x * power_of_two(2 * bit_pairs) / 2) / 2)
-    root = 2.0**28
+    """(multiplier, shift) for 1 / sqrt(x), by five steps of Newton's method: root = 3/2 root - v/2 root**3."""
+    # Scale x by a power of 4, whose root is exact, until it reads as a v in [1/4, 1) in Q2.29.
+    powers_of_four = np.floor((29 - bit_length(x)) / 2)
+    v = np.floor(x * power_of_two(2 * powers_of_four) / 2)  # Q3.28
+    half_v = away(v / 2)
+
+    root, three_halves = _constant(1, 32, 3), _constant(3 / 2, 32, 3)  # Q3.28
     for _ in range(5):
-        cube = saturate(64 * high_mul(high_mul(root, root), root), 32)
-        root = saturate(8 * (high_mul(1.5 * 2**28, root) - high_mul(half, cube)), 32)
-    multiplier = high_mul(root, _constant(np.sqrt(0.5), 32)) * power_of_two(np.maximum(bit_pairs - 11, 0))
-    return np.where(x <= 1, 2.0**31 - 1, multiplier), np.where(x <= 1, 0, np.minimum(bit_pairs - 11, 0))
+        cube = _with_fewer_integer_bits(high_mul(high_mul(root, root), root), 9, 3, 32)
+        root = _with_fewer_integer_bits(high_mul(three_halves, root) - high_mul(half_v, cube), 6, 3, 32)
 
-
-def _constant(value: Real, bits: int) -> Real:
-    """A fraction, rounded first to 32 bits and then to `bits`."""
-    return away(away(value * 2.0**31) / 2.0 ** (32 - bits))
+    # 1 / sqrt(x) is 2**powers_of_four / sqrt(v * 2**29). Of sqrt(2**29), the factor sqrt(2) goes into the multiplier
+    # and 2**14 into the shift. Reading Q3.28 as Q0.31 gives three places back.
+    multiplier, shift = high_mul(root, _constant(np.sqrt(1 / 2), 32)), powers_of_four - 14 + 3
+    multiplier, shift = multiplier * power_of_two(np.maximum(shift, 0)), np.minimum(shift, 0)
+    # The root of 1 does not fit Q0.31, and 0 has none.
+    return np.where(x <= 1, 2.0**31 - 1, multiplier), np.where(x <= 1, 0, shift)
 
 
 def _two_over_one_plus(x: Real, bits: int) -> Real:
-    """Newton's iteration for 1 / d with d = (1 + x) / 2, from the line 48/17 - 32/17 d. Two integer bits."""
-    d = away((x + 2.0 ** (bits - 1) - 1) / 2)
-    estimate = _constant(48 / 17 / 4, bits) + high_mul(d, _constant(-32 / 17 / 4, bits), bits)
+    """1 / d with d = (1 + x) / 2, by three steps of Newton's method from the line 48/17 - 32/17 d.
+
+    x is a fraction in [0, 1), and the result has two integer bits.
+    """
+    almost_one = 2.0 ** (bits - 1) - 1
+    d = away((x + almost_one) / 2)
+    estimate = _constant(48 / 17, bits, 2) + high_mul(d, _constant(-32 / 17, bits, 2), bits)
     for _ in range(3):
-        residual = 2.0 ** (bits - 3) - high_mul(d, estimate, bits)
-        estimate = estimate + saturate(4 * high_mul(estimate, residual, bits), bits)
+        residual = _constant(1, bits, 2) - high_mul(d, estimate, bits)
+        estimate = estimate + _with_fewer_integer_bits(high_mul(estimate, residual, bits), 4, 2, bits)
     return estimate
 
 
+def _one_over_one_plus(x: Real, bits: int) -> Real:
+    """As a fraction. Read with one integer bit in place of two, a code is worth half as much."""
+    return _with_fewer_integer_bits(_two_over_one_plus(x, bits), 1, 0, bits)
+
+
 def reciprocal(x: Real, integer_bits: Real) -> tuple[Real, Real]:
-    headroom = 32 - bit_length(x)
-    return saturate(2 * _two_over_one_plus(x * power_of_two(headroom) - 2.0**31, 32), 32), integer_bits - headroom
+    """With x worth (1 + fraction) * 2**bits_over_unit, gives 1 / (1 + fraction) in Q0.31, and bits_over_unit."""
+    leading_zeros = 32 - bit_length(x)
+    fraction = x * power_of_two(leading_zeros) - 2.0**31
+    return _one_over_one_plus(fraction, 32), integer_bits - leading_zeros
 
 
 def exp(x: Real, integer_bits: Real, bits: int) -> Real:
-    """exp(v) = exp(-1/8) * exp(t) * exp(-quarters / 4), where |t| <= 1/8."""
+    """exp(v) = exp(-1/8) * exp(t) * exp(-quarters / 4), where |t| <= 1/8. All but x are fractions."""
     one = 2.0 ** (bits - 1)
-    value = x * power_of_two(integer_bits) / one
-    quarters = -np.floor(4 * value) - 1
-    t = (value + quarters / 4 + 1 / 8) * one
+    v = x * power_of_two(integer_bits) / one
+    quarters = -np.floor(4 * v) - 1
+    t = (v + quarters / 4 + 1 / 8) * one
+
+    # Taylor's series to the fourth order: exp(t) - 1 = t + ((t**4 / 4 + t**3) / 3 + t**2) / 2.
     t2 = high_mul(t, t, bits)
     t3, t4 = high_mul(t2, t, bits), high_mul(t2, t2, bits)
     series = t + away((high_mul(away(t4 / 4) + t3, _constant(1 / 3, bits), bits) + t2) / 2)
     centre = _constant(np.exp(-1 / 8), bits)
     result = saturate(centre + high_mul(centre, series, bits), bits)
+
+    # One factor for each bit of `quarters`, lowest first. Seven bits reach v = -32.
     for weight in 2.0 ** np.arange(7):
         decayed = high_mul(result, _constant(np.exp(-weight / 4), bits), bits)
         result = np.where(np.floor(quarters / weight) % 2 == 1, decayed, result)
-    return np.where(value == 0, one - 1, np.where(value < -32, 0, result))
+    return np.where(v == 0, one - 1, np.where(v < -32, 0, result))
 
 
 def tanh(x: Real, integer_bits: Real, bits: int) -> Real:
+    """tanh |v| = 2 / (1 + exp(-2 |v|)) - 1. Read with one more integer bit, a code is worth twice as much."""
     decay = exp(-np.abs(x), integer_bits + 1, bits)
-    return np.sign(x) * saturate(4 * (_two_over_one_plus(decay, bits) - 2.0 ** (bits - 3)), bits)
+    magnitude = _two_over_one_plus(decay, bits) - _constant(1, bits, 2)
+    return np.sign(x) * _with_fewer_integer_bits(magnitude, 2, 0, bits)
 
 
 def logistic(x: Real, integer_bits: Real, bits: int) -> Real:
-    upper = saturate(2 * _two_over_one_plus(exp(-np.abs(x), integer_bits, bits), bits), bits)
-    return np.where(x == 0, 2.0 ** (bits - 2), np.where(x > 0, upper, 2.0 ** (bits - 1) - 1 - upper))
+    """1 / (1 + exp(-|v|)), which for a negative v is taken from the largest fraction."""
+    upper = _one_over_one_plus(exp(-np.abs(x), integer_bits, bits), bits)
+    almost_one, half = 2.0 ** (bits - 1) - 1, 2.0 ** (bits - 2)
+    return np.where(x == 0, half, np.where(x > 0, upper, almost_one - upper))
 
 
 def table_position(x: Real, scale: Real, exact_exponents: tuple[int, ...]) -> Real:
-    """x * scale in units of 1 / 12288, through a multiplier of 15 bits."""
+    """x * scale in the table's steps. A scale near 2**exponent, for one of `exact_exponents`, counts as that."""
     scale = to_float32(scale)
-    doubled = 12288 * scale[..., None] * 2.0 ** np.arange(31)
-    places = (doubled <= 16383.5).sum(axis=-1)
-    gain = np.floor(12288 * scale * power_of_two(places)) / power_of_two(places)
+    ideal_gain = TABLE_STEPS_IN_ONE * scale
+    # The gain is doubled until it fills 15 bits, 31 times at most, and then loses its fraction.
+    doublings = (ideal_gain[..., None] * 2.0 ** np.arange(31) <= 32767 / 2).sum(axis=-1)
+    gain = np.floor(ideal_gain * power_of_two(doublings)) / power_of_two(doublings)
     for exponent in exact_exponents:
-        gain = np.where(np.abs(np.log2(scale) - exponent) < 0.001, 12288 * 2.0**exponent, gain)
+        gain = np.where(np.abs(np.log2(scale) - exponent) < 0.001, TABLE_STEPS_IN_ONE * 2.0**exponent, gain)
     return up(x * gain)
 
 
-def _interpolated_logistic(index: Real) -> Real:
-    """65536 / (1 + exp(-index / 24)), by straight lines between the 256 entries of the table."""
-    curve = 65536 / (1 + np.exp(-np.arange(513) / 48))
-    table = up((3 * curve[:-1:2] + 2 * curve[1::2] - curve[2::2]) / 4)
-    table[255] = 65535
-    return np.interp(index, np.arange(256), table)
+def _interpolated_logistic(position: Real) -> Real:
+    """65536 / (1 + exp(-v)), by straight lines between the 256 entries of the table, and flat beyond them."""
+    curve = 65536 / (1 + np.exp(-np.arange(0, 256.5, 0.5) / 24))
+    sample, midway, following = curve[:-1:2], curve[1::2], curve[2::2]
+    # Each entry is off the curve by half of the error that interpolation would make midway to the next.
+    table = up(sample - ((sample + following) / 2 - midway) / 2)
+    table[-1] = 65535
+    return np.interp(position / 2**9, np.arange(256), table)
 
 
 def table_tanh(position: Real) -> Real:
-    return np.sign(position) * (up(_interpolated_logistic(np.abs(position) / 256)) - 32768)
+    """tanh v = 2 logistic(2 v) - 1, in Q0.15."""
+    return np.sign(position) * (up(_interpolated_logistic(2 * np.abs(position))) - 32768)
 
 
 def table_logistic(position: Real) -> Real:
-    upper = np.minimum(up(_interpolated_logistic(np.abs(position) / 512) / 2), 32767)
+    """In Q0.15. A negative v takes 1 - logistic(-v)."""
+    upper = np.minimum(up(_interpolated_logistic(np.abs(position)) / 2), 32767)
     return np.where(position >= 0, upper, 32768 - upper)

@@ -25,10 +25,12 @@ def row_moments(stages: Stages, x: Real, plan: LayerNorm) -> tuple[Real, Real]:
     count, grouped = stages.tap("count", x.shape[-1]), plan.wrapping_columns
     row_sum = stages.tap("sum", total(stages, "sum", x)[..., None])
     mean = stages.tap("mean", divide(stages, "division of the sum", 1024 * row_sum, count, "trunc"))
+    # Vector code adds each four squares in 32 bits.
     fours = np.square(x[..., :grouped]).reshape(*x.shape[:-1], grouped // 4, 4).sum(axis=-1)
     stages.note("wrapped", np.broadcast_to((wrap(fours) != fours).any(axis=-1, keepdims=True), x.shape))
     terms = np.concatenate([wrap(fours), np.square(x[..., grouped:])], axis=-1)
     squares = stages.tap("sum of squares", total(stages, "sum of squares", terms)[..., None])
+    # Both moments have twenty fraction bits here.
     mean_square = squares * divide(stages, "reciprocal of the count", 2.0**20, count, "floor")
     spread = mean_square - stages.tap("squared mean", mean**2)
     variance = divide(stages, "division of the variance", spread, 2.0**20, "trunc")
@@ -42,6 +44,8 @@ def inverse_root(stages: Stages, x: Real) -> tuple[Real, Real]:
 
 @formula("LayerNorm")
 def layer_norm(stages: Stages, plan: LayerNorm, x: Real, inner_stages: bool = True) -> Real:
+    """`normalized` and the bias have ten fraction bits, which the division by 1024 drops."""
+
     def keep(name: str, values: Real) -> Real:
         return stages.keep(name, np.broadcast_to(values, x.shape)) if inner_stages else stages.tap(name, values)
 

@@ -39,9 +39,9 @@ def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Rea
     """From Q5.26 to exponentials in Q0.31, which are summed in Q12.19."""
     difference = _below_maximum(stages, x)
     counted = difference >= -plan.radius
-    argument = stages.keep("input", rescale(stages, difference * counted, plan.rescale))
+    argument = stages.keep("input", rescale(stages, np.where(counted, difference, 0), plan.rescale))
     exponential = approximate(stages, "exp", argument, (2.0**-26, 2.0**-31), formulas.exp, 5, 32)
-    exponential = stages.keep("exp", exponential * counted)
+    exponential = stages.keep("exp", np.where(counted, exponential, 0))
     row_sum = _sum(stages, divide(stages, "shift of each exponential", exponential, 2.0**12, "half_away"))
     if (row_sum >= plan.sum_limit).any():
         raise UnsupportedError(plan.refusal)
@@ -99,10 +99,12 @@ def interpolation_table(function: str, arithmetic: str) -> Real:
 
 
 def _look_up(table: Real, x: Real) -> Real:
+    """The table spans the int16 codes, with a sample at every 128th."""
     return up(np.interp(saturate(x, 16) / 128 + 256, np.arange(513), table))
 
 
 def _exp_by_table(x: Real, arithmetic: str) -> Real:
+    """The table covers [-10, 0], so a difference of 0 is its highest code."""
     return _look_up(interpolation_table("exp", arithmetic), x + 32767)
 
 
@@ -112,10 +114,10 @@ def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
     exponential = approximate(stages, "exp", argument, (10 / 65535, 2.0**-15), _exp_by_table, plan.table_arithmetic)
     exponential = stages.keep("exp", exponential)
     row_sum = _sum(stages, exponential)
+    # The sum is (1 + fraction) * unit. The table of 1 / (1 + fraction) begins at the lowest code.
     unit = power_of_two(bit_length(row_sum) - 1)
-    inverse = _look_up(
-        interpolation_table("reciprocal", plan.table_arithmetic), up(row_sum / unit * 65536) - 65536 - 32768
-    )
+    fraction = up(row_sum / unit * 2**16) - 2**16
+    inverse = _look_up(interpolation_table("reciprocal", plan.table_arithmetic), fraction - 32768)
     share = stages.tap("share", exponential * stages.tap("reciprocal", inverse))
     codes = divide(stages, "last shift", share, unit, "half_up")
     return stages.clamp(codes, 0, 32767) if plan.clamps_output else stages.wrap(codes * 2**16) / 2**16

@@ -144,7 +144,7 @@ def bound_arguments(op: Op, args: tuple[Any, ...], options: Mapping[str, Any]) -
 
 
 def _multiplication(x: Any, multiplier: Any, shift: Any, rule: str = "double") -> Call:
-    operands, int32 = domains.rescaling(x, multiplier, shift, rule), np.dtype(np.int32)
+    operands, int32 = domains.rescaling(rule).check(x, multiplier, shift), np.dtype(np.int32)
     plan = Requantize(Rescale.fixed(rule, operands.arrays[1], operands.arrays[2]), 0, *signed_range(32), int32)
     return Call(plan, (np.broadcast_to(operands.arrays[0], operands.shape),))
 

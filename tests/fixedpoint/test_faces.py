@@ -1,6 +1,8 @@
 """What the primitives accept, and their use inside a user's compiled function."""
 
+import ast
 import inspect
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -21,7 +23,16 @@ def test_each_has_a_twin_and_an_example(name):
     [
         ("saturate", (1.0, 8), "integers"),
         ("saturate", (2**70, 8), "beyond 64 bits"),
-        ("saturate", (1, 12), "bits must be"),
+        ("saturate", (1, 64), "bits must lie"),
+        ("saturate", (1, 8.0), "bits must be an integer"),
+        ("wrap", (1, 1), "bits must lie"),
+        ("wrap", (1, [8]), "bits must be an integer"),
+        ("saturating_add", (1, 1, 33), "bits must lie"),
+        ("saturating_add", (np.int32(2**17), 1, 18), "holds 131072"),
+        ("quantize_multiplier", (0.5, 33), "bits must lie"),
+        ("quantize_multiplier", (float("inf"),), "finite"),
+        ("tanh", (1, 5, 8), "integer_bits"),
+        ("logistic", (1, 0, 3), "bits must lie"),
         ("saturating_add", (32768, 0, 16), "holds 32768"),
         ("saturating_add", ([1, 2], [1, 2, 3]), "broadcast"),
         ("saturating_sub", (True, 1), "integers"),
@@ -54,6 +65,21 @@ def test_any_integer_type(face, dtype):
     assert face.saturating_sub(np.dtype(dtype).type(1), np.dtype(dtype).type(2)) == -1
 
 
+@pytest.mark.parametrize("number", [int, np.int32, np.array])
+def test_scalars_give_python_ints(face, number):
+    assert {type(result) for result in every_primitive(face)(number(-20), number(201))} == {int}
+
+
+def test_the_stub_declares_each_signature():
+    stub = ast.parse(Path(fixedpoint.__file__).with_suffix(".pyi").read_text())
+    declared = [node for node in stub.body if isinstance(node, ast.FunctionDef)]
+    assert {node.name for node in declared} == set(fixedpoint.__all__)
+    for node in declared:
+        function = getattr(fixedpoint, node.name)
+        assert [argument.arg for argument in node.args.args] == list(inspect.signature(function).parameters)
+        assert tuple(map(ast.literal_eval, node.args.defaults)) == (function.__defaults__ or ())
+
+
 def test_long_strided_and_empty_arrays(face):
     x = np.arange(60000).reshape(3, -1).T[::-1]
     assert (face.saturating_add(x, [1, 2, 3]) == np.add(x, [1, 2, 3])).all()
@@ -64,6 +90,10 @@ def every_primitive(fp):
     def calls(x, small):
         return (
             fp.saturate(x, 8),
+            fp.saturate(x, bits=18),
+            fp.wrap(x, 24),
+            fp.wrap(small, 8),
+            *fp.quantize_multiplier(x / 7, bits=18),
             fp.saturating_add(x, x),
             fp.saturating_sub(small, x, bits=32),
             fp.saturating_left_shift(small, 9, 16),

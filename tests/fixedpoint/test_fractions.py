@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from qarith import fixedpoint, reference
 from tests import exact
 
 RULES = ("double", "double_up", "single", "reduced")
@@ -27,31 +28,50 @@ def table(formula, *axes):
     return np.frompyfunc(formula, len(axes), 1)(*np.ix_(*(np.array(axis, object) for axis in axes))).tolist()
 
 
-@pytest.mark.parametrize("bits", [16, 32])
+@pytest.mark.parametrize(("bits", "dtype"), [(2, "i1"), (9, "i2"), (16, "i2"), (18, "i4"), (27, "i4"), (32, "i4")])
 @pytest.mark.parametrize("name", PAIRS)
-def test_pairs_of_edges(face, name, bits):
+def test_pairs_of_edges(face, name, bits, dtype):
     edges = exact.edges(bits)
     got = getattr(face, name)(edges[:, None], edges, bits=bits)
-    assert got.dtype == f"int{bits}"
+    assert got.dtype == dtype
     assert got.tolist() == table(lambda a, b: exact.saturate(PAIRS[name](a, b, bits), bits), edges, edges)
 
 
 @pytest.mark.parametrize("name", PAIRS)
-@given(a=words(32), b=words(32))
-@example(a=2**30 + 1, b=2**31 - 1)  # One part in 2**31 below a tie, which a plain float64 product loses.
-def test_pairs(face, name, a, b):
-    got = getattr(face, name)(a, b)
+@given(a=words(32), b=words(32), bits=st.just(32) | st.integers(2, 32))
+@example(a=2**30 + 1, b=2**31 - 1, bits=32)  # One part in 2**31 below a tie, which a plain float64 product loses.
+@example(a=2**27 + 1, b=2**28 - 1, bits=29)
+def test_pairs(face, name, a, b, bits):
+    a, b = exact.wrap(a, bits), exact.wrap(b, bits)
+    got = getattr(face, name)(a, b, bits)
     assert type(got) is int
-    assert got == exact.saturate(PAIRS[name](a, b, 32), 32)
+    assert got == exact.saturate(PAIRS[name](a, b, bits), bits)
 
 
-@pytest.mark.parametrize("bits", [8, 16, 32])
-def test_saturate(face, bits):
-    edges = exact.edges(64)
-    assert face.saturate(edges, bits).tolist() == [exact.saturate(x, bits) for x in edges.tolist()]
+@pytest.mark.parametrize("name", ["saturate", "wrap"])
+def test_narrowing_to_every_width(face, name):
+    edges, narrow = exact.edges(64), getattr(face, name)
+    for bits in range(2, 64):
+        wanted = [getattr(exact, name)(x, bits) for x in edges.tolist()]
+        assert narrow(edges, bits).tolist() == wanted
+        assert [narrow(x, bits) for x in edges.tolist()[::7]] == wanted[::7]
+    assert [narrow([0], bits).itemsize for bits in (8, 9, 32, 33)] == [1, 2, 4, 8]
 
 
-@pytest.mark.parametrize("bits", [16, 32])
+@pytest.mark.parametrize("name", ["exp_on_negative_values", "tanh", "logistic"])
+def test_curves_at_every_width(name):
+    ideal = {"exp_on_negative_values": np.exp, "tanh": np.tanh, "logistic": lambda v: (1 + np.tanh(v / 2)) / 2}[name]
+    for bits in range(4, 33):
+        one = 2 ** (bits - 1)
+        x = np.linspace(-one, 0 if ideal is np.exp else one - 1, 257).astype(np.int64)[:, None]
+        integer_bits = np.arange(min(bits - 4, 6 if bits <= 16 else 12) + 1)
+        got = getattr(fixedpoint, name)(x, integer_bits, bits)
+        assert got.tolist() == getattr(reference, name)(x, integer_bits, bits).tolist()
+        # The roundings cost some steps at any width, and the series is good to about 2**-22.
+        assert np.abs(got - one * ideal(x * 2.0**integer_bits / one)).max() <= 16 + one / 2**22
+
+
+@pytest.mark.parametrize("bits", [2, 16, 18, 32])
 def test_left_shift(face, bits):
     got = face.saturating_left_shift(exact.edges(bits)[:, None], range(bits), bits)
     assert got.tolist() == table(lambda x, k: exact.saturate(x * 2**k, bits), exact.edges(bits), range(bits))
@@ -76,6 +96,16 @@ def test_right_shift_and_half_sum(face, rounding):
 def test_quantize_multiplier(face, scale):
     assert face.quantize_multiplier(scale) == exact.decompose(scale)
     assert [part.item() for part in face.quantize_multiplier([scale])] == list(exact.decompose(scale))
+
+
+def test_a_multiplier_of_every_width_at_its_ties(face):
+    for bits in range(2, 33):
+        half_step = 2.0**-bits
+        fractions = [0.5 + half_step, 0.5 + half_step * 0.99999, 1 - half_step, 1 - half_step * 1.00001, 0.7]
+        scales = np.outer(fractions, [1, -1, 2**-31, 2**-32, 2**20]).ravel().tolist()
+        wanted = [exact.decompose(scale, bits) for scale in scales]
+        assert [face.quantize_multiplier(scale, bits) for scale in scales] == wanted
+        assert list(zip(*face.quantize_multiplier(scales, bits), strict=True)) == wanted
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -14,7 +14,7 @@ PROBE = """
 import logging
 logging.basicConfig(level=logging.INFO, format="%(message)s")
 from qarith import fixedpoint
-print(fixedpoint.saturating_add([2**31 - 1], 1)[0])
+print(fixedpoint.saturating_add([3], 4)[0])
 """
 GAIN_KERNEL = """
 from qarith.fixedpoint.compiler import kernel
@@ -48,14 +48,14 @@ def test_numba_stays_unloaded(code, install):
 
 
 def test_the_cache_serves_neither_stale_nor_damaged_code(install):
-    assert python(PROBE, install) == ("2147483647", True)
-    assert python(PROBE, install) == ("2147483647", False)
+    assert python(PROBE, install) == ("7", True)
+    assert python(PROBE, install) == ("7", False)
     (entry,) = install.rglob("*.qarith")
     entry.write_bytes(entry.read_bytes()[:-9] + bytes(9))
-    assert python(PROBE, install) == ("2147483647", True)
+    assert python(PROBE, install) == ("7", True)
     callee = install / "qarith" / "fixedpoint" / "words.py"
-    callee.write_text(callee.read_text().replace("low), high)", "low), high - 1)"))
-    assert python(PROBE, install) == ("2147483646", True)
+    callee.write_text(callee.read_text().replace("lambda x: np.int64(x)", "lambda x: np.int64(x) & -2"))
+    assert python(PROBE, install) == ("6", True)
     assert len(list(install.rglob("*.qarith"))) == 1
 
 
@@ -76,4 +76,4 @@ def test_an_install_with_nowhere_to_write(install):
     # A file where each folder would go stops even root.
     blocked = install / "qarith" / "fixedpoint" / "__pycache__"
     blocked.touch()
-    assert python(PROBE, install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("2147483647", True)
+    assert python(PROBE, install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("7", True)

@@ -1,0 +1,60 @@
+"""Has LLVM optimize a kernel once, as a whole, which halves the time to compile it.
+
+Left to itself, Numba optimizes each function that a kernel calls and generates machine code for it, and then does both
+again in every caller up the chain.
+"""
+
+import gc
+from typing import Any
+
+from numba.core import codegen, compiler
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _FragmentLibrary(_KernelLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+def _entry_point(library: _FragmentLibrary, descriptor: Any, environment: Any) -> Any:
+    """Numba files the function under this, and never calls it. Any built-in method that is unique will do."""
+    library.finalize()
+    return object().__sizeof__
+
+
+class KernelCompiler(compiler.Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), "kernel")
+        self.state.library.enable_object_caching()
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compiling makes many objects and frees few, so collecting garbage would take a tenth of its time."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+class FragmentCompiler(compiler.Compiler):
+    """For a function that only compiled code calls. It stops at LLVM's IR."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.targetctx = self.state.targetctx.subtarget(get_executable=_entry_point)
+        self.state.library = _FragmentLibrary(self.state.targetctx.codegen(), "fragment")
