@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -10,10 +11,13 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.dumps import names
+from qarith.dumps._packing import Memory
 from qarith.errors import DomainError
 
 Constants = Mapping[str, int | float]
 _C_FLOATS = {"float16": "float", "float32": "float", "float64": "double"}
+# Not from <math.h>, whose hundreds of names, and in C++ those of <stdlib.h>, could be an array's too.
+_C_INFINITY = "1e300 * 1e300"
 
 
 def raw(array: Array) -> bytes:
@@ -38,45 +42,100 @@ def npz(arrays: Mapping[str, Array], constants: Constants | None = None) -> byte
     return stream.getvalue()
 
 
-def hex_words(array: Array, title: str = "") -> bytes:
-    """For $readmemh: one word a line, two's complement at the type's width. Floats give their IEEE bits."""
-    words = array.astype(array.dtype.newbyteorder(">")).tobytes().hex("\n", array.itemsize)
-    heading = f"// {names.comment(title)}\n" if title else ""
-    return (f"{heading}{words}\n" if words else heading).encode()
+def hex_words(array: Array, title: str = "", bits: int | None = None, per_word: int = 1) -> bytes:
+    """For $readmemh: one word a line, in two's complement. Floats give their IEEE bits."""
+    memory = Memory.of(array, bits, per_word)
+    return _lines(*_comments("//", title, memory), *memory.digits(16))
+
+
+def binary_words(array: Array, title: str = "", bits: int | None = None, per_word: int = 1) -> bytes:
+    """For $readmemb."""
+    memory = Memory.of(array, bits, per_word)
+    return _lines(*_comments("//", title, memory), *memory.digits(2))
+
+
+def coe(array: Array, title: str = "", bits: int | None = None, per_word: int = 1) -> bytes:
+    """For Vivado's block memory generator."""
+    memory = _filled_memory(array, bits, per_word, "coe")
+    vector = ",\n".join(memory.digits(16))
+    return _lines(
+        *_comments(";", title, memory), "memory_initialization_radix=16;", "memory_initialization_vector=", f"{vector};"
+    )
+
+
+def mif(array: Array, title: str = "", bits: int | None = None, per_word: int = 1) -> bytes:
+    """For Quartus."""
+    memory = _filled_memory(array, bits, per_word, "mif")
+    return _lines(
+        *_comments("--", title.replace("%", "_"), memory),  # A percent sign opens a comment of its own.
+        f"WIDTH={memory.word_bits};",
+        f"DEPTH={len(memory.words)};",
+        "ADDRESS_RADIX=UNS;",
+        "DATA_RADIX=HEX;",
+        "CONTENT BEGIN",
+        *(f"{address} : {word};" for address, word in enumerate(memory.digits(16))),
+        "END;",
+    )
+
+
+MEMORY_FILES = {"hex": hex_words, "memb": binary_words, "coe": coe, "mif": mif}
+
+
+def _filled_memory(array: Array, bits: int | None, per_word: int, format: str) -> Memory:
+    if not array.size:
+        raise DomainError(f"the array is empty, and a .{format} file needs a word")
+    return Memory.of(array, bits, per_word)
+
+
+def _comments(mark: str, title: str, memory: Memory) -> list[str]:
+    return [f"{mark} {text}" for text in (names.comment(title), memory.statement) if text]
+
+
+def _lines(*lines: str) -> bytes:
+    return "\n".join([*lines, ""]).encode()
 
 
 def csv(array: Array, title: str = "") -> bytes:
     """One value a line, so that no column can be taken for an index."""
     heading = [names.cell(f"{title} ({array.dtype.name})")] if title else []
     style = ".9g" if array.dtype.kind == "f" and array.itemsize < 8 else ""
-    return "".join(f"{line}\n" for line in (*heading, *(format(x, style) for x in array.ravel().tolist()))).encode()
+    return _lines(*heading, *(format(x, style) for x in array.ravel().tolist()))
 
 
-def c_header(arrays: Mapping[str, Array], constants: Constants | None = None, title: str = "") -> bytes:
-    """Flat `static const` arrays, and constants as upper-case macros. It compiles as C99 and as C++."""
-    constants = constants or {}
-    identifiers = names.distinct([*arrays, *map(str.upper, constants)], names.c_identifier)
-    lines = [
-        f"#define {identifier} ({_c_literal(np.asarray(value).item())})"
-        for identifier, value in zip(identifiers[len(arrays) :], constants.values(), strict=True)
-    ]
-    for identifier, (name, array) in zip(identifiers, arrays.items(), strict=False):
-        lines += _c_array(identifier, name, array)
+def c_header(
+    arrays: Mapping[str, Array],
+    constants: Constants | None = None,
+    title: str = "",
+    notes: Mapping[str, str] | None = None,
+) -> bytes:
+    """Flat `static const` arrays, and constants as upper-case macros. It compiles as C99 and as C++.
+
+    `notes` explains an array or a constant, by its name, in a comment.
+    """
+    constants, notes = constants or {}, notes or {}
+    identifiers = names.distinct(arrays, names.c_identifier)
+    macros = names.distinct(map(str.upper, constants), names.c_identifier, filter(str.isupper, identifiers))
+    lines = []
+    for macro, (name, value) in zip(macros, constants.items(), strict=True):
+        note = f" /* {names.comment(notes[name])} */" if name in notes else ""
+        lines.append(f"#define {macro} ({_c_literal(np.asarray(value).item())}){note}")
+    for identifier, (name, array) in zip(identifiers, arrays.items(), strict=True):
+        lines += _c_array(identifier, name, array, notes.get(name))
     body = "\n".join(lines).strip()
-    headers = ("math.h", "stdint.h") if "NAN" in body or "INFINITY" in body else ("stdint.h",)
-    includes = "".join(f"#include <{header}>\n" for header in headers)
     guard = f"QARITH_{zlib.crc32(body.encode()):08X}_H"
     heading = f"/* {names.comment(title)} */\n" if title else ""
-    return f"{heading}#ifndef {guard}\n#define {guard}\n\n{includes}\n{body}\n\n#endif\n".encode()
+    return f"{heading}#ifndef {guard}\n#define {guard}\n\n#include <stdint.h>\n\n{body}\n\n#endif\n".encode()
 
 
-def _c_array(identifier: str, name: str, array: Array) -> Iterator[str]:
+def _c_array(identifier: str, name: str, array: Array, note: str | None) -> Iterator[str]:
     if not array.size:
         raise DomainError(f"{name!r:.60} is empty, and C has no empty arrays")
     element = _C_FLOATS.get(array.dtype.name, f"{array.dtype.name}_t")
-    items = [_c_literal(value, single=element == "float") for value in array.ravel().tolist()]
+    is_plain = array.dtype.kind != "f" and array.itemsize < 8
+    items = list(map(str if is_plain else partial(_c_literal, single=element == "float"), array.ravel().tolist()))
     per_line = 16 if array.dtype.kind != "f" and array.itemsize <= 2 else 32 // max(array.itemsize, 4)
-    yield f"\n/* {names.comment(name)}, shape {list(array.shape)} */"
+    explanation = f": {names.comment(note)}" if note else ""
+    yield f"\n/* {names.comment(name)}, shape {list(array.shape)}{explanation} */"
     yield f"static const {element} {identifier}[{array.size}] = {{"
     for start in range(0, len(items), per_line):
         yield f"    {', '.join(items[start : start + per_line])},"
@@ -89,8 +148,9 @@ def _c_literal(value: int | float, single: bool = False) -> str:
         if value == -(2**63):
             return "INT64_MIN"
         return f"{value:d}u" if value >= 2**63 else f"{value:d}"
+    cast = "(float)" if single else ""
     if math.isnan(value):
-        return "NAN"
+        return f"{cast}({_C_INFINITY} * 0)"
     if math.isinf(value):
-        return "-INFINITY" if value < 0 else "INFINITY"
+        return f"{cast}(-{_C_INFINITY})" if value < 0 else f"{cast}({_C_INFINITY})"
     return f"{value:.8e}f" if single else repr(value)

@@ -57,16 +57,17 @@ def cell(text: str) -> str:
     return '"' + guard + text.replace('"', '""') + '"'
 
 
-def distinct(names: Iterable[str], make_safe: Callable[[str], str]) -> list[str]:
+def distinct(names: Iterable[str], make_safe: Callable[[str], str], reserved: Iterable[str] = ()) -> list[str]:
     """The safe form of each name, numbered where two would be alike, if only on a file system blind to case."""
-    taken: dict[str, str] = {}
+    taken, results = set(map(str.lower, reserved)), []
     for stem in map(make_safe, names):
         safe, number = stem, 1
         while safe.lower() in taken:
             number += 1
             safe = f"{stem.rstrip('_')}_{number}"
-        taken[safe.lower()] = safe
-    return list(taken.values())
+        taken.add(safe.lower())
+        results.append(safe)
+    return results
 
 
 def pick(items: Mapping[str, Item], name: str | None, kind: str) -> Item:
