@@ -1,1 +1,1 @@
-"""Models, whatever file they come from: their structure, their planning for a runtime, and the one executor."""
+"""A model as nodes that name operators' specs, planned for a runtime and executed. It knows no file format."""

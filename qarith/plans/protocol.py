@@ -27,11 +27,14 @@ class TensorType(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """An array that a plan's step takes. A state is also given back, after the outputs. An index holds positions."""
+    """An array that a plan's step takes. A state is also given back, after the outputs.
+
+    An index holds positions, and of a shape nothing but the shape is read.
+    """
 
     name: str
     zero_point: int = 0
-    role: Literal["signal", "state", "index"] = "signal"
+    role: Literal["signal", "state", "index", "shape"] = "signal"
     # The names of its last axes, as far as they have a meaning.
     axes: tuple[str, ...] = ()
 

@@ -38,8 +38,13 @@ class GraphBuilder:
         return self.constant(name, np.array(values, np.int32))
 
     def operator(self, name: str, inputs: Sequence[int], output: int, **options: Any) -> int:
-        self.operators.append(Operator(name, tuple(inputs), (output,), options))
+        self.operator_with_outputs(name, inputs, [output], options)
         return output
+
+    def operator_with_outputs(
+        self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: dict[str, Any]
+    ) -> None:
+        self.operators.append(Operator(name, tuple(inputs), tuple(outputs), options))
 
     def graph(self, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
         return Graph(tuple(self.tensors), tuple(self.operators), tuple(inputs), tuple(outputs))

@@ -11,14 +11,13 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.errors import DomainError
 from qarith.graph import tensors
+from qarith.graph.structure import ABSENT as ABSENT
 from qarith.limits import check_counts, check_total_size
 from qarith.tensor import QParams
 from qarith.tflite import schema
 from qarith.tflite.table_layouts import default_options
 from qarith.tflite.tables import Table
 
-# An operator's input that is left out.
-ABSENT = -1
 # A pruned channel has the scale 0, which QParams refuses. This one gives the same multiplier, 0, under every rule.
 ZERO_SCALE = np.finfo(np.float32).smallest_subnormal
 

@@ -1,75 +1,31 @@
 """Runs a model with a named runtime's arithmetic."""
 
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, as_array, choice, integer, integers, reals
-from qarith._support.device import cuda_arrays, on_device
-from qarith.errors import DomainError, FormatError
-from qarith.limits import check_total_size
-from qarith.ops.calls import BACKENDS, Backend, Step
-from qarith.ops.recurrent import initial_value
+from qarith._support.arguments import Array, Shape, flag, integer
+from qarith._support.device import cuda_arrays
+from qarith.errors import DomainError
+from qarith.graph.executor import Executor
+from qarith.graph.inputs import input_array, is_open_to
+from qarith.graph.program import Program
+from qarith.limits import check_shape
+from qarith.ops.calls import Backend
+from qarith.plans.movement import integer_list
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QTensor
-from qarith.tflite.contents import Tensor
-from qarith.tflite.model import ModelLike, as_model
-from qarith.tflite.nodes import Node, constant_values, plan_graph, plan_node
-
-# Computes an operator's outputs in the list of every tensor's value.
-Instruction = Callable[[list[Any]], None]
-
-
-def _instruction(step: Step, sources: tuple[int, ...], targets: tuple[int, ...]) -> Instruction:
-    """On a small model, passing arrays on costs as much as a kernel, so the usual forms are written out."""
-    source, target = sources[0], targets[0]
-
-    def one_to_one(values: list[Any]) -> None:
-        values[target] = step(values[source])
-
-    def with_state(values: list[Any]) -> None:
-        results = step(values[source], values[sources[1]], values[sources[2]])
-        values[target], values[targets[1]], values[targets[2]] = results
-
-    def any_form(values: list[Any]) -> None:
-        result = step(*map(values.__getitem__, sources))
-        for index, array in zip(targets, result if len(targets) > 1 else (result,), strict=True):
-            values[index] = array
-
-    return {(1, 1): one_to_one, (3, 3): with_state}.get((len(sources), len(targets)), any_form)
-
-
-def _with_host_copies(values: list[Any], wanted: tuple[int, ...]) -> list[Any]:
-    """An operator that is planned as the model runs reads its operands on the host."""
-    return [np.asarray(value) if index in wanted and value is not None else value for index, value in enumerate(values)]
-
-
-def _input_array(value: Any, tensor: Tensor, name: str, backend: Backend) -> Array:
-    """As in the runtimes, codes of another type are refused rather than cast. Lists and float64 are converted."""
-    if isinstance(value, QTensor) and value.qparams != tensor.qparams:
-        raise DomainError(f"{name} is quantized as {value.qparams}, but the model takes {tensor.qparams or 'floats'}")
-    array = on_device(value.data if isinstance(value, QTensor) else value, name, backend) or as_array(value, name)
-    if array.dtype != tensor.dtype:
-        if not isinstance(array, np.ndarray):
-            raise DomainError(f"on the device, {name} must be {tensor.dtype}, not {array.dtype}")
-        if tensor.dtype.kind == "f" and (array.dtype.kind == "f" or not hasattr(value, "dtype")):
-            array = reals(array, name, tensor.dtype, finite=False)
-        elif tensor.dtype.kind in "iu" and not hasattr(value, "dtype"):
-            array = integers(value, name, tensor.dtype)
-        else:
-            raise DomainError(f"{name} must be {tensor.dtype}, not {array.dtype}")
-    if array.shape != tensor.shape:
-        raise DomainError(f"{name} must have shape {tensor.shape}, not {array.shape}")
-    return array
+from qarith.tflite.details import SignatureRunner, signature_named, tensor_details
+from qarith.tflite.model import Model, ModelLike, as_model, graph_of
 
 
 class Interpreter:
     """Gives the bits that `runtime` would. A model that the runtime refuses raises UnsupportedError here and now.
 
-    Besides `run` and `reset`, it answers LiteRT's everyday calls, and keeps every tensor for `get_tensor`.
+    Besides `run` and `reset`, it answers LiteRT's everyday calls, and keeps every tensor for `get_tensor`. No bit
+    depends on `num_threads`, which is only checked: `qarith.set_num_threads` sets the number of threads.
     """
 
     def __init__(
@@ -80,61 +36,58 @@ class Interpreter:
         *,
         model_path: ModelLike | None = None,
         model_content: bytes | None = None,
+        num_threads: int | None = None,
     ) -> None:
         given = [model for model in (model_or_path, model_path, model_content) if model is not None]
         if len(given) != 1:
             raise DomainError("give one model: a Model, a path or bytes")
-        self.model, self.runtime = as_model(given[0]), get(runtime)
-        self.backend = backend if callable(backend) else choice(backend, "backend", BACKENDS)
-        self._nodes = plan_graph(self.model, self.runtime)
-        self._program: list[Instruction] | None = None
-        self._variables = [index for index, tensor in enumerate(self.model.tensors) if tensor.variable]
-        self._inputs = [(position, i, self.model.tensors[i]) for position, i in enumerate(self.model.inputs)]
-        self._constants: list[Any] = constant_values(self.model)
-        self._values: list[Any] = self._constants.copy()
-        self._on_gpu, self._downloads = backend == "cuda", False
-        if self._on_gpu:  # What this machine or this back end lacks is told now.
-            cuda_arrays()
-            self._prepare()
-        self.reset()
+        if num_threads is not None:
+            integer(num_threads, "num_threads", 1)
+        self.model, self.runtime, self.backend = as_model(given[0]), get(runtime), backend
+        self._graph = graph_of(self.model)
+        self._on_gpu, self._downloads = isinstance(backend, str) and backend == "cuda", False
+        # The shapes that have been asked for, and the arrays that `tensor` has handed out.
+        self._shapes: dict[int, Shape] = {}
+        self._lent: dict[int, Array] = {}
+        self._values: list[Any] = [None] * len(self._graph.tensors)
+        self._plan({})
 
     def run(self, *inputs: QTensor | ArrayLike) -> tuple[Array, ...]:
-        """One invocation. State carries over to the next until `reset`."""
+        """One invocation. State carries over to the next until `reset`.
+
+        An input may have any size along an axis that the file leaves open.
+        """
         if len(inputs) != len(self._inputs):
             raise DomainError(f"the model takes {len(self._inputs)} inputs, not {len(inputs)}")
         values = self._constants.copy()
         for index in self._variables:
             values[index] = self._values[index]
-        for position, index, tensor in self._inputs:
+        for position, index, shape, dtype in self._inputs:
             value = inputs[position]
-            if type(value) is not np.ndarray or value.dtype != tensor.dtype or value.shape != tensor.shape:
-                value = _input_array(value, tensor, f"input {tensor.name!r:.60}", self.backend)
+            if type(value) is not np.ndarray or value.dtype != dtype or value.shape != shape:
+                value = self._checked(index, value, f"input {self._graph.tensors[index].name!r:.60}", may_resize=True)
+                if value.shape != shape:
+                    return self._run_resized(inputs)
             values[index] = value
         if self._on_gpu:
-            self._downloads = all(isinstance(values[index], np.ndarray) for index in self.model.inputs)
-        for instruction in self._program or self._prepare():
+            self._downloads = all(isinstance(values[index], np.ndarray) for index in self._graph.inputs)
+        for instruction in self._executor.instructions():
             instruction(values)
-        if len(self._nodes) < len(self.model.operators):
-            self._plan_and_execute_rest(values)
-        outputs = []
-        for index in self.model.outputs:
-            if values[index] is None:
-                raise FormatError(f"the model's output, {self.model.label(index)}, is never computed")
-            outputs.append(self._copy(values[index]))
         self._values = values
-        return tuple(outputs)
+        return tuple([self._copy(values[index]) for index in self._graph.outputs])
 
     def reset(self) -> None:
-        """Put every state back to where it starts."""
-        for index in self._variables:
-            tensor = self.model.tensors[index]
-            self._values[index] = initial_value(tensor.shape, tensor.dtype, tensor.qparams)
+        """Put every state back to where it starts: a variable, to what the model's initializer gives it."""
+        for index, array in self._executor.program.initial_state.items():
+            self._values[index] = array
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {index: self._values[index] for index in (*self._variables, *self.model.inputs)}
+        kept = {index: self._values[index] for index in (*self._variables, *self._graph.inputs)}
         return Interpreter, (self.model, self.runtime, self.backend), kept
 
     def __setstate__(self, kept: dict[int, Array]) -> None:
+        self._shapes = {index: value.shape for index, value in kept.items() if value is not None}
+        self.allocate_tensors()
         for index, value in kept.items():
             self._values[index] = value
 
@@ -142,51 +95,115 @@ class Interpreter:
         """LiteRT's name for `reset`."""
         self.reset()
 
+    def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
+        """Give an input or a state another shape. With `strict`, only the axes that the file leaves open may change."""
+        index, shape = self._settable(input_index), tuple(integer_list(tensor_size, "tensor_size"))
+        check_shape(shape, self._graph.label(index))
+        if flag(strict, "strict") and not is_open_to(self._graph.tensors[index], shape):
+            raise DomainError(f"{self._graph.label(index)} is not open to the shape {shape}")
+        self._shapes[index] = shape
+
     def allocate_tensors(self) -> None:
-        """Nothing is left to do: the constructor has planned the model."""
+        """Plan the model again if `resize_tensor_input` has changed a shape. That clears the states that it changes."""
+        planned = self._executor.program.shapes
+        if any(planned[index] != shape for index, shape in self._shapes.items()):
+            self._plan(self._shapes)
 
     def set_tensor(self, tensor_index: int, value: QTensor | ArrayLike) -> None:
         """Set an input for `invoke`, or a state."""
-        index = self._checked_index(tensor_index)
-        if index not in self.model.inputs and index not in self._variables:
-            raise DomainError(f"{self.model.label(index)} is neither an input nor a variable")
-        array = _input_array(value, self.model.tensors[index], self.model.label(index), self.backend)
-        self._values[index] = array.copy()
+        index = self._settable(tensor_index)
+        self._values[index] = self._checked(index, value, self._graph.label(index), may_resize=False).copy()
 
     def invoke(self) -> None:
         """Run on the inputs that `set_tensor` gave."""
-        self.run(*map(self._value, self.model.inputs))
+        self.allocate_tensors()
+        self.run(*map(self._value, self._graph.inputs))
 
     def get_tensor(self, tensor_index: int) -> Array:
         """A copy of any tensor as the last invocation left it."""
         return self._copy(self._value(self._checked_index(tensor_index)))
 
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives the tensor's current array. Writing to that of an input or a state sets it."""
+        index = self._checked_index(tensor_index)
+
+        def current() -> Array:
+            if index not in self._graph.inputs and index not in self._variables:
+                return np.array(self._value(index))
+            self.allocate_tensors()
+            if self._values[index] is None:
+                self._values[index] = np.zeros(self._shape(index), self._graph.tensors[index].dtype)
+            if self._values[index] is not self._lent.get(
+                index
+            ):  # It may be the caller's own array, or the initial state.
+                self._values[index] = self._lent[index] = np.array(self._values[index])
+            return self._lent[index]
+
+        return current
+
     def get_input_details(self) -> list[dict[str, Any]]:
-        return list(map(self._details, self.model.inputs))
+        return list(map(self._details, self._graph.inputs))
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return list(map(self._details, self.model.outputs))
+        return list(map(self._details, self._graph.outputs))
 
     def get_tensor_details(self) -> list[dict[str, Any]]:
-        return list(map(self._details, range(len(self.model.tensors))))
+        return list(map(self._details, range(len(self._graph.tensors))))
 
-    def _prepare(self) -> list[Instruction]:
-        self._program = list(map(self._instruction, self._nodes))
-        return self._program
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """For each signature's key, the names of its inputs and of its outputs."""
+        return {
+            s.key: {"inputs": sorted(dict(s.inputs)), "outputs": sorted(dict(s.outputs))} for s in self.model.signatures
+        }
 
-    def _plan_and_execute_rest(self, values: list[Any]) -> None:
-        """The operators from the first whose plan needs values that the model computes."""
-        elements = 0
-        for position in range(len(self._nodes), len(self.model.operators)):
-            known = _with_host_copies(values, self.model.operators[position].inputs) if self._on_gpu else values
-            node = plan_node(self.model, position, known, self.runtime)
-            elements += sum(map(prod, node.shapes))
-            check_total_size(elements)
-            self._instruction(node)(values)
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """A function from inputs by name to outputs by name. A model with one signature needs no key."""
+        signature = signature_named(self.model, signature_key)
+        if signature.subgraph == 0:
+            return SignatureRunner(self, signature)
+        return SignatureRunner(
+            Interpreter(Model.of(self.model.subgraphs[signature.subgraph]), self.runtime, self.backend), signature
+        )
 
-    def _instruction(self, node: Node) -> Instruction:
-        step = node.make_step(self.backend)
-        return _instruction(cuda_arrays().uploading(step) if self._on_gpu else step, node.sources, node.targets)
+    def _plan(self, shapes: dict[int, Shape]) -> None:
+        """A state or an input keeps its value if it keeps its shape."""
+        graph = self._graph
+        program = Program(graph, self.runtime, shapes)
+        self._executor = Executor(program, self.backend)
+        if self._on_gpu:  # What this machine or this back end lacks is told now.
+            cuda_arrays()
+            self._executor.instructions()
+        self._constants, self._variables = program.constants, graph.variables
+        self._inputs = [(at, i, program.shapes[i], graph.tensors[i].dtype) for at, i in enumerate(graph.inputs)]
+        before, self._values = self._values, program.constants.copy()
+        self.reset()
+        for index in (*graph.inputs, *graph.variables):
+            if before[index] is not None and before[index].shape == program.shapes[index]:
+                self._values[index] = before[index]
+
+    def _run_resized(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
+        arrays = {
+            index: self._checked(index, value, self._graph.label(index), may_resize=True)
+            for index, value in zip(self._graph.inputs, inputs, strict=True)
+        }
+        shapes = self._shapes | {index: array.shape for index, array in arrays.items()}
+        self._plan(shapes)
+        self._shapes = shapes
+        return self.run(*arrays.values())
+
+    def _checked(self, index: int, value: Any, name: str, may_resize: bool) -> Array:
+        tensor = self._graph.tensors[index]
+        array, shape = input_array(value, tensor, name, self.backend), self._shape(index)
+        if array.shape != shape and not (may_resize and is_open_to(tensor, array.shape)):
+            raise DomainError(f"{name} must have shape {shape}, not {array.shape}")
+        return array
+
+    def _shape(self, index: int) -> Shape:
+        if index in self._shapes:
+            return self._shapes[index]
+        if self._values[index] is not None:
+            return self._values[index].shape
+        return self._executor.program.shapes.get(index, self._graph.tensors[index].shape)
 
     def _copy(self, array: Array) -> Array:
         return np.array(array) if self._downloads else array.copy()
@@ -194,31 +211,17 @@ class Interpreter:
     def _checked_index(self, index: int) -> int:
         return integer(index, "the tensor index", 0, len(self._values) - 1)
 
+    def _settable(self, tensor_index: int) -> int:
+        index = self._checked_index(tensor_index)
+        if index not in self._graph.inputs and index not in self._variables:
+            raise DomainError(f"{self._graph.label(index)} is neither an input nor a variable")
+        return index
+
     def _value(self, index: int) -> Array:
         if self._values[index] is None:
-            advice = "call set_tensor first" if index in self.model.inputs else "it is not computed, or not yet"
-            raise DomainError(f"{self.model.label(index)} has no value: {advice}")
+            advice = "call set_tensor first" if index in self._graph.inputs else "it is not computed, or not yet"
+            raise DomainError(f"{self._graph.label(index)} has no value: {advice}")
         return self._values[index]
 
     def _details(self, index: int) -> dict[str, Any]:
-        tensor, qparams = self.model.tensors[index], self.model.tensors[index].qparams
-        planned = (node.shapes[node.targets.index(index)] for node in self._nodes if index in node.targets)
-        shape = next(planned, tensor.shape) if self._values[index] is None else self._values[index].shape
-        is_per_tensor = qparams is not None and qparams.axis is None
-        return {
-            "name": tensor.name,
-            "index": index,
-            "shape": np.array(shape, np.int32),
-            "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
-            "dtype": tensor.dtype.type,
-            "quantization": (float(qparams.scale), qparams.zero_point) if qparams and is_per_tensor else (0.0, 0),
-            "quantization_parameters": {
-                "scales": np.array(qparams.scale if qparams else [], np.float32).reshape(-1),
-                "zero_points": np.array(qparams.zero_point if qparams else [], np.int32).reshape(-1),
-                "quantized_dimension": tensor.declared_axis or 0
-                if qparams is None or qparams.axis is None
-                else qparams.axis,
-                "block_size": 0,
-            },
-            "sparsity_parameters": {},
-        }
+        return tensor_details(index, self._graph.tensors[index], self._shape(index))

@@ -6,7 +6,7 @@ from qarith.errors import FormatError, UnsupportedError
 from qarith.layers import GATE_NAMES, LSTM, Gate, LSTMQuantization, Projection
 from qarith.tensor import QParams, QTensor
 from qarith.tflite.contents import Tensor
-from qarith.tflite.operands import Operands
+from qarith.tflite.forms.operands import Operands
 
 LSTM_OPERATORS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 # For each gate, the slots of its input weights, recurrent weights, bias, peephole and layer-norm weights.
@@ -41,7 +41,7 @@ def _quantization(operands: Operands, has_norm: bool) -> LSTMQuantization | None
     if operands.qparams(operands.tensor(0)) is None:
         return None
     x, state, cell = (_scaled(operands.tensor(slot)) for slot in (0, *state_slots(operands)))
-    middle = [operands.graph.tensors[index] for index in operands.operator.intermediates]
+    middle = [operands.tensors[index] for index in operands.operator.intermediates]
     if len(middle) == 12 and x.dtype == np.int8:
         raise UnsupportedError("the 8x8->8 LSTM, with 12 intermediates, is not supported")
     hidden = gate_scales = None
@@ -74,7 +74,7 @@ def _basic_layer(operands: Operands) -> LSTM:
         gates[name] = Gate(input_weights, recurrent_weights, piece(BASIC_BIAS, rows))
     signals = _quantization(operands, has_norm=False)
     if signals is not None:  # The kernel looks at the scale of the cell that it writes, not of the one that it reads.
-        cell = _scaled(operands.graph.tensors[operands.operator.outputs[1]])
+        cell = _scaled(operands.tensors[operands.operator.outputs[1]])
         signals = LSTMQuantization(signals.input, signals.output, cell, output_tensor=signals.output_tensor)
     return LSTM(
         gates["input_gate"], gates["forget_gate"], gates["cell_gate"], gates["output_gate"], quantization=signals

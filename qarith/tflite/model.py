@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import numpy as np
 from qarith._support.arguments import instance, integer
 from qarith._support.files import PathLike, as_path, read_bytes, write_bytes
 from qarith.errors import DomainError, UnsupportedError
+from qarith.graph.values import ValueNotYetKnown
 from qarith.layers import LSTM
-from qarith.tflite import reader, writer
+from qarith.tflite import cutting, reader, writer
 from qarith.tflite.contents import Graph
+from qarith.tflite.forms.operands import Operands
+from qarith.tflite.graph_reading import FileGraph, read_graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
 from qarith.tflite.lstm_writing import lstm_graph
-from qarith.tflite.nodes import declared_values
-from qarith.tflite.operands import Operands, ValueNotYetKnown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +27,7 @@ class Model(Graph):
 
     @classmethod
     def of(cls, graph: Graph) -> Model:
-        return cls(**vars(graph))
+        return cls(**{part.name: getattr(graph, part.name) for part in fields(Graph)})
 
     @classmethod
     def from_lstm(cls, layer: LSTM, batch: int = 1, steps: int = 1, dense: Any = None, softmax: bool = False) -> Model:
@@ -44,9 +46,23 @@ class Model(Graph):
         if not -len(found) <= integer(index, "index") < len(found):
             raise DomainError(f"the model has {len(found)} LSTM operators, and so none at index {index}")
         try:
-            return read_layer(Operands(self, found[index], declared_values(self), planning=True))
+            return read_layer(Operands(self.tensors, found[index], self._graph.as_declared()))
         except ValueNotYetKnown:
             raise UnsupportedError("this LSTM's weights are not constants of the model") from None
+
+    def up_to(self, position: int) -> Model:
+        """The operators before `position`, such as a detector without its custom post-processing.
+
+        Its outputs are this model's, as far as they are computed, and then what the operators left out would read.
+        """
+        return Model.of(cutting.up_to(self, integer(position, "position", 1, len(self.operators))))
+
+    @cached_property
+    def _graph(self) -> FileGraph:
+        return read_graph(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_graph"}
 
     def to_bytes(self) -> bytes:
         return writer.write(self)
@@ -66,6 +82,10 @@ def load(path_or_bytes: PathLike | bytes) -> Model:
 
 
 ModelLike = Model | PathLike | bytes
+
+
+def graph_of(model: Model) -> FileGraph:
+    return model._graph
 
 
 def as_model(model: ModelLike) -> Model:

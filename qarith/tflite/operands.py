@@ -34,6 +34,10 @@ class Operands:
             raise FormatError(f"input {slot} is missing")
         return self.graph.tensors[self.operator.input(slot)]
 
+    @property
+    def tensors(self) -> Sequence[Tensor]:
+        return self.graph.tensors
+
     def has(self, slot: int) -> bool:
         return self.operator.input(slot) != ABSENT
 

@@ -55,6 +55,7 @@ LIMITS = [
     refuses(_LITERT, "model", "*", "a variable may have no data", variable_with_data=True),
     refuses(_LITERT, "model", "*", "each signature needs a key", signature_without_key=True),
     refuses(_LITERT, "model", "*", "what that option does was not measured", quant_spec=True),
+    refuses(_LITERT, "model", "*", "a variable is read before it is assigned", reads_unassigned_variable=True),
     refuses(f"tflm|{_LITERT}", "model", "*", "it knows no such type", unknown_type=True),
     refuses("tflm", "model", "*", "it has no size for that type, even in an unused tensor", rare_type=True),
     refuses("tflm", "model", "*", "it does not look there, and computes with garbage", buffer_by_offset=True),

@@ -36,6 +36,8 @@ MOVED_TYPES = "float32|float16|int8|uint8|int16|int32|int64|bool"
 _REFUSES_UNEQUAL = {"unequal_quantization": "refused"}
 
 ROWS: Rows = {
+    # Reading and assigning a resource variable.
+    "variable": {"tflm|litert_ref": {MOVED_TYPES: Moving()}, "litert_opt|litert_xnnpack": AS_BASE},
     "reshape|squeeze": {"tflm|litert_ref": {MOVED_TYPES: Moving()}, "litert_opt|litert_xnnpack": AS_BASE},
     "strided_slice": {
         "tflm": {"float32|int8|int16|int32|bool": Slicing(max_rank=4, full_indexing=False)},

@@ -102,6 +102,7 @@ ROWS: Rows = {
 }
 
 LIMITS = [
+    refuses("litert_ref", "fully_connected", "int16", "it needs an options table", no_options_table=True),
     refuses(
         "tflm|litert_ref", _ALL, "*", "the bias's scale is not the input's times the weights'", wrong_bias_scale=True
     ),

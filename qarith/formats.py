@@ -1,0 +1,137 @@
+"""Model files, as the workflows see them: graphs in, bytes out. Another format would be added here alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array, instance
+from qarith.errors import UnsupportedError
+from qarith.graph.structure import Graph
+from qarith.graph.tensors import Tensor
+from qarith.ops.spec import Arguments, OperatorSpec
+from qarith.tensor import QTensor
+from qarith.tflite import contents, cutting
+from qarith.tflite.builder import GraphBuilder
+from qarith.tflite.forms import forms
+from qarith.tflite.forms.form import Form, Writing
+from qarith.tflite.graph_reading import FileGraph
+from qarith.tflite.model import Model as Model
+from qarith.tflite.model import ModelLike as ModelLike
+from qarith.tflite.model import as_model, graph_of
+
+SUFFIX = ".tflite"
+
+
+def open_graph(model: ModelLike | Graph) -> Graph:
+    """Any readable model will do: what qarith cannot run is marked in the graph."""
+    return model if isinstance(model, Graph) else graph_of(as_model(model))
+
+
+def model_of(graph: Graph) -> Model:
+    """What users hold, save and run."""
+    source = instance(graph, "graph", FileGraph).source
+    return source if isinstance(source, Model) else Model.of(source)
+
+
+def to_bytes(graph: Graph) -> bytes:
+    return model_of(graph).to_bytes()
+
+
+def up_to(graph: Graph, position: int) -> Graph:
+    return graph_of(model_of(graph).up_to(position))
+
+
+def extracted(graph: Graph, position: int, outputs: int) -> Graph:
+    """One node as a model, with its first `outputs`. What the nodes before it compute becomes input."""
+    return graph_of(Model.of(cutting.extracted(model_of(graph), position, outputs)))
+
+
+def with_tensors(graph: Graph, changed: Mapping[int, Tensor]) -> Graph:
+    """The same model, metadata and all, with other types, scales or data in some tensors."""
+    model = model_of(graph)
+    tensors = tuple(_in_file(changed[at], old) if at in changed else old for at, old in enumerate(model.tensors))
+    return graph_of(replace(model, tensors=tensors))
+
+
+def _in_file(tensor: Tensor, like: contents.Tensor | None = None) -> contents.Tensor:
+    if isinstance(tensor, contents.Tensor):
+        return tensor
+    common = {part.name: getattr(tensor, part.name) for part in fields(Tensor)}
+    return contents.Tensor(**common) if like is None else replace(like, **common)
+
+
+def forms_of(spec: OperatorSpec) -> list[Form]:
+    return [form for form in forms().values() if form.spec is spec]
+
+
+class Writer:
+    """Builds a model from calls of operators. Each method that makes tensors gives their indices."""
+
+    def __init__(self) -> None:
+        self._builder = GraphBuilder()
+
+    @property
+    def tensors(self) -> Sequence[Tensor]:
+        return self._builder.tensors
+
+    def tensor(self, tensor: Tensor) -> int:
+        return self._builder.add(_in_file(tensor))
+
+    def call(
+        self,
+        spec: OperatorSpec,
+        arguments: Arguments,
+        fed: Mapping[str, int],
+        outputs: Sequence[Tensor],
+        names: Mapping[str, str] | None = None,
+    ) -> list[int]:
+        """`fed` gives the tensor of each signal, by the name of the plan's operand. The rest become constants, with
+        their `names` if given, and states start afresh."""
+        given = spec.with_defaults(arguments)
+        form = next((form for form in forms_of(spec) if form.writes(given)), None)
+        if form is None:
+            raise UnsupportedError(f"a {SUFFIX} file has no operator for {spec.name}: choose another format")
+        return form.write(Writing(self._builder, given, fed, list(map(_in_file, outputs)), names or {}))
+
+    def graph(self, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
+        return graph_of(Model.of(self._builder.graph(inputs, outputs)))
+
+    def graph_like(self, original: Graph, moved: Mapping[int, int]) -> Graph:
+        """With the inputs, outputs and signatures of `original`, whose tensors have `moved` to new indices."""
+
+        def named(pairs: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+            return tuple((name, moved[index]) for name, index in pairs if index in moved)
+
+        built = self._builder.graph([moved[i] for i in original.inputs], [moved[i] for i in original.outputs])
+        own = [signature for signature in model_of(original).signatures if signature.subgraph == 0]
+        signatures = tuple(contents.Signature(s.key, named(s.inputs), named(s.outputs)) for s in own)
+        return graph_of(Model.of(replace(built, signatures=signatures)))
+
+
+def _operand_values(spec: OperatorSpec, arguments: Arguments) -> dict[str, Any]:
+    values = {}
+    for name in spec.signals:
+        value = arguments[name]
+        values[name] = value
+        if isinstance(value, list | tuple):
+            values |= {f"{name}[{at}]": part for at, part in enumerate(value)}
+    return values
+
+
+def one_operator(spec: OperatorSpec, arguments: Arguments) -> tuple[Graph, list[Array]]:
+    """A model that makes one call, and the values of its inputs."""
+    call, writer, values = spec.call(**arguments), Writer(), _operand_values(spec, arguments)
+    fed, inputs, states = {}, [], 0
+    for operand, array in zip(call.plan.operands(), call.inputs, strict=True):
+        if operand.role == "state":
+            states += 1
+            continue
+        value = values[operand.name]
+        inputs.append(np.reshape(array, np.shape(value)))
+        qparams = value.qparams if isinstance(value, QTensor) else None
+        fed[operand.name] = writer.tensor(Tensor(operand.name, inputs[-1].shape, array.dtype, qparams))
+    results = call.outputs[: len(call.outputs) - states]
+    outputs = [Tensor(f"y{at or ''}", *result, call.qparams) for at, result in enumerate(results)]
+    return writer.graph(list(fed.values()), writer.call(spec, arguments, fed, outputs)), inputs
