@@ -9,10 +9,10 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up, zero_padded
-from qarith.kernels.lanes import LANES, copy, load, store
+from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
 from qarith.kernels.requantize import output_constants, requantize_rows
-from qarith.kernels.staging import PAIRS
+from qarith.kernels.staging import OFFSET_BYTES, PAIRS, stage, staged_type
 from qarith.plans.weighted import Convolution, DepthwiseConvolution
 
 # The sums of a block stay in the first cache.
@@ -34,7 +34,7 @@ def _pad_image(images: Array, index: int, padded: Array, placement: Any) -> None
     for row in range(rows):
         start = corner + row * row_length
         padded[end:start] = fill
-        copy(images, (index * rows + row) * length, padded, start, length)
+        stage(images, (index * rows + row) * length, padded, start, length)
         end = start + length
     padded[end:] = fill
 
@@ -78,16 +78,17 @@ def _grid(counts: tuple[int, int], spacing: tuple[int, int], row_length: int, ch
     return np.add.outer(rows * row_length, columns * channels).reshape(-1)
 
 
-def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: Matrix | _Taps) -> Step:
+def _prepare(convolve: Step, plan: Convolution, channels: int, matrix: Matrix | _Taps, form: np.dtype[Any]) -> Step:
     window, shape, dtype, bias = plan.window, plan.output_shape, plan.output.dtype, matrix.bias
     row_length, images, units = window.padded[1] * channels, shape[0], shape[3]
     corner = window.leading[0] * row_length + window.leading[1] * channels
-    placement = window.image[0], window.image[1] * channels, row_length, corner, plan.product.input_zero_point
+    fill = plan.product.input_zero_point ^ -128 if form == OFFSET_BYTES else plan.product.input_zero_point
+    placement = window.image[0], window.image[1] * channels, row_length, corner, fill
     starts = _grid(window.output, window.stride, row_length, channels)
     loop = FixedTypes(convolve, (units, placement, starts, matrix, output_constants(plan.output, units, bias.size)))
     block = min(rounded_up(_BLOCK_SUMS // bias.size or 1, ROWS_IN_CACHE), starts.size)
     # A last vector, or an odd run's last pair, reads past the image against weights of zero.
-    work = PerThread(((window.padded[0] * row_length + LANES,), PAIRS), ((block * bias.size,), bias.dtype))
+    work = PerThread(((window.padded[0] * row_length + LANES,), form), ((block * bias.size,), bias.dtype))
     nanoseconds = prod(shape) * plan.product.weights.shape[1] * NANOSECONDS_A_PRODUCT
     return over_items(loop, work, (shape, dtype), images, nanoseconds)
 
@@ -98,7 +99,9 @@ def prepare_convolution(plan: Convolution) -> Step:
     # Without dilation, a whole row of the window lies side by side in the image.
     runs = (window.size[0], 1) if window.dilation[1] == 1 else window.size
     run_starts = _grid(runs, window.dilation, window.padded[1] * channels, channels)
-    return _prepare(_convolve, plan, channels, pack(*centred_weights(plan.product), PAIRS, run_starts))
+    weights, bias = centred_weights(plan.product)
+    form = staged_type(plan.output.dtype, [weights], rows_overlap=True)
+    return _prepare(_convolve, plan, channels, pack(weights, bias, form, run_starts), form)
 
 
 @cpu_kernel(DepthwiseConvolution)
@@ -110,6 +113,8 @@ def prepare_depthwise_convolution(plan: DepthwiseConvolution) -> Step:
     width = rounded_up(units, LANES)
     by_tap = np.array([zero_padded(tap, width, np.int16) for tap in weights.T])
     offsets = _grid(window.size, window.dilation, window.padded[1] * units, units)
-    run = _prepare(_convolve_depthwise, plan, units, _Taps(offsets, by_tap, zero_padded(bias, width, bias.dtype)))
+    run = _prepare(
+        _convolve_depthwise, plan, units, _Taps(offsets, by_tap, zero_padded(bias, width, bias.dtype)), PAIRS
+    )
     repeats = units // plan.input_channels
     return run if repeats == 1 else lambda x: run(x.repeat(repeats, axis=3))

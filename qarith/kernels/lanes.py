@@ -19,8 +19,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from qarith._support.arguments import Array
 from qarith.fixedpoint import words
 from qarith.fixedpoint.compiler import body
+from qarith.kernels.target import HAS_AVX512
 
 LANES = 16
+_ALL_LANES = types.literal(LANES)
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
@@ -172,27 +174,48 @@ def address(context: Any, builder: Any, array_type: types.Array, array: Any, at:
     return builder.gep(fields.data, [at])
 
 
+def _move_masked(builder: Any, pointer: Any, count: Any, vector: Any, stored: Any) -> Any:
+    mask = builder.icmp_signed(
+        "<", ir.Constant(ir.VectorType(I32, LANES), list(range(LANES))), splat(builder, builder.trunc(count, I32))
+    )
+    suffix = f"v{LANES}{vector.element.intrinsic_name}.p0"
+    if stored is None:
+        return call_llvm(builder, f"llvm.masked.load.{suffix}", vector, pointer, I32(1), mask, vector(None))
+    return call_llvm(builder, f"llvm.masked.store.{suffix}", ir.VoidType(), stored, pointer, I32(1), mask)
+
+
+def _move_whole(builder: Any, pointer: Any, stored: Any) -> Any:
+    return builder.load(pointer, align=1) if stored is None else builder.store(stored, pointer, align=1)
+
+
 def _move(context: Any, builder: Any, signature: Any, values: Any, stored: Any = None) -> Any:
-    """Load, or store `stored`. Fewer than all lanes go through a buffer, so that nothing past them is touched."""
-    array_type, count = signature.args[0], values[2]
+    """Load, or store `stored`, and touch nothing past the first `count` lanes: by a mask, or through a buffer."""
+    (array_type, _, count_type, *_), (array, at, count, *_) = signature.args, values
     vector = context.get_value_type(Lanes(array_type.dtype))
-    first = address(context, builder, array_type, *values[:3])
+    first = address(context, builder, array_type, array, at, count)
     pointer, size = builder.bitcast(first, vector.as_pointer()), array_type.dtype.bitwidth // 8
+    if count_type == _ALL_LANES:
+        return _move_whole(builder, pointer, stored)
+    if HAS_AVX512:
+        return _move_masked(builder, pointer, count, vector, stored)
     loaded, buffer = cgutils.alloca_once(builder, vector), cgutils.alloca_once(builder, vector)
     with builder.if_else(builder.icmp_signed("==", count, I64(LANES)), likely=True) as (whole, part):
         with whole:
-            if stored is None:
-                builder.store(builder.load(pointer, align=1), loaded)
-            else:
-                builder.store(stored, pointer, align=1)
+            moved = _move_whole(builder, pointer, stored)
+            builder.store(moved if stored is None else stored, loaded)
         with part:
-            builder.store(ir.Constant(vector, None) if stored is None else stored, buffer)
+            builder.store(vector(None) if stored is None else stored, buffer)
             cgutils.raw_memcpy(builder, *((buffer, first) if stored is None else (first, buffer)), count, size)
             builder.store(builder.load(buffer), loaded)
     return builder.load(loaded)
 
 
-@intrinsic
+def _count_type(count: types.Integer) -> types.Integer:
+    """A count of `LANES` stays a literal, which spares LLVM the code for a part of a vector."""
+    return count if count == _ALL_LANES else types.int64
+
+
+@intrinsic(prefer_literal=True)
 def load(typing: Any, array: types.Array, at: types.Integer, count: types.Integer) -> Any:
     """`count` elements from flat position `at`, then zeros. Types below 32 bits widen to int32."""
     element = types.int32 if array.dtype.bitwidth < 32 else array.dtype
@@ -200,10 +223,10 @@ def load(typing: Any, array: types.Array, at: types.Integer, count: types.Intege
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _convert(context, builder, _move(context, builder, signature, values), Lanes(array.dtype), element)
 
-    return Lanes(element)(array, types.int64, types.int64), generate
+    return Lanes(element)(array, types.int64, _count_type(count)), generate
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integer, lanes: Lanes) -> Any:
     """The first `count` lanes to flat position `at`, saturated to the array's type."""
 
@@ -215,7 +238,7 @@ def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integ
                 vector = builder.select(builder.icmp_signed(order, vector, rails), vector, rails)
         _move(context, builder, signature, values, _convert(context, builder, vector, lanes, array.dtype))
 
-    return types.none(array, types.int64, types.int64, lanes), generate
+    return types.none(array, types.int64, _count_type(count), lanes), generate
 
 
 @intrinsic

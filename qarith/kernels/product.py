@@ -4,14 +4,17 @@ Row r reads its activations at x[starts[r] + offsets[step]], 32 bits of them a s
 table of offsets into the padded image, and nothing is gathered.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core import types
 
 from qarith._support.arguments import Array
-from qarith.fixedpoint.compiler import body
+from qarith.fixedpoint.compiler import body, compiled_form, routine
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
-from qarith.kernels.staging import SPLIT_BYTES, stage, staged_positions
+from qarith.kernels.staging import OFFSET_BYTES, SPLIT_BYTES, stage, staged_positions
+from qarith.kernels.target import HAS_VNNI
 from qarith.kernels.tile import PANEL, make_tile
 from qarith.plans.weighted import Product
 
@@ -20,7 +23,8 @@ Affine = tuple[Array, Array]
 # A rough cost, for deciding whether threads are worth waking.
 NANOSECONDS_A_PRODUCT = 0.015
 
-TILE_ROWS, _TILE_PANELS = 4, 4
+# Either way, eight registers hold a tall tile's sums.
+TILE_ROWS, _TILE_PANELS = 8 if HAS_VNNI else 4, 4
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
 _EXACT_STEPS = 128
@@ -70,18 +74,19 @@ def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,
     offsets = np.add.outer(np.asarray(run_starts, np.int64), positions).reshape(-1)
     panels = aligned_zeros((len(padded) // PANEL, offsets.size, PANEL * group), weights.dtype)
     panels[...] = padded.reshape(-1, PANEL, offsets.size, group).swapaxes(1, 2).reshape(panels.shape)
+    if form == OFFSET_BYTES:
+        bias = (bias - 128 * weights.sum(axis=1, dtype=np.int64)).astype(bias.dtype)
     doubles = _fit_double_steps(panels) if is_split else np.zeros(0, bool)
     return Matrix(offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles)
 
 
-@body
-def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
-    """weights @ x + bias, into rows of `out` that are `pitch` apart."""
-    offsets, panels, bias, doubles = matrix
-    count, steps, is_split = len(panels), offsets.size, isinstance(x[0], np.uint8)
-    # Rows that share a tile share the widening of its weights. Split bytes need none, and run faster row by row.
-    tall_rows, wide_panels = 0 if is_split else rows - rows % TILE_ROWS, count - count % _TILE_PANELS
-    stretch = _EXACT_STEPS if isinstance(bias[0], np.int64) else steps
+@routine
+def _multiply_in_tiles(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
+    """Rows that share a tile share the loading of its weights."""
+    offsets, panels, bias, _ = matrix
+    count, steps = len(panels), offsets.size
+    tall_rows, wide_panels = rows - rows % TILE_ROWS, count - count % _TILE_PANELS
+    stretch = _EXACT_STEPS if bias.itemsize == 8 else steps
     for first in range(0, steps, stretch):
         last = min(first + stretch, steps)
         for block in range(0, tall_rows, ROWS_IN_CACHE):
@@ -90,13 +95,36 @@ def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pit
                     _tall_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
         for panel in range(0, wide_panels, _TILE_PANELS):
             for row in range(tall_rows, rows):
-                if is_split and doubles[panel // _TILE_PANELS]:
-                    _double_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
-                else:
-                    _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
+                _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
         for panel in range(wide_panels, count):
             for row in range(tall_rows, rows):
                 _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
+
+
+@routine
+def _multiply_split(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
+    """Split bytes run faster row by row."""
+    offsets, panels, bias, doubles = matrix
+    for tile in range(doubles.size):
+        for row in range(rows):
+            if doubles[tile]:
+                _double_tile(x, starts, offsets, panels, bias, out, pitch, row, tile * _TILE_PANELS, 0, offsets.size)
+            else:
+                _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, tile * _TILE_PANELS, 0, offsets.size)
+    for panel in range(doubles.size * _TILE_PANELS, len(panels)):
+        for row in range(rows):
+            _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, 0, offsets.size)
+
+
+def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
+    """weights @ x + bias, into rows of `out` that are `pitch` apart."""
+    raise NotImplementedError("for compiled callers only")
+
+
+@compiled_form(multiply)
+def _choose_product(x: Any, starts: Any, rows: Any, matrix: Any, out: Any, pitch: Any) -> Callable[..., None]:
+    chosen = _multiply_split if x.dtype == types.uint8 else _multiply_in_tiles
+    return lambda x, starts, rows, matrix, out, pitch: chosen(x, starts, rows, matrix, out, pitch)
 
 
 @body

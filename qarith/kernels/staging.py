@@ -1,8 +1,10 @@
-"""Rows of activations in the form that a product's inner step reads: float32, int16, or int8 split by sign.
+"""Rows of activations in the form that a product's inner step reads: float32, int16, or int8 in one of two forms.
 
-The split form multiplies bytes. A negative x times w is |x| * ~w + |x|, so a row holds each magnitude, a mask of ones
-for each minus sign, and the sum of the magnitudes that have one: the sum first, then vectors of magnitudes and of
-masks in turn.
+VNNI multiplies an unsigned byte by a signed one, so the offset form holds x + 128, and `pack` corrects the bias.
+
+The split form is for AVX2, whose byte multiply saturates. A negative x times w is |x| * ~w + |x|, so a row holds each
+magnitude, a mask of ones for each minus sign, and the sum of the magnitudes that have one: the sum first, then vectors
+of magnitudes and of masks in turn.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,21 +17,26 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import compiled_form
 from qarith.kernels.buffers import rounded_up
 from qarith.kernels.lanes import LANES, copy, load, store, sum_of, zeros
-from qarith.kernels.tile import has_avx2
+from qarith.kernels.target import HAS_AVX2, HAS_VNNI
 
-FLOATS, PAIRS, SPLIT_BYTES = np.dtype(np.float32), np.dtype(np.int16), np.dtype(np.uint8)
+# A form is known by its type. The bytes of the offset form are unsigned, whatever their type says.
+FLOATS, PAIRS, OFFSET_BYTES, SPLIT_BYTES = map(np.dtype, (np.float32, np.int16, np.int8, np.uint8))
 _SUM_BYTES = 4
 # With fewer weights, splitting a row takes longer than it saves.
 _WEIGHTS_WORTH_SPLITTING = 2**13
 
 
-def staged_type(activations: np.dtype[Any], matrices: Iterable[Array]) -> np.dtype[Any]:
-    """The fastest form that suits every one of these weight matrices."""
+def staged_type(activations: np.dtype[Any], matrices: Iterable[Array], rows_overlap: bool = False) -> np.dtype[Any]:
+    """The fastest form that suits every one of these weight matrices. Rows that overlap cannot each hold a sum."""
     if activations == np.float32:
         return FLOATS
-    can_split = activations == np.int8 and has_avx2()
-    pays = all(weights.dtype == np.int8 and weights.size >= _WEIGHTS_WORTH_SPLITTING for weights in matrices)
-    return SPLIT_BYTES if can_split and pays else PAIRS
+    weights = list(matrices)
+    if activations != np.int8 or any(matrix.dtype != np.int8 for matrix in weights):
+        return PAIRS
+    if HAS_VNNI:
+        return OFFSET_BYTES
+    pays = all(matrix.size >= _WEIGHTS_WORTH_SPLITTING for matrix in weights)
+    return SPLIT_BYTES if HAS_AVX2 and pays and not rows_overlap else PAIRS
 
 
 def staged_positions(indices: Any, form: np.dtype[Any]) -> Any:
@@ -47,6 +54,12 @@ def stage(source: Array, source_at: int, staged: Array, start: int, depth: int) 
     raise NotImplementedError("for compiled callers only")
 
 
+def _offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
+    for done in range(0, depth, LANES):
+        count = min(LANES, depth - done)
+        store(staged, start + done, count, load(source, source_at + done, count) ^ -128)
+
+
 def _split(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
     negatives = zeros()
     for done in range(0, depth, LANES):
@@ -61,4 +74,5 @@ def _split(source: Array, source_at: int, staged: Array, start: int, depth: int)
 
 @compiled_form(stage)
 def _choose_form(source: Any, source_at: Any, staged: Any, start: Any, depth: Any) -> Callable[..., None]:
-    return _split if staged.dtype == types.uint8 else copy
+    forms: dict[Any, Callable[..., None]] = {types.int8: _offset, types.uint8: _split}
+    return forms.get(staged.dtype, copy)

@@ -1,58 +1,64 @@
 """Sums of products in vector registers: the innermost block of every matrix product, and a row's moments."""
 
-from functools import cache, reduce
+from functools import reduce
 from itertools import product
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from qarith.kernels.lanes import I32, I64, LANES, Lanes, address, call_llvm, shuffle, splat
+from qarith.kernels.target import HAS_AVX2, HAS_VNNI
 
-# The sums in one register.
-_WIDTH = 8
 # A panel holds the weights of this many units.
-PANEL = 2 * _WIDTH
+PANEL = 16
+# The sums in one register.
+_WIDTH = 16 if HAS_VNNI else 8
 _SUMS, _PAIRS, _BYTES = (ir.VectorType(ir.IntType(32 // group), group * _WIDTH) for group in (1, 2, 4))
 _ONES = ir.Constant(_PAIRS, [1] * _PAIRS.count)
 
 
-@cache
-def has_avx2() -> bool:
-    """Of Numba's target, which need not be the host. An instruction that the target lacks aborts LLVM."""
-    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-
-
 def _multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
     """Sums of neighbouring int16 products."""
-    if has_avx2():
-        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
+    if HAS_AVX2:
+        return call_llvm(builder, "llvm.x86.avx512.pmaddw.d.512" if HAS_VNNI else "llvm.x86.avx2.pmadd.wd", _SUMS, a, b)
     wide = ir.VectorType(I32, 2 * _WIDTH)
     products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
     return builder.add(*(shuffle(builder, products, products, range(parity, 2 * _WIDTH, 2)) for parity in (0, 1)))
 
 
-def _float_step(builder: Any, weights: Any, x: Any) -> Any:
-    return builder.fmul(x, weights)
+def _float_step(builder: Any, total: Any, weights: Any, x: Any) -> Any:
+    return builder.fadd(total, builder.fmul(x, weights))
 
 
-def _pair_step(builder: Any, weights: Any, x: Any) -> Any:
-    return _multiply_pairs(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS))
+def _pair_step(builder: Any, total: Any, weights: Any, x: Any) -> Any:
+    return builder.add(total, _multiply_pairs(builder, builder.bitcast(x, _PAIRS), builder.sext(weights, _PAIRS)))
 
 
-def _byte_step(builder: Any, weights: Any, magnitudes: Any, signs: Any) -> Any:
-    """AVX2 only. It saturates each pair of products to int16, which magnitudes of at most 128 never pass."""
-    flipped = builder.xor(weights, builder.bitcast(signs, _BYTES))
-    return call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", _PAIRS, builder.bitcast(magnitudes, _BYTES), flipped)
+def _offset_step(builder: Any, total: Any, weights: Any, x: Any) -> Any:
+    """VNNI only. Four products of an unsigned byte and a signed one, added without saturation."""
+    return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", _SUMS, total, x, builder.bitcast(weights, _SUMS))
+
+
+def _split_step(builder: Any, total: Any, *operands: Any) -> Any:
+    """AVX2 only. It saturates each pair of products to int16, which magnitudes of at most 128 never pass.
+
+    `operands` are the weights, magnitudes and signs of one step or of two, whose pairs are added before they widen.
+    """
+    pairs = []
+    for at in range(0, len(operands), 3):
+        weights, magnitudes, signs = (builder.bitcast(operand, _BYTES) for operand in operands[at : at + 3])
+        pairs.append(call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", _PAIRS, magnitudes, builder.xor(weights, signs)))
+    return builder.add(total, _multiply_pairs(builder, reduce(builder.add, pairs), _ONES))
 
 
 # By the type of the staged activations: the inner step, and where its 32-bit words lie from the step's offset.
 _STEPS: dict[types.Type, tuple[Any, tuple[int, ...]]] = {
     types.float32: (_float_step, (0,)),
     types.int16: (_pair_step, (0,)),
-    types.uint8: (_byte_step, (0, LANES)),
+    types.int8: (_offset_step, (0,)),
+    types.uint8: (_split_step, (0, LANES)),
 }
 
 
@@ -64,10 +70,10 @@ def pair_moments(typing: Any, row: types.Array, at: types.Integer) -> Any:
         first = builder.bitcast(
             address(context, builder, row, values[0], values[1], I64(2 * LANES)), _PAIRS.as_pointer()
         )
-        halves = [builder.load(builder.gep(first, [I32(half)]), align=1) for half in (0, 1)]
-        sums = [_multiply_pairs(builder, half, _ONES) for half in halves]
-        squares = [_multiply_pairs(builder, half, half) for half in halves]
-        joined = [shuffle(builder, low, high, range(LANES)) for low, high in (sums, squares)]
+        parts = [builder.load(builder.gep(first, [I32(part)]), align=1) for part in range(LANES // _WIDTH)]
+        sums = [_multiply_pairs(builder, part, _ONES) for part in parts]
+        squares = [_multiply_pairs(builder, part, part) for part in parts]
+        joined = [shuffle(builder, moments[0], moments[-1], range(LANES)) for moments in (sums, squares)]
         return context.make_tuple(builder, signature.return_type, joined)
 
     return types.UniTuple(Lanes(types.int32), 2)(row, types.int64), generate
@@ -108,8 +114,9 @@ class _Operands:
         return splat(self.builder, self.builder.bitcast(word, self.sums.element), _WIDTH)
 
     def weights(self, first_panel: Any, vector: int, step: Any) -> Any:
-        line = self.index(self.builder.add(first_panel, I64(vector // 2)), self.size("panels", 1), step)
-        at = self.index(line, I64(PANEL * self.group), I64(vector % 2 * _WIDTH * self.group))
+        panel, unit = divmod(vector * _WIDTH, PANEL)
+        line = self.index(self.builder.add(first_panel, I64(panel)), self.size("panels", 1), step)
+        at = self.index(line, I64(PANEL * self.group), I64(unit * self.group))
         return self.load("panels", at, _WIDTH * self.group)
 
 
@@ -129,9 +136,8 @@ def _generate(rows: int, vectors: int, span: int, context: Any, builder: Any, si
             first = builder.add(start, offset)
             x = [[operands.activations(first, ahead * operands.group + at) for at in words] for ahead in range(span)]
             for vector in range(vectors):
-                term = reduce(add, (inner_step(builder, w, *word) for w, word in zip(weights[vector], x, strict=True)))
-                widened = _multiply_pairs(builder, term, _ONES) if term.type == _PAIRS else term
-                builder.store(add(builder.load(sums[row, vector]), widened), sums[row, vector])
+                factors = [factor for w, words in zip(weights[vector], x, strict=True) for factor in (w, *words)]
+                builder.store(inner_step(builder, builder.load(sums[row, vector]), *factors), sums[row, vector])
 
     begins = builder.icmp_signed("==", first_step, I64(0))
     for (row, vector), total in sums.items():
