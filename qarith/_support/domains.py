@@ -24,7 +24,7 @@ TABLE_SCALES = (2.0**-31 / 12288, 8 / 3)
 
 
 def highest_shift(rule: str) -> int:
-    return 7 if rule == "reduced" else 30
+    return 7 if rule.startswith("reduced") else 30
 
 
 def accumulator_bits(rule: str) -> int:

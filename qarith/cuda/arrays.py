@@ -23,7 +23,7 @@ _TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float
 
 
 @body
-def _unchanged(value: Word, at: int, constants: Any) -> Word:
+def unchanged(value: Word, at: int, constants: Any) -> Word:
     return value
 
 
@@ -109,7 +109,7 @@ class DeviceArray:
         return memory.receive(self.buffer).reshape(self.shape)
 
     def copy(self, dtype: DTypeLike | None = None) -> DeviceArray:
-        return self.mapped(_unchanged, dtype or self.dtype)
+        return self.mapped(unchanged, dtype or self.dtype)
 
     def mapped(self, element: Element, dtype: DTypeLike, *constants: Any) -> DeviceArray:
         out = DeviceArray.empty(self.shape, dtype)
@@ -126,7 +126,7 @@ class DeviceArray:
         return max(self.address, other.address) < min(ends)
 
     def write_to(self, out: DeviceArray) -> None:
-        map_into(_unchanged, self.buffer, out.buffer, ())
+        map_into(unchanged, self.buffer, out.buffer, ())
         memory.wait()
 
     def integers(self, name: str, dtype: DTypeLike, bounds: tuple[int, int] | None = None) -> DeviceArray:

@@ -17,7 +17,7 @@ from qarith.fixedpoint.rescaling import rescale
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels import integer_lstm as layout
 from qarith.kernels.buffers import Step
-from qarith.kernels.integer_lstm import constants_of, next_cell, peephole_span, saturate16
+from qarith.kernels.integer_lstm import cell_limits, constants_of, next_cell, peephole_span, projection_body, saturate16
 from qarith.kernels.product import centred_weights
 from qarith.kernels.requantize import terms_at
 from qarith.kernels.time_loop import INPUT_GATE
@@ -35,7 +35,7 @@ def _peephole_term(settings: Buffer, own: Buffer, weights: Buffer, place: Any, c
     count, first = peephole_span(settings, place)
     if column >= count:
         return widen(0)
-    index = (first + column) % settings[layout.OUTPUTS]
+    index = (first + column) % settings[layout.PEEPHOLE_WIDTH]
     in_body = index < own[layout.PEEPHOLE_BODY_LENGTH]
     terms = terms_at(own, layout.PEEPHOLE_BODY_TERMS if in_body else layout.PEEPHOLE_TAIL_TERMS)
     return rescale(widen(weights[index]) * widen(cell), terms)
@@ -71,7 +71,7 @@ def _update_cell(at: int, arguments: Any) -> None:
     admitted = 32767 - forget if coupled else _look_up(tables, layout.LOGISTIC_TABLE, input_gate[at])
     update = admitted * _look_up(tables, layout.CELL_GATE_TABLE, cell_gate[at])
     terms = terms_at(settings, layout.FORGET_TERMS), terms_at(settings, layout.UPDATE_TERMS)
-    cell[at] = next_cell(forget, widen(cell[at]), update, terms, settings[layout.CELL_LOW], settings[layout.CELL_HIGH])
+    cell[at] = next_cell(forget, widen(cell[at]), update, terms, cell_limits(settings))
 
 
 @body
@@ -95,7 +95,9 @@ def _projection_kernel(rescaled: Formula) -> Any:
     def finish_projection(at: int, arguments: Any) -> None:
         (settings, _, _, _), sums, target, first, pitch = arguments
         outputs, (low, high, zero_point) = settings[layout.OUTPUTS], _limits_at(settings, layout.PROJECTION_LIMITS)
-        value = rescaled(sums[at], terms_at(settings, layout.PROJECTION_TERMS), low, high)
+        in_body = at % outputs < projection_body(settings, (at // outputs, sums.size // outputs))
+        terms = terms_at(settings, layout.PROJECTION_BODY_TERMS if in_body else layout.PROJECTION_TERMS)
+        value = rescaled(sums[at], terms, low, high)
         target[first + at // outputs * pitch + at % outputs] = value + zero_point
 
     return parallel(finish_projection)

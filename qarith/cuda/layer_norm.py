@@ -10,9 +10,10 @@ import numpy as np
 from numba import cuda, int64
 
 from qarith.cuda import memory
-from qarith.cuda.arrays import DeviceArray
+from qarith.cuda.arrays import DeviceArray, unchanged
 from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import THREADS, groups_of, launch
+from qarith.cuda.mapping import map_into
 from qarith.cuda.memory import Buffer
 from qarith.cuda.requantize import clamp32, narrowed
 from qarith.fixedpoint.compiler import Word, body
@@ -23,11 +24,13 @@ from qarith.kernels.layer_norm import (
     EXACT_COLUMNS,
     GUARD,
     RULE,
+    START,
+    STOP,
     TERMS,
     TIES_AWAY,
     WRAPPING_COLUMNS,
     mean_and_deviation,
-    settings_of,
+    part_settings,
     weighted,
 )
 from qarith.kernels.requantize import terms_at
@@ -105,21 +108,26 @@ def _normalize(x: Buffer, out: Buffer, rows: int, weight: Buffer, bias: Buffer, 
         )
         constants = shared[_MEANS + slot], by_deviation, to_output, settings[TIES_AWAY] & 1
         arrays = x[start : start + width], out[start : start + width], weight, bias
-        column = _normalize_columns(arrays, widen(lane), settings[EXACT_COLUMNS], True, constants)
-        _normalize_columns(arrays, column, width, False, constants)
+        exact_columns = min(settings[EXACT_COLUMNS], settings[STOP])
+        column = _normalize_columns(arrays, settings[START] + lane, exact_columns, True, constants)
+        _normalize_columns(arrays, column, settings[STOP], False, constants)
 
 
 def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
     """A function from flat int16 rows into their outputs."""
-    width, settings = plan.weight.size, tuple(settings_of(plan).tolist())
+    width = plan.weight.size
+    parts = [tuple(part_settings(columns, part).tolist()) for columns, part in plan.parts() if columns]
     parameters = memory.send((plan.weight, plan.bias.astype(np.int32)))
 
     def run(x: Buffer, out: Buffer) -> None:
         rows = x.size // width
         threads = min(_WARP, width), min(_ROWS, rows)
-        launch(
-            _normalize, groups_of(_ROWS, rows), threads, x, out, rows, *parameters, settings, shared_bytes=_SHARED_BYTES
-        )
+        if len(parts) > 1 and x is out:  # The second launch needs the row as it was.
+            x = memory.allocate(out.size, out.dtype)
+            map_into(unchanged, out, x, ())
+        for settings in parts:
+            arguments = x, out, rows, *parameters, settings
+            launch(_normalize, groups_of(_ROWS, rows), threads, *arguments, shared_bytes=_SHARED_BYTES)
 
     return run
 

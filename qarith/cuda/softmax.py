@@ -13,7 +13,7 @@ from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import body
 from qarith.kernels.buffers import Step
 from qarith.kernels.softmax import method_of
-from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
+from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
 
 
 @cache
@@ -27,7 +27,7 @@ def _over_rows(row_body: Step) -> Any:
     return parallel(softmax)
 
 
-@cuda_kernel(FixedPointSoftmax, Float32Softmax, TableSoftmax, FloatSoftmax)
+@cuda_kernel(FixedPointSoftmax, Float32Softmax, IntegerSumSoftmax, TableSoftmax, FloatSoftmax)
 def prepare_softmax(plan: Any) -> Step:
     row_body, constants, dtype = method_of(plan)
     kernel, on_device = _over_rows(row_body), memory.send(constants)

@@ -12,7 +12,7 @@ import numpy as np
 from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.words import cast, clamp, nudged_product, rounded_product, widen, wrap32
 
-DOUBLE, DOUBLE_UP, SINGLE, REDUCED, DOUBLE_FLOOR, SINGLE_AWAY = range(6)
+DOUBLE, DOUBLE_UP, SINGLE, REDUCED, DOUBLE_FLOOR, SINGLE_AWAY, SINGLE_SHIFTED, REDUCED_31 = range(8)
 RULE_CODES = {
     "double": DOUBLE,
     "double_up": DOUBLE_UP,
@@ -20,8 +20,11 @@ RULE_CODES = {
     "reduced": REDUCED,
     "double_floor": DOUBLE_FLOOR,
     "single_away": SINGLE_AWAY,
+    "single_shifted": SINGLE_SHIFTED,
+    "reduced_31": REDUCED_31,
 }
 _ROUNDING_TWICE = DOUBLE, DOUBLE_UP, DOUBLE_FLOOR
+_REDUCING = REDUCED, REDUCED_31
 
 
 class Terms(NamedTuple):
@@ -57,8 +60,12 @@ def reduce_multiplier(multiplier: Word) -> Word:
 def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
     exponent, rounds_twice = widen(shift), rule in _ROUNDING_TWICE
     left = exponent if rounds_twice and exponent > 0 else 0
-    factor = reduce_multiplier(multiplier) << 16 if rule == REDUCED else widen(multiplier)
-    places = 31 + left - exponent
+    if rule == SINGLE_SHIFTED and exponent >= 0:
+        left = exponent + 1
+    elif rule == REDUCED_31:
+        left = 1
+    factor = reduce_multiplier(multiplier) << 16 if rule in _REDUCING else widen(multiplier)
+    places = 31 - exponent if rule == REDUCED_31 else 31 + left - exponent
     nudge = negative_nudge = half = 1 << (places - 1)
     if rule == SINGLE_AWAY:
         negative_nudge = half - 1
@@ -76,7 +83,7 @@ def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
 @body
 def shifts_right(terms: Terms) -> bool:
     """Whether the scale is below one half, as it nearly always is."""
-    return terms.low_places == 32
+    return terms.low_places == 32 and terms.left == 0
 
 
 @body
@@ -105,9 +112,13 @@ def rescale(x: Word, terms: Terms) -> Word:
 
 @body
 def rescale_wide(x: Word, terms: Terms) -> Word:
-    """A 48-bit x under the reduced rule, whose multiplier and nudge end in 16 zero bits."""
+    """A 48-bit x under the reduced rule, whose multiplier and nudge end in 16 zero bits.
+
+    Here `left` is the number of bits that the result has fewer than 32.
+    """
     places = terms.low_places + widen(terms.high_places) - 16
-    return wrap32((widen(x) * widen(terms.multiplier >> 16) + (terms.nudge >> 16)) >> places)
+    rounded = wrap32((widen(x) * widen(terms.multiplier >> 16) + (terms.nudge >> 16)) >> places)
+    return wrap32(rounded << terms.left) >> terms.left
 
 
 @body

@@ -18,21 +18,28 @@ METHOD_CODES = {"divide_float32": DIVIDE_FLOAT32, "divide_float64": DIVIDE_FLOAT
 
 
 @body
-def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method: int, saturates: bool) -> Word:
+def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method: int, overflow: Any) -> Word:
+    saturates, conversion_saturates = overflow
     if method == RECIPROCAL:
         steps = np.float64(np.rint(x * (np.float32(1) / scale)))
     else:
         steps = round_half_away(np.float64(x / scale) if method == DIVIDE_FLOAT32 else np.float64(x) / scale)
     if not abs(steps) < 2.0**31:
-        if saturates:
+        if conversion_saturates:
+            steps = np.float64(2.0**31 - 1 if steps > 0 else -(2.0**31) if steps < 0 else 0.0)
+        elif saturates:
             return widen(low if x < 0 else high)
-        steps = np.float64(-(2.0**31))
+        else:
+            steps = np.float64(-(2.0**31))
     code = widen(steps) + zero_point
     return clamp(code if saturates else wrap32(code), low, high)
 
 
 @body
-def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool) -> Word:
+def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool, fused: bool) -> Word:
+    if fused:
+        # float64 holds the product, and its sum with the rounded offset, exactly.
+        return np.float32(np.float64(code) * np.float64(scale) + rounded_product(np.float32(-zero_point), scale))
     if distributed:
         return rounded_product(np.float32(code), scale) + rounded_product(np.float32(-zero_point), scale)
     return np.float32(widen(code) - zero_point) * scale
@@ -63,13 +70,13 @@ def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
 
 def quantize_constants(plan: Quantize, method: str) -> tuple[Any, ...]:
     """What `quantized` takes after the value."""
-    output = plan.output
-    return output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], plan.saturates
+    output, overflow = plan.output, (plan.saturates, plan.conversion_saturates)
+    return output.scale, output.zero_point, *type_range(output.dtype), METHOD_CODES[method], overflow
 
 
 def dequantize_constants(plan: Dequantize, method: str) -> tuple[Any, ...]:
     """What `dequantized` takes after the code."""
-    return plan.input.scale, plan.input.zero_point, method == "distributed"
+    return plan.input.scale, plan.input.zero_point, method == "distributed", method == "fused"
 
 
 @cpu_kernel(Quantize)

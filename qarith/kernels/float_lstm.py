@@ -95,7 +95,7 @@ def _update_cells(
 
 
 @body
-def _finish_projection(constants: Any, sums: Array, output: Array) -> None:
+def _finish_projection(constants: Any, place: Place, sums: Array, output: Array) -> None:
     for at in range(constants[0][OUTPUTS]):
         output[at] = clipped(sums[at], constants[1][PROJECTION_CLIP])
 

@@ -31,6 +31,7 @@ from qarith.plans.integer_lstm import GatePlan, IntegerLstm
 # Numba's dispatch costs time for each argument, so the scalars travel in two arrays. First, the layer's settings:
 CELLS, OUTPUTS, FIRST_GATE, JOINT, RECURRENT_LIMIT, TIME_MAJOR, CELL_LOW, CELL_HIGH = range(8)
 FORGET_TERMS, UPDATE_TERMS, HIDDEN_TERMS, HIDDEN_LIMITS, PROJECTION_TERMS, PROJECTION_LIMITS = 8, 14, 20, 26, 29, 35
+UPDATE_LIMIT, PEEPHOLE_WIDTH, PROJECTION_LANES, PROJECTION_BODY_TERMS = range(38, 42)
 # Then a row of settings for each gate, which ends with those of its layer norm.
 HAS_PEEPHOLE, HAS_NORM, PEEPHOLE_BODY_LENGTH = range(3)
 INPUT_TERMS, RECURRENT_TERMS, PEEPHOLE_BODY_TERMS, PEEPHOLE_TAIL_TERMS, NORM_SETTINGS = 3, 9, 15, 21, 27
@@ -72,6 +73,10 @@ def constants_of(plan: IntegerLstm) -> tuple[Array, Array, Array, Array]:
     settings += [plan.time_major, *plan.cell_range, *terms_of(plan.forget_rescale), *terms_of(plan.update_rescale)]
     for stage in (plan.hidden, plan.projection_output or plan.hidden):
         settings += [*terms_of(stage.rescale), *limits_of(stage)]
+    peephole, to_output = gates[FORGET_GATE].peephole, (plan.projection_output or plan.hidden).rescale
+    settings += [2**15 if plan.saturates_cell_update else 2**16, peephole.weights.size if peephole else 0]
+    in_body = to_output.throughout(to_output.vector.rule) if to_output.vector else to_output
+    settings += [to_output.vector.lanes if to_output.vector else 1, *terms_of(in_body)]
     activations = gates[FORGET_GATE].activation, gates[CELL_GATE].activation, plan.cell_activation
     return (
         np.array(settings, np.int64),
@@ -87,19 +92,35 @@ def saturate16(x: Word) -> Word:
 
 
 @body
-def next_cell(forget: Word, cell: Word, update: Word, terms: tuple[Terms, Terms], low: int, high: int) -> Word:
+def next_cell(forget: Word, cell: Word, update: Word, terms: tuple[Terms, Terms], limits: tuple[int, int, int]) -> Word:
     """`update` is the input gate times the cell gate."""
-    return clamp(saturate16(rescale(forget * cell, terms[0])) + saturate16(rescale(update, terms[1])), low, high)
+    update_limit, low, high = limits
+    added = clamp(rescale(update, terms[1]), -update_limit, update_limit - 1)
+    return clamp(saturate16(rescale(forget * cell, terms[0])) + added, low, high)
+
+
+@body
+def cell_limits(settings: Array) -> tuple[int, int, int]:
+    return settings[UPDATE_LIMIT], settings[CELL_LOW], settings[CELL_HIGH]
+
+
+@body
+def projection_body(settings: Array, place: Place) -> int:
+    """How many of a row's outputs lie in whole vectors of the rows that are processed together."""
+    outputs = settings[OUTPUTS]
+    row, batch = place
+    first, together = (row * outputs, batch * outputs) if settings[TIME_MAJOR] else (0, outputs)
+    return clamp(together - together % settings[PROJECTION_LANES] - first, 0, outputs)
 
 
 @body
 def peephole_span(settings: Array, place: Place) -> tuple[int, int]:
     """How many of a row's cells get a term, and which weight the first takes."""
-    cells, outputs = settings[CELLS], settings[OUTPUTS]
+    cells, width = settings[CELLS], settings[PEEPHOLE_WIDTH]
     row, batch = place
     if not settings[TIME_MAJOR]:
-        return outputs, 0
-    return clamp(batch * outputs - row * cells, 0, cells), row * cells % outputs
+        return width, 0
+    return clamp(batch * width - row * cells, 0, cells), row * cells % width
 
 
 @routine
@@ -111,10 +132,10 @@ def _add_peephole(constants: Any, gate: int, place: Place, cell: Array, values: 
     while at < count:
         in_body = index < own[PEEPHOLE_BODY_LENGTH]
         terms = terms_at(own, PEEPHOLE_BODY_TERMS if in_body else PEEPHOLE_TAIL_TERMS)
-        size = min(LANES, count - at, (own[PEEPHOLE_BODY_LENGTH] if in_body else settings[OUTPUTS]) - index)
+        size = min(LANES, count - at, (own[PEEPHOLE_BODY_LENGTH] if in_body else settings[PEEPHOLE_WIDTH]) - index)
         term = clamp(rescale(load(weights, index, size) * load(cell, at, size), terms), -65536, 65535)
         store(values, at, size, load(values, at, size) + term)
-        at, index = at + size, (index + size if index + size < settings[OUTPUTS] else 0)
+        at, index = at + size, (index + size if index + size < settings[PEEPHOLE_WIDTH] else 0)
 
 
 @body
@@ -157,12 +178,12 @@ def _finish_gate(constants: Any, gate: int, place: Place, cell: Array, values: A
 @body
 def _next_cells(settings: Array, gates: Array, cell: Array) -> None:
     terms = terms_at(settings, FORGET_TERMS), terms_at(settings, UPDATE_TERMS)
-    low, high, coupled = settings[CELL_LOW], settings[CELL_HIGH], settings[FIRST_GATE] != INPUT_GATE
+    limits, coupled = cell_limits(settings), settings[FIRST_GATE] != INPUT_GATE
     for at in range(0, settings[CELLS], LANES):
         forget = load(gates[FORGET_GATE], at, LANES)
         admitted = 32767 - forget if coupled else load(gates[INPUT_GATE], at, LANES)
         update = admitted * load(gates[CELL_GATE], at, LANES)
-        store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, terms, low, high))
+        store(cell, at, LANES, next_cell(forget, load(cell, at, LANES), update, terms, limits))
 
 
 @body
@@ -186,12 +207,14 @@ def _update_cells(
 
 
 @body
-def _finish_projection(constants: Any, sums: Array, output: Array) -> None:
+def _finish_projection(constants: Any, place: Place, sums: Array, output: Array) -> None:
     settings = constants[0]
-    terms, at_limits = terms_at(settings, PROJECTION_TERMS), PROJECTION_LIMITS
+    at_limits, in_body = PROJECTION_LIMITS, projection_body(settings, place)
     low, high, zero_point = settings[at_limits], settings[at_limits + 1], settings[at_limits + 2]
-    for at in range(0, settings[OUTPUTS], LANES):
-        store(output, at, LANES, rescaled(load(sums, at, LANES), terms, low, high) + zero_point)
+    for start, stop, at_terms in ((0, in_body, PROJECTION_BODY_TERMS), (in_body, settings[OUTPUTS], PROJECTION_TERMS)):
+        terms = terms_at(settings, at_terms)
+        for at in range(start, stop, LANES):
+            store(output, at, LANES, rescaled(load(sums, at, LANES), terms, low, high) + zero_point)
 
 
 _lstm = time_loop(_update_cells, _finish_projection)

@@ -11,7 +11,7 @@ from qarith.fixedpoint.compiler import Word, body, kernel, routine
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.functions import inverse_sqrt_multiplier
 from qarith.fixedpoint.rescaling import RULE_CODES, Terms, as_right_shift, rescale, rescale_terms, shifts_right
-from qarith.fixedpoint.words import widen, wrap32
+from qarith.fixedpoint.words import clamp, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
@@ -19,18 +19,25 @@ from qarith.kernels.requantize import terms_at, terms_of
 from qarith.kernels.tile import pair_moments
 from qarith.plans.layer_norm import LayerNorm
 
-# Where each setting lies in the array that `settings_of` makes.
-RULE, TIES_AWAY, GUARD, EXACT_COLUMNS, WRAPPING_COLUMNS, TERMS = range(6)
-SAFE_NORMALIZED, SETTINGS = TERMS + 6, TERMS + 7
+# Where each setting of the columns from START to STOP lies in the array that `part_settings` makes.
+START, STOP, RULE, TIES_AWAY, GUARD, EXACT_COLUMNS, WRAPPING_COLUMNS, TERMS = range(8)
+SAFE_NORMALIZED, PART_SETTINGS = TERMS + 6, TERMS + 7
+# A row has two parts, the vector body and the rest. The second may be empty.
+SETTINGS = 2 * PART_SETTINGS
 _NANOSECONDS_A_VALUE = 0.7
 
 
-def settings_of(plan: LayerNorm) -> Array:
+def part_settings(part: range, plan: LayerNorm) -> Array:
     rule, ties_away = RULE_CODES[plan.rescale.rule], plan.product_rounding == "half_away"
     columns = plan.exact_columns, plan.wrapping_columns
     weight, bias = (int(np.abs(values, dtype=np.int64).max()) for values in (plan.weight, plan.bias))
     safe = (2**31 - 1024 - bias) // max(weight, 1)
-    return np.array([rule, ties_away, plan.variance_guard, *columns, *terms_of(plan.rescale), safe], np.int64)
+    settings = part.start, part.stop, rule, ties_away, plan.variance_guard, *columns, *terms_of(plan.rescale), safe
+    return np.array(settings, np.int64)
+
+
+def settings_of(plan: LayerNorm) -> Array:
+    return zero_padded(np.concatenate([part_settings(*part) for part in plan.parts()]), SETTINGS, np.int64)
 
 
 def parameters_of(plan: LayerNorm) -> Array:
@@ -125,20 +132,28 @@ def _normalize_columns(row: Array, out: Array, columns: Any, constants: Any, par
         store(out, at, count, rescale(weighted(normalized, weight, bias, exact, ties_away), to_output))
 
 
+@body
+def _normalize_part(row: Array, out: Array, sums: tuple[Word, Word, Word], parameters: Array, settings: Array) -> None:
+    (total, squares, largest), done, stop = sums, settings[START], settings[STOP]
+    mean, by_deviation = mean_and_deviation(total, squares, row.size, settings[GUARD], settings[RULE])
+    to_output, ties_away = terms_at(settings, TERMS), settings[TIES_AWAY]
+    is_small = rescale(1024 * largest + abs(mean), by_deviation) < settings[SAFE_NORMALIZED]
+    if is_small and done == 0 and stop >= LANES and shifts_right(by_deviation) and shifts_right(to_output):
+        done = stop - stop % LANES
+        simpler = mean, as_right_shift(by_deviation), as_right_shift(to_output), ties_away
+        _normalize_small(row, out, done, simpler, parameters)
+    constants, exact_columns = (mean, by_deviation, to_output, ties_away), clamp(settings[EXACT_COLUMNS], done, stop)
+    _normalize_columns(row, out, (done, exact_columns, True), constants, parameters)
+    _normalize_columns(row, out, (exact_columns, stop, False), constants, parameters)
+
+
 @routine
 def normalize_row(row: Array, out: Array, parameters: Array, settings: Array) -> None:
     """`out` may be `row` itself."""
-    total, squares, largest = _sums(row, settings[WRAPPING_COLUMNS])
-    mean, by_deviation = mean_and_deviation(total, squares, row.size, settings[GUARD], settings[RULE])
-    to_output, ties_away, done = terms_at(settings, TERMS), settings[TIES_AWAY], 0
-    is_small = rescale(1024 * largest + abs(mean), by_deviation) < settings[SAFE_NORMALIZED]
-    if is_small and row.size >= LANES and shifts_right(by_deviation) and shifts_right(to_output):
-        done = row.size - row.size % LANES
-        simpler = mean, as_right_shift(by_deviation), as_right_shift(to_output), ties_away
-        _normalize_small(row, out, done, simpler, parameters)
-    constants, exact_columns = (mean, by_deviation, to_output, ties_away), max(settings[EXACT_COLUMNS], done)
-    _normalize_columns(row, out, (done, exact_columns, True), constants, parameters)
-    _normalize_columns(row, out, (exact_columns, row.size, False), constants, parameters)
+    sums = _sums(row, settings[WRAPPING_COLUMNS])
+    for part in range(0, SETTINGS, PART_SETTINGS):
+        if settings[part + START] < settings[part + STOP]:
+            _normalize_part(row, out, sums, parameters, settings[part:])
 
 
 @kernel

@@ -163,7 +163,7 @@ def output_constants(plan: Requantize, channels: int, stride: int) -> tuple[Any,
     )
     # Usually every channel shifts right and the only bounds are the type's, which a store applies by itself.
     only_rails = plan.dtype.itemsize < 4 and (plan.low, plan.high) == type_range(plan.dtype)
-    shifts_right = plan.rescale.rule != "reduced" and bool((plan.rescale.shift < 0).all())
+    shifts_right = not plan.rescale.rule.startswith("reduced") and bool((plan.rescale.shift < 0).all())
     return stride, channels, table, *limits_of(plan), is_float or (only_rails and shifts_right)
 
 

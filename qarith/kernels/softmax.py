@@ -11,12 +11,12 @@ from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
-from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
+from qarith.fixedpoint.rescaling import RULE_CODES, Terms, quantize_multiplier, rescale, rescale_terms, round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.requantize import terms_of
-from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, TableSoftmax
+from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
 
 # A row's body, the constants that it takes, and the output's type.
 Method = tuple[Step, tuple[Any, ...], Any]
@@ -61,6 +61,20 @@ def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) ->
 
 
 @body
+def _integer_sum_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    exponentials, scale, low, high, body_length, body_rule, tail_rule = constants
+    top, total = widen(_maximum(x, start, stop)), 0
+    for at in range(start, stop):
+        total += exponentials[top - x[at]]
+    multiplier, shift = quantize_multiplier(np.float32(1) / (np.float32(total) * scale), 32)
+    in_body, in_tail = rescale_terms(multiplier, shift, body_rule), rescale_terms(multiplier, shift, tail_rule)
+    for at in range(start, stop):
+        steps = rescale(exponentials[top - x[at]], in_body if at - start < body_length else in_tail)
+        out[at] = min(steps + low, high)
+    return True
+
+
+@body
 def _interpolate(table: Array, x: Word) -> Word:
     position = saturate(x, 16) + 32768
     below = table[position >> 7]
@@ -69,7 +83,7 @@ def _interpolate(table: Array, x: Word) -> Word:
 
 @body
 def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
-    exp_table, reciprocal_table, terms = constants
+    exp_table, reciprocal_table, terms, clamps = constants
     top, total = widen(_maximum(x, start, stop)), 0
     for at in range(start, stop):
         out[at] = _interpolate(exp_table, rescale(widen(x[at]) - top, terms) + 32767)
@@ -77,7 +91,8 @@ def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> b
     places = bit_length(total) - 1
     inverse = _interpolate(reciprocal_table, nearest_shift(total << 16, places, False) - 65536 - 32768)
     for at in range(start, stop):
-        out[at] = clamp(nearest_shift(widen(out[at]) * inverse, places, False), 0, 32767)
+        code = nearest_shift(widen(out[at]) * inverse, places, False)
+        out[at] = clamp(code, 0, 32767) if clamps else (code + 32768) % 65536 - 32768
     return True
 
 
@@ -115,6 +130,13 @@ def _interpolation_table(is_exp: bool, arithmetic: str) -> Array:
     return np.minimum(table, 32767).astype(np.int64)
 
 
+def _integer_sum_constants(plan: IntegerSumSoftmax, exponentials: Array) -> tuple[Any, ...]:
+    table = round_half_away(np.float32(65535) * exponentials).astype(np.int64)
+    length, body_rule = (plan.vector.length, plan.vector.rule) if plan.vector else (0, plan.rule)
+    rules = RULE_CODES[body_rule], RULE_CODES[plan.rule]
+    return table, plan.output.scale, *type_range(plan.output.dtype), length, *rules
+
+
 def method_of(plan: FixedPointSoftmax | Float32Softmax | TableSoftmax | FloatSoftmax) -> Method:
     if isinstance(plan, FixedPointSoftmax):
         exponentials = np.zeros(256, np.int64)
@@ -123,10 +145,12 @@ def method_of(plan: FixedPointSoftmax | Float32Softmax | TableSoftmax | FloatSof
     if isinstance(plan, Float32Softmax):
         arguments = np.float32(-plan.exponent_scale) * np.arange(256, dtype=np.float32)
         table, output = np.exp(arguments, dtype=np.float64).astype(np.float32), plan.output
+        if isinstance(plan, IntegerSumSoftmax):
+            return _integer_sum_row, _integer_sum_constants(plan, table), output.dtype
         return _float32_row, (table, output.scale, *type_range(output.dtype)), output.dtype
     if isinstance(plan, TableSoftmax):
         tables = (_interpolation_table(is_exp, plan.table_arithmetic) for is_exp in (True, False))
-        return _table_row, (*tables, terms_of(plan.rescale)), np.int16
+        return _table_row, (*tables, terms_of(plan.rescale), plan.clamps_output), np.int16
     return _float_row, (plan.beta,), np.float32
 
 
@@ -141,7 +165,7 @@ def _over_rows(row: Step) -> Step:
     return kernel(softmax)
 
 
-@cpu_kernel(FixedPointSoftmax, Float32Softmax, TableSoftmax, FloatSoftmax)
+@cpu_kernel(FixedPointSoftmax, Float32Softmax, IntegerSumSoftmax, TableSoftmax, FloatSoftmax)
 def prepare_softmax(plan: Any) -> Step:
     row, constants, dtype = method_of(plan)
     softmax = FixedTypes(_over_rows(row), constants)

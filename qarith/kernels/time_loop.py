@@ -37,8 +37,8 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
     """The kernel around two compiled functions for one row of the batch.
 
     `update_cells(constants, place, input_sums, recurrent_sums, gates, cell, hidden)` takes one step up to the hidden
-    value, and `finish_projection(constants, sums, output)` takes the projection's sums to the output. Both may read
-    and write a vector past the end of any row.
+    value, and `finish_projection(constants, place, sums, output)` takes the projection's sums to the output. Both may
+    read and write a vector past the end of any row.
     """
 
     def lstm(layer: Any, given: Any, results: Any, start: int, stop: int, work: Any) -> None:
@@ -70,7 +70,7 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
                     stage_and_multiply(hidden, (rows, cells, 0, pitch), staged, starts, matrices[2], sums[1], sum_pitch)
                 for row in range(rows):
                     if projects:
-                        finish_projection(constants, sums[1, row], state[row])
+                        finish_projection(constants, (first + row, batch), sums[1, row], state[row])
                     copy(state, row * pitch, y, ((first + row) * batch_stride + step * time_stride) * outputs, outputs)
             for row in range(rows):
                 copy(state, row * pitch, last_output, (first + row) * outputs, outputs)

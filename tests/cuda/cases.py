@@ -102,6 +102,15 @@ _add("lstm-basic", _lstm, "uint8", "litert_ref")
 _add("lstm-int8-every-option", _lstm, "int8", "litert_ref", **_EVERYTHING)
 _PEEPHOLE_WITH_A_TAIL = {"cells": 19, "outputs": 17, "peephole": True, "projection": True}
 _add("lstm-int8-peephole", _lstm, "int8", "litert_opt", time_major=True, **_PEEPHOLE_WITH_A_TAIL)
+_ARM64_BODIES = {"cells": 19, "outputs": 11, "layer_norm": True, "projection": True}
+_add("lstm-int8-arm64", _lstm, "int8", "litert_ref_arm64", time_major=True, **_ARM64_BODIES)
+_add("lstm-basic-arm64", _lstm, "uint8", "litert_ref_arm64")
+_add("lstm-16x8-cmsis-nn", _lstm, "int16", "tflm_cmsis_nn")
+_add("layer-norm-arm64", _layer_norm, "litert_opt_arm64", 3, 43)
+_add("dense-uint8-arm64", _dense, "uint8", "litert_opt_arm64", 3)
+_add("dense-uint8-arm64-a53", _dense, "uint8", "litert_xnnpack_arm64_a53", 3)
+_add("softmax-int8-arm64", _unary, ops.softmax, "int8", "litert_opt_arm64")
+_add("dequantize-arm64", _unary, ops.dequantize, "int8", "litert_opt_arm64")
 _add("lstm-float", _lstm, "float32", None, activation="relu6", time_major=True)
 _add("lstm-float-every-option", _lstm, "float32", None, **_EVERYTHING)
 
