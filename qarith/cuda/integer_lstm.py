@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from qarith.cuda import memory
+from qarith.cuda.arrays import uploading
 from qarith.cuda.backend import cuda_kernel
 from qarith.cuda.launching import parallel
 from qarith.cuda.layer_norm import normalizer
@@ -17,7 +18,15 @@ from qarith.fixedpoint.rescaling import rescale
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels import integer_lstm as layout
 from qarith.kernels.buffers import Step
-from qarith.kernels.integer_lstm import cell_limits, constants_of, next_cell, peephole_span, projection_body, saturate16
+from qarith.kernels.integer_lstm import (
+    cell_limits,
+    constants_of,
+    next_cell,
+    peephole_span,
+    projection_body,
+    saturate16,
+    with_state_of,
+)
 from qarith.kernels.product import centred_weights
 from qarith.kernels.requantize import terms_at
 from qarith.kernels.time_loop import INPUT_GATE
@@ -122,4 +131,4 @@ def prepare_integer_lstm(plan: IntegerLstm) -> Step:
     norms = {GATE_NAMES.index(name): _norm(gate) for name, gate in plan.gates.items()}
     rescaled = integer_formula(matrices[0].bias.dtype)
     stages = Stages(_gate_kernel(rescaled), _update_cell, _hidden, _projection_kernel(rescaled), constants, norms)
-    return prepare_time_loop(stages, matrices, plan.time_major)
+    return with_state_of(plan, uploading(prepare_time_loop(stages, matrices, plan.time_major)))

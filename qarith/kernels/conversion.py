@@ -37,11 +37,12 @@ def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method
 
 @body
 def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool, fused: bool) -> Word:
+    offset = rounded_product(np.float32(-zero_point), scale)
     if fused:
         # float64 holds the product, and its sum with the rounded offset, exactly.
-        return np.float32(np.float64(code) * np.float64(scale) + rounded_product(np.float32(-zero_point), scale))
+        return np.float32(rounded_product(np.float64(code), np.float64(scale)) + offset)
     if distributed:
-        return rounded_product(np.float32(code), scale) + rounded_product(np.float32(-zero_point), scale)
+        return rounded_product(np.float32(code), scale) + offset
     return np.float32(widen(code) - zero_point) * scale
 
 

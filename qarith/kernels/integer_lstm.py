@@ -220,6 +220,17 @@ def _finish_projection(constants: Any, place: Place, sums: Array, output: Array)
 _lstm = time_loop(_update_cells, _finish_projection)
 
 
+def with_state_of(plan: IntegerLstm, step: Step) -> Step:
+    """`step` itself, unless the plan keeps no state."""
+    zero_point = plan.gates["forget_gate"].recurrent.input_zero_point
+
+    def from_rest(x: Array, output: Array, cell: Array) -> tuple[Array, Array, Array]:
+        rest = np.full(output.shape, zero_point, output.dtype), np.zeros(cell.shape, cell.dtype)
+        return step(x, *rest)[0], output.copy(), cell.copy()
+
+    return step if plan.keeps_state else from_rest
+
+
 @cpu_kernel(IntegerLstm)
 def prepare_integer_lstm(plan: IntegerLstm) -> Step:
     gates = plan.gates.values()
@@ -228,4 +239,5 @@ def prepare_integer_lstm(plan: IntegerLstm) -> Step:
         stacked(centred_weights(gate.recurrent) for gate in gates),
         *([centred_weights(plan.projection)] if plan.projection else []),
     ]
-    return prepare_time_loop(_lstm, products, constants_of(plan), plan.hidden.dtype, plan.time_major)
+    step = prepare_time_loop(_lstm, products, constants_of(plan), plan.hidden.dtype, plan.time_major)
+    return with_state_of(plan, step)

@@ -9,7 +9,6 @@ import numpy as np
 from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.rescaling import reduce_multiplier
 from qarith.plans.conversion import Convert
-from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale
 from qarith.reference import backend as reference
@@ -25,16 +24,6 @@ def _checked_first(plan: Plan, step: Step) -> Step:
     def run(*inputs: Array) -> Any:
         check(*map(np.asarray, inputs))
         return step(*inputs)
-
-    return run
-
-
-def _from_rest(plan: IntegerLstm, prepare: Prepare) -> Step:
-    step, zero_point = prepare(replace(plan, keeps_state=True)), plan.operands()[1].zero_point
-
-    def run(x: Array, output: Array, cell: Array) -> tuple[Array, ...]:
-        rest = np.full(output.shape, zero_point, output.dtype), np.zeros(cell.shape, cell.dtype)
-        return step(x, *rest)[0], output, cell
 
     return run
 
@@ -55,9 +44,7 @@ def _through_16_bits(plan: EndsInRequantize, prepare: Prepare) -> Step:
 
 def in_passes(plan: Plan, prepare: Prepare) -> Step:
     """The plan's step, from the `prepare` of a compiled back end."""
-    if isinstance(plan, IntegerLstm) and not plan.keeps_state:
-        step = _from_rest(plan, prepare)
-    elif isinstance(plan, EndsInRequantize) and plan.output.rescale.rule == "double_16":
+    if isinstance(plan, EndsInRequantize) and plan.output.rescale.rule == "double_16":
         step = _through_16_bits(plan, prepare)
     else:
         step = prepare(plan)

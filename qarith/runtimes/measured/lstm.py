@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qarith.runtimes.arithmetic import Arithmetic, IntegerRule, ScaleArithmetic
-from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows
+from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, refuses
 
 
 @dataclass(frozen=True)
@@ -108,3 +108,13 @@ ROWS: Rows = {
         },
     },
 }
+
+LIMITS = [
+    refuses(
+        "tflm_cmsis_nn",
+        "lstm",
+        "int8|int16",
+        "CMSIS-NN sums the weights and biases as the model loads, so they must be constants",
+        computed_weights=True,
+    ),
+]

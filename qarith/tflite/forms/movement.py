@@ -68,6 +68,8 @@ class Concatenation(Moving):
 class Transpose(Moving):
     def read(self, operands: Operands) -> dict[str, Any]:
         given = super().read(operands)
+        rank = operands.array(0).ndim
+        operands.route(identity=given["axes"].tolist() == list(range(rank)), rank=rank)
         if (given["axes"] < 0).any():
             operands.require("with negative axes", lambda record: record.negative_axes)
         return given

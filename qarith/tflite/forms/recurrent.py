@@ -42,7 +42,8 @@ class Lstm(Form):
         return 2 if self.name == "LSTM" else 3
 
     def traits(self, operands: Operands) -> dict[str, Any]:
-        return {}
+        slots = (slot for slot in range(1, len(operands.operator.inputs)) if slot not in state_slots(operands))
+        return {"computed_weights": not all(operands.is_constant(slot) for slot in slots if operands.has(slot))}
 
     def _check_way_of_writing(self, operands: Operands, layer: ops.LSTM) -> None:
         if operands.array(0).ndim != self.rank:
