@@ -1,4 +1,4 @@
-"""SOFTMAX. Each method is a body for one row, which is given as a flat array and its bounds."""
+"""SOFTMAX, as a body for one row for each method."""
 
 import math
 from functools import cache
@@ -7,33 +7,22 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array, type_range
-from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
 from qarith.fixedpoint.rescaling import RULE_CODES, Terms, quantize_multiplier, rescale, rescale_terms, round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, Step
+from qarith.kernels.buffers import Step
 from qarith.kernels.requantize import terms_of
+from qarith.kernels.rows import Method, maximum, prepare_rows
 from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
-
-# A row's body, the constants that it takes, and the output's type.
-Method = tuple[Step, tuple[Any, ...], Any]
-
-
-@body
-def _maximum(x: Array, start: int, stop: int) -> Word:
-    top = x[start]
-    for at in range(start, stop):
-        top = max(top, x[at])
-    return top
 
 
 @body
 def _fixed_point_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
     exponentials, sum_limit, low, high = constants
-    top, total = widen(_maximum(x, start, stop)), 0
+    top, total = widen(maximum(x, start, stop)), 0
     for at in range(start, stop):
         total += nearest_shift(exponentials[top - x[at]], 12, True)
     if total >= sum_limit:
@@ -49,7 +38,7 @@ def _fixed_point_row(x: Array, out: Array, start: int, stop: int, constants: Any
 @body
 def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
     exponentials, scale, low, high = constants
-    top, total = widen(_maximum(x, start, stop)), np.float32(0)
+    top, total = widen(maximum(x, start, stop)), np.float32(0)
     for at in range(start, stop):
         total += exponentials[top - x[at]]
     gain = np.float32(1) / (total * scale)
@@ -63,7 +52,7 @@ def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) ->
 @body
 def _integer_sum_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
     exponentials, scale, low, high, body_length, body_rule, tail_rule = constants
-    top, total = widen(_maximum(x, start, stop)), 0
+    top, total = widen(maximum(x, start, stop)), 0
     for at in range(start, stop):
         total += exponentials[top - x[at]]
     multiplier, shift = quantize_multiplier(np.float32(1) / (np.float32(total) * scale), 32)
@@ -84,7 +73,7 @@ def _interpolate(table: Array, x: Word) -> Word:
 @body
 def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
     exp_table, reciprocal_table, terms, clamps = constants
-    top, total = widen(_maximum(x, start, stop)), 0
+    top, total = widen(maximum(x, start, stop)), 0
     for at in range(start, stop):
         out[at] = _interpolate(exp_table, rescale(widen(x[at]) - top, terms) + 32767)
         total += widen(out[at])
@@ -98,7 +87,7 @@ def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> b
 
 @body
 def _float_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
-    top, total = np.float64(_maximum(x, start, stop)), 0.0
+    top, total = np.float64(maximum(x, start, stop)), 0.0
     for at in range(start, stop):
         out[at] = math.exp(constants[0] * (x[at] - top))
         total += np.float64(out[at])
@@ -137,43 +126,33 @@ def _integer_sum_constants(plan: IntegerSumSoftmax, exponentials: Array) -> tupl
     return table, plan.output.scale, *type_range(plan.output.dtype), length, *rules
 
 
+def fixed_point_exponentials(plan: FixedPointSoftmax) -> Array:
+    """In Q0.31, by how many codes an input lies below its row's maximum."""
+    exponentials = np.zeros(256, np.int64)
+    _tabulate_exponentials(exponentials, terms_of(plan.rescale), plan.radius)
+    return exponentials
+
+
+def float32_exponentials(exponent_scale: float) -> Array:
+    arguments = np.float32(-exponent_scale) * np.arange(256, dtype=np.float32)
+    return np.exp(arguments, dtype=np.float64).astype(np.float32)
+
+
 def method_of(plan: FixedPointSoftmax | Float32Softmax | TableSoftmax | FloatSoftmax) -> Method:
     if isinstance(plan, FixedPointSoftmax):
-        exponentials = np.zeros(256, np.int64)
-        _tabulate_exponentials(exponentials, terms_of(plan.rescale), plan.radius)
-        return _fixed_point_row, (exponentials, plan.sum_limit, *type_range(plan.dtype)), plan.dtype
+        constants = fixed_point_exponentials(plan), plan.sum_limit, *type_range(plan.dtype)
+        return Method(_fixed_point_row, constants, plan.dtype, plan.refusal)
     if isinstance(plan, Float32Softmax):
-        arguments = np.float32(-plan.exponent_scale) * np.arange(256, dtype=np.float32)
-        table, output = np.exp(arguments, dtype=np.float64).astype(np.float32), plan.output
+        table, output = float32_exponentials(plan.exponent_scale), plan.output
         if isinstance(plan, IntegerSumSoftmax):
-            return _integer_sum_row, _integer_sum_constants(plan, table), output.dtype
-        return _float32_row, (table, output.scale, *type_range(output.dtype)), output.dtype
+            return Method(_integer_sum_row, _integer_sum_constants(plan, table), output.dtype)
+        return Method(_float32_row, (table, output.scale, *type_range(output.dtype)), output.dtype)
     if isinstance(plan, TableSoftmax):
         tables = (_interpolation_table(is_exp, plan.table_arithmetic) for is_exp in (True, False))
-        return _table_row, (*tables, terms_of(plan.rescale), plan.clamps_output), np.int16
-    return _float_row, (plan.beta,), np.float32
-
-
-@cache
-def _over_rows(row: Step) -> Step:
-    def softmax(constants: Any, x: Array, out: Array, width: int) -> bool:
-        defined = True
-        for start in range(0, x.size, width):
-            defined &= row(x, out, start, start + width, constants)
-        return defined
-
-    return kernel(softmax)
+        return Method(_table_row, (*tables, terms_of(plan.rescale), plan.clamps_output), np.int16)
+    return Method(_float_row, (plan.beta,), np.float32)
 
 
 @cpu_kernel(FixedPointSoftmax, Float32Softmax, IntegerSumSoftmax, TableSoftmax, FloatSoftmax)
 def prepare_softmax(plan: Any) -> Step:
-    row, constants, dtype = method_of(plan)
-    softmax = FixedTypes(_over_rows(row), constants)
-
-    def run(x: Array) -> Array:
-        out = np.empty(x.shape, dtype)
-        if not softmax.call(x.ravel(), out.ravel(), x.shape[-1]):
-            raise UnsupportedError(plan.refusal)
-        return out
-
-    return run
+    return prepare_rows(method_of(plan))

@@ -5,11 +5,13 @@ from qarith.ops.activation import logistic, softmax, tanh
 from qarith.ops.conversion import dequantize, quantize
 from qarith.ops.elementwise import add, mul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
+from qarith.ops.normalization import l2_normalization, log_softmax
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
 from qarith.ops.reduction import arg_max, arg_min, mean, reduce_max, reduce_min, reduce_prod
 from qarith.ops.reduction import sum_ as _sum
 from qarith.ops.requantization import requantize, requantize_fixed
+from qarith.ops.resampling import resize_bilinear, resize_nearest_neighbor
 from qarith.ops.spec import constants, trace
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
 
@@ -33,6 +35,8 @@ __all__ = [
     "dequantize",
     "expand_dims",
     "fully_connected",
+    "l2_normalization",
+    "log_softmax",
     "logistic",
     "lstm",
     "max_pool_2d",
@@ -47,6 +51,8 @@ __all__ = [
     "requantize",
     "requantize_fixed",
     "reshape",
+    "resize_bilinear",
+    "resize_nearest_neighbor",
     "softmax",
     "squeeze",
     "strided_slice",

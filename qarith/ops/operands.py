@@ -63,3 +63,23 @@ def check_float_call(operator: str, output_qparams: Any, runtime: RuntimeLike | 
         raise DomainError(f"float {operator.upper()} has no output_qparams; for codes, make x a QTensor")
     if runtime is not None:
         arithmetic_for(runtime, operator, "float32")
+
+
+def signal_values(x: object, backend: object) -> Array:
+    """The codes of a QTensor, floats as float32, or an int32 array, which is the type of shapes and indices."""
+    if isinstance(x, QTensor):
+        return quantized(x, "x", backend).data
+    if isinstance(x, np.ndarray) and x.dtype == np.int32:
+        return within_limits(x, "x")
+    return floats(x, "x", backend)
+
+
+def tied_output(operator: str, x: object, output_qparams: QParams | None) -> QParams | None:
+    """The parameters of an output of x's type, which default to those of x. Plain numbers have none."""
+    if not isinstance(x, QTensor):
+        check_float_call(operator, output_qparams, None)
+        return None
+    output = per_tensor(x.qparams if output_qparams is None else output_qparams)
+    if output.dtype != x.dtype:
+        raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
+    return output

@@ -9,20 +9,11 @@ from qarith._support.arguments import Array, element_type
 from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.reduction import extreme_case, position_case, product_case, sum_case
-from qarith.ops.operands import floats, per_tensor, quantized, within_limits
+from qarith.ops.operands import signal_values, tied_output
 from qarith.ops.spec import operator
 from qarith.plans import reduction as plans
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
-
-
-def _values(x: QTensor | ArrayLike, backend: Backend) -> Array:
-    """int32 is the type of shapes and indices. Other plain integers are probably codes that lack their QParams."""
-    if isinstance(x, QTensor):
-        return quantized(x, "x", backend).data
-    if isinstance(x, np.ndarray) and x.dtype == np.int32:
-        return within_limits(x, "x")
-    return floats(x, "x", backend)
 
 
 def _reduce(
@@ -34,13 +25,10 @@ def _reduce(
     runtime: RuntimeLike | None,
     backend: Backend,
 ) -> Call[Any]:
-    values = _values(x, backend)
+    values, output = signal_values(x, backend), tied_output(name, x, output)
     over = plans.plan_axes(values.shape, axes, keep_dims)
-    if isinstance(x, QTensor):
-        output = per_tensor(x.qparams if output is None else output)
+    if isinstance(x, QTensor) and output is not None:
         return Call(plans.plan_on_codes(name, over, x.qparams, output, runtime), (values,), output)
-    if output is not None:
-        raise DomainError(f"{name.upper()} of plain numbers has no output_qparams; for codes, make x a QTensor")
     if runtime is not None:
         plans.record_for(runtime, name, values.dtype.name, over)
     elif name == "mean" and values.dtype == np.int32:
@@ -127,7 +115,7 @@ def reduce_prod(
 def _locate(
     name: str, x: QTensor | ArrayLike, axis: ArrayLike, dtype: DTypeLike, runtime: RuntimeLike | None, backend: Backend
 ) -> Call[Array]:
-    values, index_type = _values(x, backend), element_type(dtype, "dtype", ("int32", "int64"))
+    values, index_type = signal_values(x, backend), element_type(dtype, "dtype", ("int32", "int64"))
     over = plans.plan_axes(values.shape, axis, False)
     if over.listed != 1:
         raise DomainError(f"{name.upper()} takes one axis of x, which has shape {values.shape}, not {axis!r:.40}")

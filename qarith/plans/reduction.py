@@ -187,8 +187,8 @@ def _plan_sum(operator: str, axes: Axes, source: QParams, output: QParams, recor
 def plan_on_codes(
     operator: Function, axes: Axes, source: QParams, output: QParams, runtime: RuntimeLike | None
 ) -> OverAxes:
-    if output.dtype != source.dtype or source.dtype.itemsize > 2:
-        raise UnsupportedError(f"{operator.upper()} cannot turn codes of {source.dtype} into {output.dtype}")
+    if source.dtype.itemsize > 2:
+        raise UnsupportedError(f"{operator.upper()} takes {source.dtype} only as a plain array, not as codes")
     traits = {"has_zero_point": source.zero_point != 0 or output.zero_point != 0, "requantizes": source != output}
     record = record_for(runtime, operator, source.dtype.name, axes, **traits)
     if isinstance(record, Summing):

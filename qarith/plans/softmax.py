@@ -91,22 +91,27 @@ def usual_output(input_type: np.dtype[Any], output_type: np.dtype[Any]) -> QPara
     return QParams(2.0 ** (-8 * output_type.itemsize), type_range(output_type)[0], output_type)
 
 
-def _plan_fixed_point(rule: str, exponent_scale: float, dtype: np.dtype[Any]) -> FixedPointSoftmax:
+def plan_exponent(operator: str, rule: str, exponent_scale: float) -> tuple[Rescale, int]:
+    """The rescaling of a difference from the row's maximum to Q5.26, and the largest difference that fits."""
     scale = min(exponent_scale * 2**26, 2**31 - 1)
     if scale <= 1:
         raise UnsupportedError(
-            f"SOFTMAX aborts where the input scale times beta, {exponent_scale:g}, is 2**-26 or less"
+            f"{operator} aborts where the input scale times beta, {exponent_scale:g}, is 2**-26 or less"
         )
     rescale = Rescale.fixed(rule, *quantize_multiplier(scale))
     if (rescale.shift > 7 and rule == "reduced") or (rescale.shift > 30 and rule == "single"):
-        raise UnsupportedError(f"rule {rule} does not reach SOFTMAX's left shift of {rescale.shift}")
+        raise UnsupportedError(f"rule {rule} does not reach {operator}'s left shift of {rescale.shift}")
+    return rescale, (31 << 26) >> int(rescale.shift)
+
+
+def _plan_fixed_point(rule: str, exponent_scale: float, dtype: np.dtype[Any]) -> FixedPointSoftmax:
     ones = 512 if dtype.itemsize == 1 else 4096
     refusal = (
         f"the fixed-point SOFTMAX is undefined for a row whose exponentials add up to {ones}: tflm and litert_ref "
         "abort or overflow, and CMSIS-NN's plain, DSP and Helium code each give another result; "
         "litert_opt and litert_xnnpack would do"
     )
-    return FixedPointSoftmax(rescale, (31 << 26) >> int(rescale.shift), dtype, ones << 19, refusal)
+    return FixedPointSoftmax(*plan_exponent("SOFTMAX", rule, exponent_scale), dtype, ones << 19, refusal)
 
 
 def plan_softmax(

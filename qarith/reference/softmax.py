@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
 
 
-def _below_maximum(stages: Stages, x: Real) -> Real:
+def below_maximum(stages: Stages, x: Real) -> Real:
     return stages.tap("difference", x - stages.tap("maximum", largest(stages, "maximum", x)[..., None]))
 
 
@@ -34,10 +34,17 @@ def reciprocal(stages: Stages, x: Real, integer_bits: int) -> tuple[Real, Real]:
     return formulas.reciprocal(x, integer_bits)
 
 
-@formula("FixedPointSoftmax")
-def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Real:
-    """From Q5.26 to exponentials in Q0.31, which are summed in Q12.19."""
-    difference = _below_maximum(stages, x)
+class Exponentials(NamedTuple):
+    """`argument` is in Q5.26, `value` in Q0.31 and `row_sum` in Q12.19. What is not `counted` has a value of 0."""
+
+    counted: Real
+    argument: Real
+    value: Real
+    row_sum: Real
+
+
+def fixed_point_exponentials(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Exponentials:
+    difference = below_maximum(stages, x)
     counted = difference >= -plan.radius
     argument = stages.keep("input", rescale(stages, np.where(counted, difference, 0), plan.rescale))
     exponential = approximate(stages, "exp", argument, (2.0**-26, 2.0**-31), formulas.exp, 5, 32)
@@ -45,8 +52,14 @@ def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Rea
     row_sum = _sum(stages, divide(stages, "shift of each exponential", exponential, 2.0**12, "half_away"))
     if (row_sum >= plan.sum_limit).any():
         raise UnsupportedError(plan.refusal)
-    inverse, bits_over_unit = reciprocal(stages, row_sum, 12)
-    share = high_multiply(stages, "high multiply", stages.tap("reciprocal", inverse), exponential, 32)
+    return Exponentials(counted, argument, exponential, row_sum)
+
+
+@formula("FixedPointSoftmax")
+def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Real:
+    exponentials = fixed_point_exponentials(stages, plan, x)
+    inverse, bits_over_unit = reciprocal(stages, exponentials.row_sum, 12)
+    share = high_multiply(stages, "high multiply", stages.tap("reciprocal", inverse), exponentials.value, 32)
     lowest, highest = type_range(plan.dtype)
     step = power_of_two(31 + bits_over_unit) / (highest - lowest + 1)
     steps = divide(stages, "last shift", stages.tap("share", share), step, "half_away")
@@ -55,7 +68,7 @@ def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Rea
 
 @formula("Float32Softmax")
 def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
-    exponential = stages.tap("exp", to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(stages, x)))))
+    exponential = stages.tap("exp", to_float32(np.exp(to_float32(plan.exponent_scale * below_maximum(stages, x)))))
     # A running sum rounds after every term, in index order.
     row_sum = stages.tap("sum", real(np.cumsum(exponential, axis=-1, dtype=np.float32)[..., -1:]))
     steps = to_float32(exponential * to_float32(1 / to_float32(row_sum * float(plan.output.scale))))
@@ -69,7 +82,7 @@ def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
 @formula("IntegerSumSoftmax")
 def integer_sum_softmax(stages: Stages, plan: IntegerSumSoftmax, x: Real) -> Real:
     """Exponentials in units of 1 / 65535, times the multiplier that stands for the float32 reciprocal of their sum."""
-    exponential = to_float32(np.exp(to_float32(plan.exponent_scale * _below_maximum(stages, x))))
+    exponential = to_float32(np.exp(to_float32(plan.exponent_scale * below_maximum(stages, x))))
     exponential = stages.tap("exp", up(to_float32(65535 * exponential)))
     gain = to_float32(1 / to_float32(to_float32(_sum(stages, exponential)) * float(plan.output.scale)))
     fraction, shift = np.frexp(gain)
@@ -110,7 +123,7 @@ def _exp_by_table(x: Real, arithmetic: str) -> Real:
 
 @formula("TableSoftmax")
 def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
-    argument = stages.keep("input", rescale(stages, _below_maximum(stages, x), plan.rescale))
+    argument = stages.keep("input", rescale(stages, below_maximum(stages, x), plan.rescale))
     exponential = approximate(stages, "exp", argument, (10 / 65535, 2.0**-15), _exp_by_table, plan.table_arithmetic)
     exponential = stages.keep("exp", exponential)
     row_sum = _sum(stages, exponential)
@@ -125,5 +138,5 @@ def table_softmax(stages: Stages, plan: TableSoftmax, x: Real) -> Real:
 
 @formula("FloatSoftmax")
 def float_softmax(stages: Stages, plan: FloatSoftmax, x: Real) -> Real:
-    exponential = stages.keep("exp", np.exp(plan.beta * _below_maximum(stages, x)))
+    exponential = stages.keep("exp", np.exp(plan.beta * below_maximum(stages, x)))
     return exponential / _sum(stages, exponential)
