@@ -69,6 +69,9 @@ _EXTREMES = "reduce_max|reduce_min"
 _DELEGATED = f"mean|sum|{_EXTREMES}"
 
 LIMITS = [
+    declines("litert_xnnpack", _DELEGATED, "*", "the axes are not constant", computed_indices=True),
+    refuses("tflm|litert_ref", f"{_DELEGATED}|reduce_prod", "*", "the axes must be int32", int64_indices=True),
+    declines("litert_xnnpack", _DELEGATED, "*", "the axes are not int32", int64_indices=True),
     declines("litert_xnnpack", _DELEGATED, "*", "it takes one to six axes", listed_axes=Outside(1, 6)),
     refuses("litert_xnnpack", _DELEGATED, "*", "the delegate fails above rank 6", input_rank=Outside(0, 6)),
     refuses("litert_ref", _DELEGATED, "int16", "its zero points must be 0", has_zero_point=True),
