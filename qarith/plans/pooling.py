@@ -8,7 +8,7 @@ from typing import ClassVar
 from qarith._support.arguments import Array, Shape
 from qarith.errors import UnsupportedError
 from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
-from qarith.plans.rescale import activation_range
+from qarith.plans.rescale import activation_range, float_range
 from qarith.plans.spans import Span, StageSpan
 from qarith.plans.window import Window
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
@@ -16,11 +16,11 @@ from qarith.tensor import QParams, QTensor
 
 
 @dataclass(frozen=True)
-class Pool(Plan):
+class OverWindows(Plan):
     averages: bool
     window: Window
-    low: int
-    high: int
+    low: float
+    high: float
     output_shape: Shape
 
     locality: ClassVar[Locality] = "window"
@@ -31,6 +31,14 @@ class Pool(Plan):
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
         return (TensorType(self.output_shape, inputs[0].dtype),)
 
+
+@dataclass(frozen=True)
+class FloatPool(OverWindows):
+    pass
+
+
+@dataclass(frozen=True)
+class Pool(OverWindows):
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         if self.averages:
             cells = prod(map(min, self.window.size, self.window.image))
@@ -59,3 +67,8 @@ def plan_pool(
         arithmetic_for(runtime, operator, x.dtype.name, detail, lambda r: r.unequal_quantization in accepting)
     shape = (x.shape[0], *window.output, x.shape[3])
     return Pool(operator == "average_pool_2d", window, *activation_range(output, activation), shape)
+
+
+def plan_float_pool(operator: str, shape: Shape, window: Window, activation: str) -> FloatPool:
+    output_shape = (shape[0], *window.output, shape[3])
+    return FloatPool(operator == "average_pool_2d", window, *float_range(activation), output_shape)

@@ -142,6 +142,12 @@ def activation_range(output: QParams, activation: str) -> tuple[int, int]:
     return code(low, lowest), code(high, highest)
 
 
+def float_range(activation: str) -> tuple[float, float]:
+    """The real values that a fused activation lets through."""
+    low, high = FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)]
+    return -np.inf if low is None else float(low), np.inf if high is None else float(high)
+
+
 def power_of_two_exponent(scale: float) -> int | None:
     """The exponent of a scale that the runtimes take for a power of two."""
     exponent = np.log2(np.float64(scale))

@@ -17,7 +17,7 @@ from qarith.reference.steps import dot, largest, total
 
 if TYPE_CHECKING:
     from qarith.plans.faults import Fault
-    from qarith.plans.pooling import Pool
+    from qarith.plans.pooling import FloatPool, OverWindows, Pool
     from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected, Product
     from qarith.plans.window import Window
 
@@ -90,10 +90,25 @@ def average(stages: Stages, acc: Real, cells: Real) -> Real:
     return np.trunc(stages.wrap(np.where(acc > 0, acc + half, acc - half)) / cells)
 
 
+def _cells(stages: Stages, plan: OverWindows, x: Real) -> Real:
+    """Each window along the last axis. Padding counts for nothing."""
+    patches = windows(stages, x, plan.window, 0 if plan.averages else -np.inf)
+    return patches.reshape(*patches.shape[:4], prod(plan.window.size))
+
+
+@formula("FloatPool")
+def float_pool(stages: Stages, plan: FloatPool, x: Real) -> Real:
+    terms = _cells(stages, plan, x)
+    if plan.averages:
+        pooled = total(stages, "sum", terms) / cells_inside(stages, plan.window)
+    else:
+        pooled = largest(stages, "maximum", np.where(np.isnan(terms), -np.inf, terms))
+    return stages.clamp(pooled, plan.low, plan.high)
+
+
 @formula("Pool")
 def pool(stages: Stages, plan: Pool, x: Real) -> Real:
-    patches = windows(stages, x, plan.window, 0 if plan.averages else -np.inf)
-    terms = patches.reshape(*patches.shape[:4], prod(plan.window.size))
+    terms = _cells(stages, plan, x)
     if plan.averages:
         acc = stages.keep("acc", stages.wrap(total(stages, "sum", terms)))
         pooled = average(stages, acc, stages.tap("number of cells", cells_inside(stages, plan.window)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from qarith.runtimes.arithmetic import Arithmetic
+from qarith.runtimes.arithmetic import ACCEPTED, Arithmetic
 from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, declines
 
 
@@ -15,11 +15,12 @@ class Pooling(Arithmetic):
 
 ROWS: Rows = {
     "average_pool_2d|max_pool_2d": {
-        "tflm": {"int8|int16": Pooling("close")},
-        "litert_ref": {"int8|uint8|int16": Pooling()},
+        "tflm": {"int8|int16": Pooling("close"), "float32": ACCEPTED},
+        "litert_ref": {"int8|uint8|int16": Pooling(), "float32": ACCEPTED},
         f"litert_opt|litert_xnnpack|{EVERY_ARM}": AS_BASE,
     },
-    "max_pool_2d": {"litert_xnnpack": {"int8|uint8": Pooling("refused")}},
+    "average_pool_2d": {"tflm_cmsis_nn": {"float32": None}},
+    "max_pool_2d": {"litert_xnnpack": {"int8|uint8": Pooling("refused")}, "tflm_cmsis_nn_single": {"float32": None}},
 }
 
 LIMITS = [declines("litert_xnnpack", "max_pool_2d", "*", "the stride exceeds the window", stride_beyond_window=True)]

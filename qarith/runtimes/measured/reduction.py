@@ -77,4 +77,5 @@ LIMITS = [
     refuses("litert_ref", _DELEGATED, "int16", "its zero points must be 0", has_zero_point=True),
     refuses("tflm|litert_ref", _EXTREMES, "*", "the output must be quantized as the input is", requantizes=True),
     refuses("tflm", "arg_max|arg_min", "*", "the output must be int32", output_type="int64"),
+    refuses("tflm", "arg_max|arg_min", "*", "the axis must be int32", int64_indices=True),
 ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qarith.runtimes.arithmetic import Arithmetic
-from qarith.runtimes.rows import ARM, AS_BASE, Rows, refuses
+from qarith.runtimes.rows import ARM, AS_BASE, Rows, declines, refuses
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,12 @@ ROWS: Rows = {
     },
 }
 
+_RESIZINGS = "resize_nearest_neighbor|resize_bilinear"
+
 LIMITS = [
+    declines("litert_xnnpack", "resize_bilinear", "*", "the size is not constant", computed_indices=True),
+    refuses("tflm", _RESIZINGS, "*", "the size must be constant", computed_indices=True),
+    refuses("tflm|litert_ref|litert_xnnpack", _RESIZINGS, "*", "the size must be int32", int64_indices=True),
     refuses(
         "tflm|litert_ref|litert_xnnpack",
         "resize_bilinear",
