@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,6 +93,44 @@ class QParams:
             return cls(max(max(-low, high) / (highest - middle), smallest_scale), middle, dtype)
         scale = max((high - low) / (highest - lowest), smallest_scale)
         return cls(scale, min(lowest + int(nearest_ties_away(-low / scale)), highest), dtype)
+
+    @classmethod
+    def from_q_format(cls, notation: str, dtype: DTypeLike | None = None) -> QParams:
+        """From Qm.n: a sign bit, m integer bits and n fraction bits. UQm.n has no sign, and Qn is Q0.n.
+
+        The type is the smallest that holds the word. Some vendors count the sign in m, which changes no scale: a
+        word that fills a type only if it is read so, such as Q1.15 or Q8.8, gets that type.
+
+        >>> QParams.from_q_format("Q3.12")
+        QParams(scale=0.00024414062, zero_point=0, dtype='int16')
+        """
+        parts = re.fullmatch(r"(U?)Q(?:(-?\d{1,3})\.)?(-?\d{1,3})", instance(notation, "notation", str).strip().upper())
+        if parts is None:
+            raise DomainError(f"notation must look like Q3.12, Q15 or UQ4.4, not {notation!r:.40}")
+        is_unsigned, integer_bits, fraction_bits = bool(parts[1]), int(parts[2] or 0), int(parts[3])
+        bits = integer_bits + fraction_bits
+        if not is_unsigned and (bits not in (8, 16, 32, 64) or integer_bits == 0):
+            bits += 1
+        kinds = map(np.dtype, CODE_TYPES) if dtype is None else [element_type(dtype, "dtype", CODE_TYPES)]
+        for kind in kinds:
+            if (kind.kind == "u") == is_unsigned and 1 <= bits <= 8 * kind.itemsize:
+                return cls(2.0**-fraction_bits, 0, kind)
+        offered = ", ".join(CODE_TYPES) if dtype is None else np.dtype(dtype).name
+        word = f"{'an unsigned' if is_unsigned else 'a signed'} word of {bits} bits"
+        raise DomainError(f"{notation} is {word}, which does not fit {offered}")
+
+    @property
+    def q_format(self) -> str | None:
+        """As Qm.n, whose m leaves out the sign. None unless there is one scale, a power of two, and no zero point.
+
+        >>> QParams(2**-12, 0, "int16").q_format, QParams(0.1).q_format
+        ('Q3.12', None)
+        """
+        fraction, exponent = np.frexp(self.scale)
+        if self.axis is not None or self.zero_point != 0 or fraction != 0.5:
+            return None
+        fraction_bits, value_bits = 1 - int(exponent), type_range(self.dtype)[1].bit_length()
+        return f"{'UQ' if self.dtype.kind == 'u' else 'Q'}{value_bits - fraction_bits}.{fraction_bits}"
 
     def quantize(self, real: ArrayLike) -> QTensor:
         """The nearest codes: ties go away from zero, and values beyond the range saturate."""

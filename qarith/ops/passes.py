@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, type_range
+from qarith._support.arguments import Array, signed_range, type_range
 from qarith.fixedpoint.rescaling import reduce_multiplier
 from qarith.plans.conversion import Convert
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale
+from qarith.plans.weighted import Weighted
+from qarith.plans.widths import can_overflow, has_own_accumulator
 from qarith.reference import backend as reference
 
 Step = Callable[..., Any]
@@ -42,10 +44,56 @@ def _through_16_bits(plan: EndsInRequantize, prepare: Prepare) -> Step:
     return lambda *inputs: second(first(*inputs))
 
 
-def in_passes(plan: Plan, prepare: Prepare) -> Step:
-    """The plan's step, from the `prepare` of a compiled back end."""
+def _in_usual_words(plan: Plan, prepare: Prepare) -> Step:
     if isinstance(plan, EndsInRequantize) and plan.output.rescale.rule == "double_16":
         step = _through_16_bits(plan, prepare)
     else:
         step = prepare(plan)
     return _checked_first(plan, step) if plan.faults() else step
+
+
+def _narrowed_then_rescaled(plan: Weighted, prepare: Prepare) -> Step:
+    """The usual kernel, with an output stage that leaves what the accumulator would hold; then the plan's own stage."""
+    int32, accumulator = np.dtype(np.int32), plan.product.accumulator
+    bits = accumulator.narrowest(32)
+    if accumulator.overflow == "wrap":
+        # The rule's left shift drops the upper bits, and the multiplier takes the rest back down.
+        narrowing = Requantize(Rescale.fixed("double", 2 ** (bits - 1), 32 - bits), 0, *type_range(int32), int32)
+    else:
+        narrowing = Requantize(Rescale.by("single", 1), 0, *signed_range(bits), int32)
+    first, second = prepare(replace(plan, output=narrowing)), prepare(plan.output)
+    return lambda x: second(first(x))
+
+
+def _suits_two_passes(plan: Weighted, x: Array) -> bool:
+    product, rescale = plan.product, plan.output.rescale
+    if product.bits != 32 or rescale.vector or rescale.rule == "double_16":
+        return False
+    overflow = product.accumulator.overflow
+    return overflow == "wrap" or (overflow == "saturate" and product.span(x.dtype).peak() < 2**31)
+
+
+def _with_own_accumulator(plan: Plan, prepare: Prepare) -> Step:
+    """The kernels add in 32 or 64 bits. Where that can make a difference, and two passes cannot, the formula runs."""
+    chosen: list[Step] = []
+
+    def choose(*inputs: Array) -> Step:
+        if not can_overflow(plan, *inputs):
+            return _in_usual_words(plan, prepare)
+        if isinstance(plan, Weighted) and not plan.faults() and _suits_two_passes(plan, inputs[0]):
+            return _narrowed_then_rescaled(plan, prepare)
+        formula = reference.prepare(plan)
+        return lambda *arrays: formula(*map(np.asarray, arrays))
+
+    def run(*inputs: Array) -> Any:
+        if not chosen:
+            chosen.append(choose(*inputs))
+        return chosen[0](*inputs)
+
+    return run
+
+
+def in_passes(plan: Plan, prepare: Prepare) -> Step:
+    """The plan's step, from the `prepare` of a compiled back end."""
+    has_sums = plan.locality != "element"
+    return (_with_own_accumulator if has_sums and has_own_accumulator(plan) else _in_usual_words)(plan, prepare)

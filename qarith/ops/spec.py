@@ -14,6 +14,7 @@ from qarith.errors import DomainError
 from qarith.ops.calls import Call, Result, Signal
 from qarith.ops.cases.draw import Draw
 from qarith.plans.protocol import Constants
+from qarith.plans.widths import at_widths_of
 from qarith.reference.stages import Trace
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor
@@ -116,14 +117,21 @@ class operator(Description):
     def __call__(self, plan: Callable[Options, Call[Result]]) -> Callable[Options, Result]: ...
     def __call__(self, plan: Callable[..., Call[Any]]) -> Callable[..., Any]:
         @wraps(plan)
+        def fitted(*args: Any, **options: Any) -> Call[Any]:
+            call = plan(*args, **options)
+            if isinstance(runtime := options.get("runtime"), Runtime):
+                call.plan = at_widths_of(runtime, call.plan)
+            return call
+
+        @wraps(plan)
         def function(*args: Any, **options: Any) -> Any:
-            return plan(*args, **options).run(options.get("backend", "cpu"))
+            return fitted(*args, **options).run(options.get("backend", "cpu"))
 
         signature, name = inspect.signature(plan), plan.__name__.removesuffix("_")
         (result,) = get_args(signature.return_annotation)
         vars(function)["__signature__"], function.__name__ = signature.replace(return_annotation=result), name
         described = {part.name: getattr(self, part.name) for part in fields(self)}
-        SPECS[name] = OperatorSpec(name=name, function=function, plan=plan, **described)
+        SPECS[name] = OperatorSpec(name=name, function=function, plan=fitted, **described)
         return function
 
 

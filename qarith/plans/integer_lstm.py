@@ -54,7 +54,7 @@ class GatePlan:
     def spans(self, dtype: np.dtype[Any], joint_accumulator: bool) -> Iterator[StageSpan]:
         if joint_accumulator:
             both = self.input.span(dtype).plus(self.recurrent.span(dtype))
-            yield StageSpan("acc", both, self.input.bits, self.input_rescale)
+            yield StageSpan("acc", both, self.input.accumulator.narrowest(self.input.bits), self.input_rescale)
             return
         yield self.input.stage_span("input_acc", dtype, self.input_rescale)
         yield self.recurrent.stage_span("recurrent_acc", dtype, self.recurrent_rescale)

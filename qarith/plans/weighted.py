@@ -11,6 +11,7 @@ from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans import routes
+from qarith.plans.accumulator import USUAL, Accumulator
 from qarith.plans.faults import Fault
 from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import (
@@ -40,6 +41,7 @@ class Product:
     bias: Array
     bits: int
     fault: Fault | None = None
+    accumulator: Accumulator = USUAL
 
     @classmethod
     def of(cls, weights: Array, weight_zero_point: int, input_zero_point: int, bias: Any, bits: int) -> Self:
@@ -57,7 +59,7 @@ class Product:
         return Span(self.bias + positive * low + negative * high, self.bias + positive * high + negative * low)
 
     def stage_span(self, stage: str, input_type: np.dtype[Any], rescale: Rescale) -> StageSpan:
-        return StageSpan(stage, self.span(input_type), self.bits, rescale)
+        return StageSpan(stage, self.span(input_type), self.accumulator.narrowest(self.bits), rescale)
 
     def reach(self, input_type: np.dtype[Any]) -> Array:
         """A bound on the magnitude of each unit's accumulator."""
@@ -78,7 +80,8 @@ class Weighted(EndsInRequantize):
 
     def constants(self) -> dict[str, Constants]:
         zero_points = {name: getattr(self.product, name) for name in ("input_zero_point", "weight_zero_point")}
-        return {"acc": {**zero_points, "bits": self.product.bits}, **self.output.constants()}
+        word = self.product.accumulator.constants(self.product.bits)
+        return {"acc": {**zero_points, **word}, **self.output.constants()}
 
 
 @dataclass(frozen=True, eq=False)

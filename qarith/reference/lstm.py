@@ -57,8 +57,14 @@ def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name
         total = stages.keep(f"{name}.input", stages.saturate(rescale(stages, input_acc, gate.input_rescale), 16))
     recurrent_acc = stages.keep(f"{name}.recurrent_acc", accumulate(stages, output, gate.recurrent, False))
     if plan.joint_accumulator:
-        refuse_fault(gate.fault, np.concatenate([x, output], axis=-1))
-        total = rescale(stages, stages.wrap(input_acc + recurrent_acc), gate.input_rescale)
+        both = np.concatenate([x, output], axis=-1)
+        refuse_fault(gate.fault, both)
+        if gate.input.accumulator.overflow == "wrap" and gate.input.accumulator.bits is None:
+            acc = stages.wrap(input_acc + recurrent_acc)
+        else:
+            weights = np.concatenate([gate.input.weights, gate.recurrent.weights], axis=-1)
+            acc = accumulate(stages, both, replace(gate.input, weights=weights), False)
+        total = rescale(stages, acc, gate.input_rescale)
     else:
         term = rescale(stages, recurrent_acc, gate.recurrent_rescale)
         term = stages.saturate(term, 16) if plan.saturates_recurrent_term else term

@@ -10,12 +10,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from qarith.errors import UnsupportedError
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, real
+from qarith.reference.exact import Real, real, saturate, wrap
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import dot, largest, total
 
 if TYPE_CHECKING:
+    from qarith.plans.accumulator import Accumulator
     from qarith.plans.faults import Fault
     from qarith.plans.pooling import FloatPool, OverWindows, Pool
     from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected, Product
@@ -27,14 +28,42 @@ def refuse_fault(fault: Fault | None, x: Real) -> None:
         raise UnsupportedError(f"the runtime has no one result for this input: {fault.reason}")
 
 
+def _saturated_after_each_term(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, bits: int) -> Real:
+    """From the bias, and then in the order in which the weights are stored."""
+    acc = saturate(bias, bits)
+    saturated = acc != bias
+    for at in range(weights.shape[-1]):
+        exact = acc + (x[..., at] if depthwise else x[..., at, None]) * weights[:, at]
+        acc = saturate(exact, bits)
+        saturated = saturated | (acc != exact)
+    stages.note("saturated", saturated)
+    return acc
+
+
+def sum_of_products(
+    stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, accumulator: Accumulator, word_bits: int
+) -> Real:
+    """`dot` in the accumulator, and then in the word of 32 or 64 bits that the rescaling reads."""
+    bits = min(accumulator.width(word_bits), 53)  # A float64 holds no more, and no sum comes near that.
+    if accumulator.overflow == "saturate_each" and weights.shape[-1]:
+        acc = _saturated_after_each_term(stages, x, weights, bias, depthwise, bits)
+    else:
+        acc = dot(stages, "sum of products", x, weights, bias, depthwise)
+        if accumulator.overflow != "wrap":
+            acc = stages.saturate(acc, bits)
+        elif accumulator.bits is not None:
+            exact, acc = acc, wrap(acc, bits)
+            stages.note("wrapped", acc != exact)
+    return stages.wrap(acc) if word_bits == 32 else acc
+
+
 @replaceable
 def accumulate(stages: Stages, x: Real, product: Product, depthwise: bool) -> Real:
-    """The shapes are those of `dot`. No sum comes near 2**53."""
+    """The shapes are those of `dot`."""
     refuse_fault(product.fault, x)
     centred = stages.tap("centred input", x - product.input_zero_point)
     weights = real(product.weights) - product.weight_zero_point
-    acc = dot(stages, "sum of products", centred, weights, real(product.bias), depthwise)
-    return stages.wrap(acc) if product.bits == 32 else acc
+    return sum_of_products(stages, centred, weights, real(product.bias), depthwise, product.accumulator, product.bits)
 
 
 @replaceable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 from qarith._support.arguments import choice, instance, integer, real
 from qarith._support.domains import RULES
@@ -13,6 +13,9 @@ from qarith.errors import DomainError
 from qarith.runtimes.arithmetic import Arithmetic
 from qarith.runtimes.frozen import FrozenMap
 from qarith.runtimes.limits import ANY, Limit, LimitIndex, Outside
+
+Overflow = Literal["wrap", "saturate", "saturate_each"]
+WIDTH_FIELDS = ("accumulator_bits", "accumulator_overflow", "multiplier_bits")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +58,10 @@ class Delegate:
 @dataclasses.dataclass(frozen=True)
 class Runtime:
     """Data only. `operators` maps an operator's name in `ops`, then its types, to a record of its arithmetic.
-    `refuses` lists the calls among those that the runtime rejects, fails on or gets wrong."""
+    `refuses` lists the calls among those that the runtime rejects, fails on or gets wrong.
+
+    The last three fields describe hardware whose words are not those of a CPU: see docs/hardware.md.
+    """
 
     name: str
     summary: str
@@ -63,10 +69,17 @@ class Runtime:
     operators: Mapping[str, Mapping[str, Any]] = dataclasses.field(repr=False, hash=False)
     delegate: Delegate | None = dataclasses.field(default=None, repr=False, hash=False)
     refuses: tuple[Limit, ...] = dataclasses.field(default=(), repr=False, hash=False)
+    accumulator_bits: int | None = dataclasses.field(default=None, repr=False)
+    accumulator_overflow: Overflow = dataclasses.field(default="wrap", repr=False)
+    multiplier_bits: int = dataclasses.field(default=32, repr=False)
 
     def __post_init__(self) -> None:
         for label in ("name", "summary", "version"):
             instance(getattr(self, label), label, str)
+        if self.accumulator_bits is not None:
+            vars(self).update(accumulator_bits=integer(self.accumulator_bits, "accumulator_bits", 2, 63))
+        choice(self.accumulator_overflow, "accumulator_overflow", get_args(Overflow))
+        vars(self).update(multiplier_bits=integer(self.multiplier_bits, "multiplier_bits", 2, 32))
         operators = FrozenMap({name: FrozenMap(records) for name, records in self.operators.items()})
         object.__setattr__(self, "operators", operators)
 
@@ -79,9 +92,18 @@ class Runtime:
         """What runs an operator that the delegate, if there is one, declines. It keeps this runtime's name."""
         return dataclasses.replace(self.delegate.fallback, name=self.name) if self.delegate else self
 
-    def replace(self, *, name: str | None = None, rule: str | None = None, **operators: Mapping[str, Any]) -> Runtime:
-        """A record of your own. `rule` goes to every stage that can take it. Any other keyword names an operator,
-        and gives new values for fields of its records.
+    def replace(
+        self,
+        *,
+        name: str | None = None,
+        rule: str | None = None,
+        accumulator_bits: int | None = None,
+        accumulator_overflow: Overflow | None = None,
+        multiplier_bits: int | None = None,
+        **operators: Mapping[str, Any],
+    ) -> Runtime:
+        """A record of your own. `rule` goes to every stage that can take it, and the widths to every sum of products
+        and every multiplier. Any other keyword names an operator, and gives new values for fields of its records.
 
         >>> from qarith import runtimes
         >>> mine = runtimes.get("tflm").replace(rule="single", lstm={"activations": "polynomial"})
@@ -97,12 +119,14 @@ class Runtime:
             _edit(edited[choice(operator, f"an operator of {self.name}", edited)], operator, changes)
         # A built-in name's bits never change, so an edited record does not keep it.
         name = f"{self.name.removesuffix(' (edited)')} (edited)" if name is None else name
+        given = zip(WIDTH_FIELDS, (accumulator_bits, accumulator_overflow, multiplier_bits), strict=True)
+        widths: dict[str, Any] = {field: value for field, value in given if value is not None}
         delegate = self.delegate
         if delegate is not None:
             shared = {key: value for key, value in operators.items() if key in delegate.fallback.operators}
-            fallback = delegate.fallback.replace(name=name, rule=rule, **shared)
+            fallback = delegate.fallback.replace(name=name, rule=rule, **widths, **shared)
             delegate = dataclasses.replace(delegate, fallback=fallback)
-        return dataclasses.replace(self, name=name, operators=edited, delegate=delegate)
+        return dataclasses.replace(self, name=name, operators=edited, delegate=delegate, **widths)
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON-ready data, which `from_dict` reads back."""
@@ -117,6 +141,7 @@ class Runtime:
             "operators": operators,
             "delegate": self.delegate.to_dict() if self.delegate else None,
             "refuses": [limit.to_dict() for limit in self.refuses],
+            **{field: vars(self)[field] for field in WIDTH_FIELDS},
         }
 
     @classmethod

@@ -11,7 +11,7 @@ from qarith.errors import DomainError
 from qarith.runtimes.arithmetic import KINDS, Arithmetic
 from qarith.runtimes.builtin import BUILTIN
 from qarith.runtimes.limits import Limit
-from qarith.runtimes.record import Delegate, Runtime
+from qarith.runtimes.record import WIDTH_FIELDS, Delegate, Runtime
 
 Data = Mapping[str, Any]
 
@@ -99,7 +99,8 @@ def _snapshot(data: Data) -> Runtime:
         delegate = _delegate(data["delegate"], _snapshot(data["delegate"]["fallback"]), origin.delegate)
     refuses = _limits(data["refuses"], "refuses") if "refuses" in data else origin.refuses
     operators = _operators(data["operators"], {})
-    return Runtime(data["name"], data["summary"], data["version"], operators, delegate, refuses)
+    widths = {field: data[field] for field in WIDTH_FIELDS if field in data}
+    return Runtime(data["name"], data["summary"], data["version"], operators, delegate, refuses, **widths)
 
 
 def _overlaid(base: Runtime, data: Data) -> Runtime:

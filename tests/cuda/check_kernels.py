@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba import cuda, njit
 
-from qarith import QParams, QTensor, UnsupportedError, fixedpoint, ops, reference
+from qarith import QParams, QTensor, UnsupportedError, fixedpoint, ops, reference, runtimes
 from qarith.cuda.exhaustive import count_mismatches
 from tests.cuda.cases import CASES, make_case
 from tests.cuda.device import SIMULATED, assert_same, is_on_device, to_device
@@ -72,3 +72,13 @@ def test_sweep_finds_the_smallest_counterexample(bits):
 def test_sweep_refuses_a_function_that_only_the_host_can_call():
     with pytest.raises(UnsupportedError, match="only Python and Numba functions"):
         count_mismatches(abs, _single, 8)
+
+
+@pytest.mark.parametrize("overflow", ["wrap", "saturate", "saturate_each"])
+def test_a_narrow_accumulator(overflow):
+    runtime = runtimes.get("tflm").replace(accumulator_bits=15, accumulator_overflow=overflow, multiplier_bits=8)
+    x, weights = QTensor([[127, 127, -127]], QParams(1)), QTensor([[100] * 3, [127, 127, 1]], QParams(1))
+    # The sums are 12,700 and 32,131, and each passes 16,383 at its second term.
+    acc = {"wrap": [12700, 32131 - 2**15], "saturate": [12700, 16383], "saturate_each": [3683, 16256]}[overflow]
+    got = ops.fully_connected(to_device(x), weights, None, QParams(256), runtime=runtime, backend="cuda")
+    assert np.asarray(got).tolist() == [[round(value / 256) for value in acc]]

@@ -73,3 +73,28 @@ def test_codes_have_no_arithmetic():
     for other in (tensor, np.array([1])):
         with pytest.raises(TypeError):
             other + tensor
+
+
+@pytest.mark.parametrize(
+    ("notation", "exponent", "dtype", "written"),
+    [
+        ("Q3.12", -12, "int16", "Q3.12"),
+        (" q7 ", -7, "int8", "Q0.7"),
+        ("Q1.15", -15, "int16", "Q0.15"),
+        ("Q0.8", -8, "int16", "Q7.8"),
+        ("Q5.12", -12, "int32", "Q19.12"),
+        ("Q-2.9", -9, "int8", "Q-2.9"),
+        ("Q9.-2", 2, "int8", "Q9.-2"),
+        ("UQ4.4", -4, "uint8", "UQ4.4"),
+    ],
+)
+def test_q_formats(notation, exponent, dtype, written):
+    qparams = QParams(2.0**exponent, 0, dtype)
+    assert (QParams.from_q_format(notation), qparams.q_format) == (qparams, written)
+
+
+def test_what_has_no_q_format():
+    assert {q.q_format for q in (QParams(0.3), QParams(0.5, 1), QParams([0.5, 0.5], axis=0))} == {None}
+    for arguments in (["3.12"], ["Q3."], [15], ["Q40.40"], ["UQ8.8"], ["Q3.12", "int8"], ["Q3.4", "uint8"]):
+        with pytest.raises(DomainError):
+            QParams.from_q_format(*arguments)

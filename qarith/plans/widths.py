@@ -1,0 +1,76 @@
+"""Fits any finished plan to the word widths that a runtime's record states, so that no planner need know of them."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array, signed_range
+from qarith._support.domains import FLOAT_RULES
+from qarith.fixedpoint.rescaling import quantize_multiplier
+from qarith.plans.accumulator import USUAL, Accumulator
+from qarith.plans.activation import FixedPointActivation8
+from qarith.plans.protocol import Plan
+from qarith.plans.rescale import Rescale
+from qarith.plans.softmax import FixedPointSoftmax
+from qarith.runtimes.record import Runtime
+
+
+def _children(part: Any) -> dict[Any, Any]:
+    """Plans are made of the dataclasses of this package, in tuples, lists and dicts."""
+    if is_dataclass(part) and type(part).__module__.startswith("qarith.plans."):
+        return {field.name: vars(part)[field.name] for field in fields(part)}
+    if type(part) in (tuple, list):
+        return dict(enumerate(part))
+    return part if type(part) is dict else {}
+
+
+def _with_multiplier_of(rescale: Rescale, bits: int) -> Rescale:
+    """From the real scale, since a multiplier that was first rounded to 32 bits can lie on a tie that it did not."""
+    pairs = np.array([quantize_multiplier(scale, bits) for scale in rescale.scale.flat], np.int64)
+    multiplier, shift = (column.reshape(rescale.scale.shape) for column in pairs.T)
+    narrow = Rescale.fixed(rescale.rule, multiplier << (32 - bits), shift, rescale.vector)
+    if np.array_equal(narrow.scale, rescale.scale):
+        return rescale  # It fits already. It may stand for a shift, whose rounding a normalized pair would change.
+    if (shift > rescale.shift).any():
+        Rescale.by(narrow.rule, narrow.scale, narrow.vector)  # Refuses a carry beyond the rule's longest shift.
+    return narrow if rescale.rule in FLOAT_RULES else replace(narrow, scale=rescale.scale)
+
+
+def _fitted(part: Any, accumulator: Accumulator, multiplier_bits: int) -> Any:
+    if isinstance(part, Accumulator):
+        return accumulator
+    if isinstance(part, Rescale):
+        return part if multiplier_bits == 32 else _with_multiplier_of(part, multiplier_bits)
+    children = _children(part)
+    fitted = {key: _fitted(child, accumulator, multiplier_bits) for key, child in children.items()}
+    if all(fitted[key] is child for key, child in children.items()):
+        return part
+    if isinstance(part, FixedPointSoftmax | FixedPointActivation8) and fitted["rescale"].shift > part.rescale.shift:
+        fitted["radius"] = part.radius >> 1  # A multiplier that rounds up to 1 lengthens the shift that it guards.
+    if type(part) in (tuple, list):
+        return type(part)(fitted.values())
+    return fitted if type(part) is dict else replace(part, **fitted)
+
+
+def at_widths_of(runtime: Runtime, plan: Plan) -> Plan:
+    """With every `Accumulator` and every `Rescale` in it as the runtime has them."""
+    accumulator = Accumulator(runtime.accumulator_bits, runtime.accumulator_overflow)
+    if accumulator == USUAL and runtime.multiplier_bits == 32:
+        return plan
+    return _fitted(plan, accumulator, runtime.multiplier_bits)
+
+
+def has_own_accumulator(part: Any) -> bool:
+    if isinstance(part, Accumulator):
+        return part != USUAL
+    return any(map(has_own_accumulator, _children(part).values()))
+
+
+def can_overflow(plan: Plan, *inputs: Array) -> bool:
+    """Whether any input can take a stage beyond its word. No partial sum lies outside the span of the whole."""
+    for stage in plan.spans(*inputs):
+        lowest, highest = signed_range(stage.bits)
+        if np.min(stage.span.low) < lowest or np.max(stage.span.high) > highest:
+            return True
+    return False
