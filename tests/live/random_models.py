@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tests.live import arithmetic, movement, recurrent
+from tests.live import arithmetic, movement, recurrent, reducing
 from tests.live.sketch import Sketch
 
 CODES = ("int8", "uint8", "int16")
@@ -17,7 +17,7 @@ OPERATORS = {
     "FULLY_CONNECTED": (arithmetic.fully_connected, (*CODES, "float32")),
     "CONV_2D": (arithmetic.conv_2d, CODES),
     "DEPTHWISE_CONV_2D": (arithmetic.depthwise_conv_2d, CODES),
-    **{name: (partial(arithmetic.pool, name), CODES) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D")},
+    **{name: (partial(arithmetic.pool, name), (*CODES, "float32")) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D")},
     **{name: (partial(arithmetic.binary, name), CODES) for name in ("ADD", "MUL")},
     **{name: (partial(arithmetic.activation, name), (*CODES, "float32")) for name in ("LOGISTIC", "TANH")},
     "SOFTMAX": (arithmetic.softmax, (*CODES, "float32")),
@@ -30,6 +30,7 @@ OPERATORS = {
     "TRANSPOSE": (movement.transpose, MOVED),
     "SQUEEZE": (movement.squeeze, MOVED),
     "EXPAND_DIMS": (movement.expand_dims, MOVED),
+    **reducing.OPERATORS,
 }
 MOVING = [name for name, (_, types) in OPERATORS.items() if types is MOVED]
 
@@ -44,8 +45,12 @@ def _image(s):
     return s.pick(1, 1, 2), s.between(1, 9), s.between(1, 9), s.pick(1, 3, 8, s.between(1, 20))
 
 
+def _takes_image(name):
+    return name.endswith("_2D") or name.startswith("RESIZE_")
+
+
 def _one_operator(name, dtype, s):
-    shape = _image(s) if name.endswith("_2D") else s.shape()
+    shape = _image(s) if _takes_image(name) else s.shape()
     usual = 1 / 32 if np.dtype(dtype).itemsize == 1 else 2**-12
     return s.finish(OPERATORS[name][0](s, s.input(shape, dtype, s.output_qparams(dtype, usual))))
 
@@ -64,7 +69,7 @@ def _graph(dtype, s):
             break
         if name in ("ADD", "MUL") and s.chance(0.5):
             chain.append(arithmetic.binary(name, s, chain[-1], s.pick(*twins)))
-        elif len(x.shape) == 4 or not name.endswith("_2D"):
+        elif x.dtype.name in OPERATORS[name][1] and (len(x.shape) == 4 or not _takes_image(name)):
             chain.append(OPERATORS[name][0](s, chain[-1]))
     if has_float_ends and s.tensors[chain[-1]].dtype.name in CODES:
         chain.append(arithmetic.dequantize(s, chain[-1]))

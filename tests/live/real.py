@@ -18,6 +18,15 @@ RUNTIMES = ("tflm", "litert_ref", *(("litert_opt", "litert_xnnpack") if IS_X86 e
 PYTHON = os.environ.get("QARITH_LIVE_PYTHON", sys.executable)
 RUNTIMES = tuple(os.environ.get("QARITH_LIVE_RUNTIMES", "").split()) or RUNTIMES
 FLOAT_ARITHMETIC = ("FULLY_CONNECTED", "LOGISTIC", "TANH", "SOFTMAX", "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+FLOAT_ARITHMETIC += (
+    "MEAN",
+    "SUM",
+    "REDUCE_PROD",
+    "AVERAGE_POOL_2D",
+    "LOG_SOFTMAX",
+    "L2_NORMALIZATION",
+    "RESIZE_BILINEAR",
+)
 FLOAT_TOLERANCE = 1e-5
 
 

@@ -1,5 +1,6 @@
 """Random reductions, operators on rows and resizings. Each takes a sketch and a tensor, and returns the output."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,8 @@ def _axes(s, rank):
 
 
 def reduction(name, s, source):
+    if s.tensors[source].dtype == "int32":  # It stands for a shape, which has no scale.
+        s.tensors[source] = replace(s.tensors[source], qparams=None)
     x, keep_dims = s.tensors[source], s.chance(0.6)
     axes = _axes(s, len(x.shape))
     reduced = tuple({axis % len(x.shape) for axis in np.ravel(axes).tolist()}) if x.shape else ()
@@ -43,7 +46,7 @@ def normalization(name, s, source):
     if x.qparams:
         lowest = 0 if x.dtype == "uint8" else -128
         scale, code = (1 / 16, 255) if name == "LOG_SOFTMAX" else (1 / 128, 128)
-        qparams = QParams(scale, 0 if x.dtype == "int16" else lowest + code, x.dtype)
+        qparams = QParams(scale, lowest + code, x.dtype)
         if s.odd("unusual output"):
             qparams = s.qparams(x.dtype, scale)
     options = fused(s) if name == "L2_NORMALIZATION" and s.odd("activation") else {}
@@ -72,7 +75,7 @@ OPERATORS = {
     **_family(reduction, _VALUES, "MEAN"),
     **_family(reduction, (*_VALUES, "int32"), "SUM", "REDUCE_MAX", "REDUCE_MIN"),
     **_family(reduction, ("int32", "float32"), "REDUCE_PROD"),
-    **_family(position, (*_VALUES, "int32"), "ARG_MAX", "ARG_MIN"),
-    **_family(normalization, _VALUES, "LOG_SOFTMAX", "L2_NORMALIZATION"),
+    **_family(position, ("int8", "uint8", "int32", "float32"), "ARG_MAX", "ARG_MIN"),
+    **_family(normalization, ("int8", "uint8", "float32"), "LOG_SOFTMAX", "L2_NORMALIZATION"),
     **_family(resizing, _VALUES, "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
 }

@@ -19,6 +19,7 @@ DELIBERATE_REFUSALS = (
     "tflm refuses or does not define DEPTHWISE_CONV_2D on int16;",  # It reads an int32 bias as int64.
     "which its vectors wrap at 16 bits",
     "a tensor times itself",
+    "reads beyond the image",
     # In graphs, where an operator gets the output of another, whatever its scale and zero point.
     "needs (a )?zero points? of 0, not -32768",
     "int16 SOFTMAX overflows",
@@ -33,12 +34,14 @@ UNDEFINED_ODDITIES = {
     "any cell scale",
     "any rank",
     "bias of the other width",
+    "both resizing options",
     "ellipsis",
     "extreme scale",
     "few entries",
     "huge bias",
     "int64 indices",
     "new axis",
+    "no axes or many",
     "no bias",
     "offset",
     "per-channel zero point",

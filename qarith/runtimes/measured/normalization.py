@@ -35,7 +35,6 @@ ROWS: Rows = {
         "litert_ref": {"int8": L2Normalizing(), "uint8": L2Normalizing(scales_codes_first=True), "float32": ACCEPTED},
         f"litert_opt|litert_xnnpack|{ARM}": AS_BASE,
     },
-    "log_softmax|l2_normalization": {"tflm_cmsis_nn": {"float32": None}},
 }
 
 _LOG_OUTPUT = "the output must have scale 1/16, with the highest code for its zero point"

@@ -18,9 +18,9 @@ ROWS: Rows = {
         "tflm": {"int8|int16": Pooling("close"), "float32": ACCEPTED},
         "litert_ref": {"int8|uint8|int16": Pooling(), "float32": ACCEPTED},
         f"litert_opt|litert_xnnpack|{EVERY_ARM}": AS_BASE,
+        "tflm_cmsis_nn_single": {"float32": None},
     },
-    "average_pool_2d": {"tflm_cmsis_nn": {"float32": None}},
-    "max_pool_2d": {"litert_xnnpack": {"int8|uint8": Pooling("refused")}, "tflm_cmsis_nn_single": {"float32": None}},
+    "max_pool_2d": {"litert_xnnpack": {"int8|uint8": Pooling("refused")}},
 }
 
 LIMITS = [declines("litert_xnnpack", "max_pool_2d", "*", "the stride exceeds the window", stride_beyond_window=True)]

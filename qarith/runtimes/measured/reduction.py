@@ -36,7 +36,6 @@ ROWS: Rows = {
         "litert_opt": {"int8|uint8": {"rescales_image_zero_point": True, "vector_rule": "double_up", "lanes": 16}},
         "litert_xnnpack": {"int8|uint8": Averaging("float32_even"), "float32": ACCEPTED},
         ARM: AS_BASE,
-        "tflm_cmsis_nn": {"float32": None},
         "litert_xnnpack_arm64": {"int8|uint8": {"fuses_multiply_add": True}},
     },
     "sum": {
@@ -45,7 +44,6 @@ ROWS: Rows = {
         "litert_opt": {"int8|uint8|int16": {"method": "float32_away", "saturates": False}},
         "litert_xnnpack": {"int8|uint8": Summing("float32_even"), "float32": ACCEPTED},
         ARM: AS_BASE,
-        "tflm_cmsis_nn": {"float32": None},
         "litert_opt_arm64": {"int8|uint8|int16": {"fuses_multiply_add": True, "saturates": True}},
         "litert_xnnpack_arm64": {"int8|uint8": {"fuses_multiply_add": True}},
     },
@@ -54,15 +52,14 @@ ROWS: Rows = {
         "litert_ref": {"int8|uint8|int16|int32|float32": ACCEPTED},
         "litert_opt": AS_BASE,
         "litert_xnnpack": {"int8|uint8|float32": ACCEPTED},
-        ARM64: AS_BASE,
+        ARM: AS_BASE,
     },
     "reduce_prod": {"litert_ref": {"int32|float32": ACCEPTED}, f"litert_opt|litert_xnnpack|{ARM64}": AS_BASE},
     "arg_max|arg_min": {
         "tflm": {"int8|float32": ACCEPTED},
         "litert_ref": {"int8|uint8|int32|float32": ACCEPTED},
-        f"litert_opt|litert_xnnpack|{ARM64}": AS_BASE,
+        f"litert_opt|litert_xnnpack|{ARM}": AS_BASE,
     },
-    "reduce_max|arg_max": {"tflm_cmsis_nn": {"float32": None}},
 }
 
 _EXTREMES = "reduce_max|reduce_min"
@@ -74,6 +71,7 @@ LIMITS = [
     declines("litert_xnnpack", _DELEGATED, "*", "the axes are not int32", int64_indices=True),
     declines("litert_xnnpack", _DELEGATED, "*", "it takes one to six axes", listed_axes=Outside(1, 6)),
     refuses("litert_xnnpack", _DELEGATED, "*", "the delegate fails above rank 6", input_rank=Outside(0, 6)),
+    refuses("tflm", "mean", "float32", "a list of more than four axes overruns a buffer", listed_axes=Outside(0, 4)),
     refuses("litert_ref", _DELEGATED, "int16", "its zero points must be 0", has_zero_point=True),
     refuses("tflm|litert_ref", _EXTREMES, "*", "the output must be quantized as the input is", requantizes=True),
     refuses("tflm", "arg_max|arg_min", "*", "the output must be int32", output_type="int64"),

@@ -38,7 +38,6 @@ ROWS: Rows = {
         "litert_ref": {"int8|uint8|int16|int32|float32": NearestSampling()},
         "litert_opt": {"int8|uint8": {"has_fixed_point_step": True}},
         f"litert_xnnpack|{ARM}": AS_BASE,
-        "tflm_cmsis_nn": {"float32": None},
     },
     "resize_bilinear": {
         "tflm": {"int8": Blending("fixed_point"), "float32": LinearSampling()},
@@ -52,7 +51,7 @@ ROWS: Rows = {
             "int8|uint8": Blending("float32_offset", blend="exact_up"),
             "float32": LinearSampling("float32_offset"),
         },
-        "tflm_cmsis_nn": {"float32": None},
+        "tflm_cmsis_nn": AS_BASE,
         "litert_ref_arm64|litert_opt_arm64": {"uint8|float32": _FUSED},
         "litert_xnnpack_arm64": {"int8|uint8|float32": _FUSED},
     },
