@@ -44,7 +44,7 @@ class Terms(NamedTuple):
 def quantize_multiplier(scale: Word, bits: int = 32) -> tuple[Word, Word]:
     fraction, exponent = math.frexp(np.float64(scale))
     one = 1 << (widen(bits) - 1)
-    magnitude = widen(math.floor(rounded_product(abs(fraction), float(one)) + 0.5))
+    magnitude = widen(math.floor(abs(fraction) * one + 0.5))
     multiplier, shift = (-magnitude if fraction < 0 else magnitude), widen(exponent)
     if multiplier == one:
         multiplier, shift = multiplier >> 1, shift + 1

@@ -10,7 +10,7 @@ from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift, saturate, saturating_rounding_doubling_high_mul
 from qarith.fixedpoint.functions import bit_length, exp_on_negative_values, reciprocal
-from qarith.fixedpoint.rescaling import RULE_CODES, Terms, quantize_multiplier, rescale, rescale_terms, round_half_away
+from qarith.fixedpoint.rescaling import RULE_CODES, Terms, rescale, rescale_terms, round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
@@ -55,7 +55,10 @@ def _integer_sum_row(x: Array, out: Array, start: int, stop: int, constants: Any
     top, total = widen(maximum(x, start, stop)), 0
     for at in range(start, stop):
         total += exponentials[top - x[at]]
-    multiplier, shift = quantize_multiplier(np.float32(1) / (np.float32(total) * scale), 32)
+    # The gain lies between 2**-24 and 2**-7, so 54 fraction bits hold it exactly, in 31 bits or more.
+    gain = widen(np.float64(np.float32(1) / (np.float32(total) * scale)) * 2.0**54)
+    excess = bit_length(gain >> 31)
+    multiplier, shift = gain >> excess, excess + 31 - 54
     in_body, in_tail = rescale_terms(multiplier, shift, body_rule), rescale_terms(multiplier, shift, tail_rule)
     for at in range(start, stop):
         steps = rescale(exponentials[top - x[at]], in_body if at - start < body_length else in_tail)
