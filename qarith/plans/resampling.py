@@ -104,6 +104,11 @@ class Float32Bilinear(Bilinear):
     multiplies_weights_first: bool
     is_fused: bool
 
+    @property
+    def order(self) -> tuple[int, ...]:
+        """In which the corners are summed: top left is 0, top right 1, bottom left 2 and bottom right 3."""
+        return (1, 0, 2, 3) if self.multiplies_weights_first else (2, 0, 1, 3)
+
 
 def plan_resizing(shape: Shape, size: ArrayLike, align_corners: bool, half_pixel_centers: bool) -> Resizing:
     if len(shape) != 4 or 0 in shape[1:] or max(shape[1:3]) > _LONGEST_SIDE:

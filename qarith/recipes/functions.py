@@ -21,6 +21,8 @@ FUNCTIONS = {
     "shift_down": Function("v, n", "v / 2**n, rounded down", "v >> n"),
     "divide": Function("a, b", "a / b toward zero, as in C", "a // b if (a >= 0) == (b > 0) else -(-a // b)"),
     "bit_length": Function("v", "the position of the highest bit that is set, counted from 1"),
+    "product": Function("values", "the product of them all"),
+    "ln": Function("v", "the natural logarithm"),
     "float32": Function("v", "the nearest float32; all other real arithmetic is float64"),
     "fused": Function("a, b, c", "a * b + c in float32, rounded once"),
     "round_away": Function("v", "the nearest integer, ties away from zero"),

@@ -47,6 +47,11 @@ def centred(expression: str, zero_point: int) -> str:
     return f"({plus(expression, -zero_point)})" if zero_point else expression
 
 
+def multiply_add(a: str, b: str, c: str, is_fused: bool) -> str:
+    """a * b + c in float32."""
+    return f"fused({a}, {b}, {c})" if is_fused else f"float32(float32({a} * {b}) + {c})"
+
+
 def literal(value: Any) -> str:
     return repr(np.asarray(value).item())
 

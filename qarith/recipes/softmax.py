@@ -17,7 +17,7 @@ _EXP_TABLE = "the exponential for each distance below the row's largest code"
 _INTERCEPT, _SLOPE = round(48 / 17 * 2**29), round(-32 / 17 * 2**29)
 
 
-def _over_each_row(recipe: Recipe, x: Array) -> str:
+def over_each_row(recipe: Recipe, x: Array) -> str:
     """Gives the loop along a row."""
     recipe.over(n=prod(x.shape[:-1]))
     return f"for c in range({x.shape[-1]})"
@@ -25,7 +25,7 @@ def _over_each_row(recipe: Recipe, x: Array) -> str:
 
 def _distance(recipe: Recipe, x: Array) -> str:
     """How far each code is below the largest of its row."""
-    row = _over_each_row(recipe, x)
+    row = over_each_row(recipe, x)
     largest = recipe.let("largest", f"max(x[n, c] {row})")
     over_rows(recipe, x.shape)
     return f"{largest} - {recipe.operand('x')}"
@@ -44,30 +44,40 @@ def reciprocal(recipe: Recipe, value: str) -> tuple[str, str]:
     return recipe.let("inverse", f"saturate({estimate} << 1, 32)"), headroom
 
 
-@steps_of(FixedPointSoftmax)
-def _fixed_point(recipe: Recipe, plan: FixedPointSoftmax, x: Array) -> None:
+def summed_exponentials(recipe: Recipe, plan: FixedPointSoftmax, x: Array) -> tuple[str, str]:
+    """Each exponential, and the sum of its row."""
     lowest, highest = type_range(x.dtype)
     exponentials = Call(plan, (np.arange(highest, lowest - 1, -1).astype(x.dtype),)).trace()["exp"]
     table = recipe.constant("exp_table", exponentials.astype(np.int32), f"{_EXP_TABLE}, in Q0.31")
     exp = recipe.stage("exp", f"{table}[{_distance(recipe, x)}]")
-    row = _over_each_row(recipe, x)
-    inverse, headroom = reciprocal(recipe, recipe.let("total", f"sum(shift_away({exp}, 12) {row})", "in Q12.19"))
+    row = over_each_row(recipe, x)
+    return exp, recipe.let("total", f"sum(shift_away({exp}, 12) {row})", "in Q12.19")
+
+
+@steps_of(FixedPointSoftmax)
+def _fixed_point(recipe: Recipe, plan: FixedPointSoftmax, x: Array) -> None:
+    exp, total = summed_exponentials(recipe, plan, x)
+    inverse, headroom = reciprocal(recipe, total)
     over_rows(recipe, x.shape)
     low, high = type_range(plan.dtype)
     share = recipe.let("share", f"shift_away(high_mul({inverse}, {exp}), {43 - 8 * plan.dtype.itemsize} - {headroom})")
     recipe.stage("output", f"clamp({plus(share, low)}, {low}, {high})")
 
 
-@steps_of(Float32Softmax)
-def _float32(recipe: Recipe, plan: Float32Softmax, x: Array) -> None:
-    exponents = (np.arange(256) * -plan.exponent_scale).astype(np.float32)
+def summed_in_float32(recipe: Recipe, exponent_scale: float, x: Array) -> tuple[str, str]:
+    """Each exponential, and the sum of its row."""
+    exponents = (np.arange(256) * -exponent_scale).astype(np.float32)
     table = recipe.constant("exp_table", np.exp(exponents.astype(np.float64)).astype(np.float32), _EXP_TABLE)
     exp = recipe.let("exp", f"{table}[{_distance(recipe, x)}]")
     recipe.let("running", f"float32(running[n, c - 1] + {exp}) if c else {exp}", "the sum rounds after every term")
-    _over_each_row(recipe, x)
-    inverse = recipe.let(
-        "inverse", f"float32(1 / float32(running[n, {x.shape[-1] - 1}] * {literal(plan.output.scale)}))"
-    )
+    over_each_row(recipe, x)
+    return exp, f"running[n, {x.shape[-1] - 1}]"
+
+
+@steps_of(Float32Softmax)
+def _float32(recipe: Recipe, plan: Float32Softmax, x: Array) -> None:
+    exp, total = summed_in_float32(recipe, plan.exponent_scale, x)
+    inverse = recipe.let("inverse", f"float32(1 / float32({total} * {literal(plan.output.scale)}))")
     over_rows(recipe, x.shape)
     steps = recipe.let("steps", f"float32({exp} * {inverse})")
     nearest = f"truncate(float32({steps} + 0.5))" if plan.output.dtype == np.uint8 else f"round_away({steps})"
@@ -92,7 +102,7 @@ def _by_tables(recipe: Recipe, plan: TableSoftmax, x: Array) -> None:
     exp = recipe.stage(
         "exp", interpolated(recipe, "exp_table", recipe.let("code", f"saturate({argument} + 32767, 16)"))
     )
-    total = recipe.let("total", f"sum({exp} {_over_each_row(recipe, x)})")
+    total = recipe.let("total", f"sum({exp} {over_each_row(recipe, x)})")
     places = recipe.let("places", f"bit_length({total}) - 1")
     mantissa = recipe.let("mantissa", f"saturate(shift_up({total} << 16, {places}) - 98304, 16)")
     inverse = recipe.let("inverse", interpolated(recipe, "reciprocal_table", mantissa))

@@ -62,12 +62,7 @@ def _float32_factors(corner: Corner, multiplies_weights_first: bool) -> tuple[Re
 @formula("Float32Bilinear")
 def float32_bilinear(stages: Stages, plan: Float32Bilinear, x: Real) -> Real:
     """The order of the sum decides ties. Where products are fused with it, only the one that starts it is rounded."""
-    top_left, top_right, bottom_left, bottom_right = _corners(x, plan, plan.rows.weight, plan.columns.weight)
-    if plan.multiplies_weights_first:
-        order = top_right, top_left, bottom_left, bottom_right
-    else:
-        order = bottom_left, top_left, top_right, bottom_right
-    blend = real(0)
-    for corner in order:
-        blend = multiply_add(*_float32_factors(corner, plan.multiplies_weights_first), blend, plan.is_fused)
+    corners, blend = _corners(x, plan, plan.rows.weight, plan.columns.weight), real(0)
+    for at in plan.order:
+        blend = multiply_add(*_float32_factors(corners[at], plan.multiplies_weights_first), blend, plan.is_fused)
     return divide(stages, "conversion to an integer", to_float32(blend + 0.5), 1, "trunc")

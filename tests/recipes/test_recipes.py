@@ -22,6 +22,8 @@ from tests.random_layers import random_input, random_layer
 
 IN_WORDS = {
     "bit_length": int.bit_length,
+    "product": math.prod,
+    "ln": math.log,
     "float32": lambda v: float(np.float32(v)),
     "round_away": lambda v: int(math.copysign(1, v)) * math.floor(abs(Fraction(v)) + Fraction(1, 2)),
     "fused": lambda a, b, c: float(multiply_add(*map(np.float64, (a, b, c)), True)),
