@@ -11,6 +11,7 @@ from qarith.errors import DomainError
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.elementwise import activation_case, softmax_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.runtime_hazards import softmax_hazards
 from qarith.ops.spec import operator
 from qarith.plans import activation as activations
 from qarith.plans import softmax as softmaxes
@@ -54,7 +55,9 @@ def tanh(
     return _activate("tanh", x, output_qparams, runtime, backend)
 
 
-@operator(cases=softmax_case, output_qparams=lambda dtype: softmaxes.usual_output(dtype, dtype))
+@operator(
+    cases=softmax_case, output_qparams=lambda dtype: softmaxes.usual_output(dtype, dtype), hazards=softmax_hazards
+)
 def softmax(
     x: QTensor | ArrayLike,
     output_qparams: QParams | None = None,

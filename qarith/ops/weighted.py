@@ -11,6 +11,7 @@ from qarith._support.arguments import Array, choice, flag, instance, integers, r
 from qarith.ops.calls import Backend, Call, Signal, remembered
 from qarith.ops.cases.weighted import conv_2d_case, depthwise_conv_2d_case, fully_connected_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.runtime_hazards import fully_connected_hazards
 from qarith.ops.spec import Arguments, operator
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import FUSED_ACTIVATIONS
@@ -52,7 +53,7 @@ def _product_scale(arguments: Arguments) -> Any:
 _weighted = partial(operator, parameters=("weights", "bias"), bias_scale=_product_scale)
 
 
-@_weighted(cases=fully_connected_case)
+@_weighted(cases=fully_connected_case, hazards=fully_connected_hazards)
 def fully_connected(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,

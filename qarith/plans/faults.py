@@ -17,6 +17,9 @@ class Fault(Protocol):
     @property
     def reason(self) -> str: ...
 
+    @property
+    def advice(self) -> str: ...
+
     def strikes(self, x: Array) -> bool:
         """`x` holds the codes that meet the weights, as [..., depth], or [..., units, depth] if depthwise."""
 
@@ -43,6 +46,7 @@ class PairedLowestCodes:
         "the lowest code meets a weight of the lowest code twice, eight places apart. An Arm core without dot-product "
         "instructions, such as the Cortex-A72, then makes the sum 65536 too small, and one with them is exact"
     )
+    advice = "Keep the weights above the lowest code, or convert to int8."
 
     @classmethod
     def find(cls, weights: Array, weight_zero_point: int, input_zero_point: int) -> Self | None:
@@ -62,9 +66,9 @@ class AnyTwoLowestCodes:
     depthwise: bool
 
     reason = (
-        "an input of -128 meets a weight of -128 twice in one sum, which XNNPACK gets grossly wrong on some Arm cores. "
-        "Keep int8 weights within [-127, 127], as converters do"
+        "an input of -128 meets a weight of -128 twice in one sum, which XNNPACK gets grossly wrong on some Arm cores"
     )
+    advice = "Keep int8 weights within [-127, 127], as converters do."
 
     @classmethod
     def find(cls, weights: Array, depthwise: bool) -> Self | None:
@@ -93,8 +97,9 @@ class NarrowSum:
 
     reason = (
         "a sum passes 32 bits in a part of the 64-bit accumulator that has only 32. CMSIS-NN's plain, DSP and Helium "
-        "code differ in which part that is, and so in the result. Use smaller weights or a coarser input scale"
+        "code differ in which part that is, and so in the result"
     )
+    advice = "Make the scale of the weights or of the input larger, or split the sum."
 
     @classmethod
     def find(cls, weights: Array, terms: int, start: Any = 0, at_last_pixel: bool = False) -> Self | None:

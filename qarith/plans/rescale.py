@@ -61,6 +61,17 @@ class Rescale:
                 raise UnsupportedError(f"the scales give a multiplier of {scales.max():g}; rule {used} ends at {limit}")
         return cls(rule, multiplier, shift, scales, vector)
 
+    @property
+    def word_gain(self) -> Array:
+        """The rule holds its operand times this in a 32-bit word, which can wrap. 0 where nothing wraps."""
+        if self.rule in (*FLOAT_RULES, "double_16"):
+            return np.zeros_like(self.scale)
+        if self.rule == "single_shifted":
+            return np.asarray(2.0 ** (self.shift + 1))
+        if self.rule == "reduced_31":
+            return np.asarray(2 * self.scale)
+        return np.asarray(2.0**self.shift if self.rule.startswith("double") else self.scale)
+
     def throughout(self, rule: str) -> Self:
         return replace(self, rule=rule, vector=None)
 

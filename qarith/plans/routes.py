@@ -51,10 +51,15 @@ def is_one_row(rows: int, units: int, depth: int) -> bool:
     return rows == 1 and units >= 4 and depth >= 8
 
 
+def runs_as_convolution(output_rank: int, depth: int) -> bool:
+    """Whether CMSIS-NN takes a dense layer for a 1x1 convolution."""
+    return output_rank > 2 and depth % 4 == 0
+
+
 def of_dense(weights: Shape, output: Shape) -> Route:
     units, depth = weights
-    as_convolution = len(output) > 2 and depth % 4 == 0
-    return Route({"as_convolution": as_convolution}, one_row=is_one_row(prod(output[:-1]), units, depth))
+    traits = {"as_convolution": runs_as_convolution(len(output), depth)}
+    return Route(traits, one_row=is_one_row(prod(output[:-1]), units, depth))
 
 
 def of_convolution(window: Window, channels: int, output: Shape) -> Route:

@@ -104,8 +104,13 @@ def plan_exponent(operator: str, rule: str, exponent_scale: float) -> tuple[Resc
     return rescale, (31 << 26) >> int(rescale.shift)
 
 
+def largest_sum(output_type: np.dtype[Any]) -> int:
+    """Where a row's sum of exponentials leaves the fixed-point method undefined."""
+    return 512 if output_type.itemsize == 1 else 4096
+
+
 def _plan_fixed_point(rule: str, exponent_scale: float, dtype: np.dtype[Any]) -> FixedPointSoftmax:
-    ones = 512 if dtype.itemsize == 1 else 4096
+    ones = largest_sum(dtype)
     refusal = (
         f"the fixed-point SOFTMAX is undefined for a row whose exponentials add up to {ones}: tflm and litert_ref "
         "abort or overflow, and CMSIS-NN's plain, DSP and Helium code each give another result; "

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def refuse_fault(fault: Fault | None, x: Real) -> None:
     if fault is not None and fault.strikes(x):
-        raise UnsupportedError(f"the runtime has no one result for this input: {fault.reason}")
+        raise UnsupportedError(f"the runtime has no one result for this input: {fault.reason}. {fault.advice}")
 
 
 def _saturated_after_each_term(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, bits: int) -> Real:

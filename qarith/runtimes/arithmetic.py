@@ -34,6 +34,9 @@ class Arithmetic:
             if field.type is int:
                 integer(value, field.name, 1 if field.name.endswith("lanes") else 0, 2**31 - 1)
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__, **vars(self)}
+
     def with_rule(self, rule: str) -> Self:
         """This record with `rule` at every stage that can take it, and so with no separate vector body."""
         changes: dict[str, Any] = {}

@@ -131,7 +131,7 @@ class Runtime:
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON-ready data, which `from_dict` reads back."""
         operators = {
-            operator: {types: {"kind": type(record).__name__, **vars(record)} for types, record in records.items()}
+            operator: {types: record.to_dict() for types, record in records.items()}
             for operator, records in self.operators.items()
         }
         return {

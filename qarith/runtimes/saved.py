@@ -92,13 +92,25 @@ def _delegate(saved: Data, fallback: Runtime, origin: Delegate) -> Delegate:
     return Delegate(fallback, saved["ratios"], saved["max_rank"], saved.get("takes", origin.takes), declines)
 
 
+def _unedited_records(saved: Data, origin: Runtime) -> dict[str, dict[str, Arithmetic]]:
+    """The origin's records that a snapshot agrees with. They supply the fields that it is too old to hold."""
+    return {
+        operator: {
+            types: record
+            for types, record in origin.operators.get(operator, {}).items()
+            if types in records and records[types].items() <= record.to_dict().items()
+        }
+        for operator, records in saved.items()
+    }
+
+
 def _snapshot(data: Data) -> Runtime:
     """One that states no limits has those of its origin."""
     origin, delegate = _origin(data), None
     if origin.delegate:
         delegate = _delegate(data["delegate"], _snapshot(data["delegate"]["fallback"]), origin.delegate)
     refuses = _limits(data["refuses"], "refuses") if "refuses" in data else origin.refuses
-    operators = _operators(data["operators"], {})
+    operators = _operators(data["operators"], _unedited_records(data["operators"], origin))
     widths = {field: data[field] for field in WIDTH_FIELDS if field in data}
     return Runtime(data["name"], data["summary"], data["version"], operators, delegate, refuses, **widths)
 

@@ -30,6 +30,8 @@ class Weighted(Rescaling):
     three_by_three_rule: Literal[ProductRule, None] = None
     # On some cores, two products of the lowest codes are added in 16 bits. See `plans.faults`.
     lowest_code_fault: Literal["eight_apart", "any_two", None] = None
+    # Unless it is built without assertions, FULLY_CONNECTED aborts on some shapes that it computes well.
+    asserts_shapes: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ ROWS: Rows = {
         "litert_opt": {"int8|uint8|int16": {"rule": "double_up"}, WIDE: {"without_bias": False}},
         "litert_xnnpack": {"int8|uint8": _FLOAT32, "float32": ACCEPTED},
         "tflm_cmsis_nn": {
-            "int8": {"per_tensor_scale_arithmetic": "float32_product"},
+            "int8": {"per_tensor_scale_arithmetic": "float32_product", "asserts_shapes": True},
             WIDE: {"scale_arithmetic": "float32_product", "narrow_terms": 512},
         },
     },
