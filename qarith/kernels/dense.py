@@ -13,7 +13,7 @@ from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, cen
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import staged_pitch, staged_type
 from qarith.kernels.tile import PANEL
-from qarith.plans.weighted import FloatFullyConnected, FullyConnected
+from qarith.plans.weighted import FloatFullyConnected, FloatWeighted, FullyConnected
 
 _ROWS_AT_ONCE = 64
 
@@ -31,8 +31,12 @@ def _dense_loop(finish: Step) -> Step:
     return kernel(dense)
 
 
+def clip_constants(plan: FloatWeighted, units: int, pitch: int) -> tuple[int, int, float, float]:
+    return pitch, units, float(plan.low), float(plan.high)
+
+
 @body
-def _clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array) -> None:
+def clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array) -> None:
     pitch, units, low, high = constants
     for row in range(out.size // units):
         for unit in range(units):
@@ -40,7 +44,7 @@ def _clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array)
             out[row * units + unit] = low if total < low else high if total > high else total
 
 
-_integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(_clip_rows)
+_integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(clip_rows)
 
 
 def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: np.dtype[Any]) -> Step:
@@ -62,5 +66,5 @@ def prepare_fully_connected(plan: FullyConnected) -> Step:
 @cpu_kernel(FloatFullyConnected)
 def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
     units = len(plan.weights)
-    constants = rounded_up(units, PANEL), units, float(plan.low), float(plan.high)
+    constants = clip_constants(plan, units, rounded_up(units, PANEL))
     return _prepare(_float_dense, (plan.weights, plan.bias), constants, plan.output_shape, np.dtype(np.float32))

@@ -2,6 +2,7 @@
 
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.ops.activation import logistic, softmax, tanh
+from qarith.ops.batch_matmul import batch_matmul
 from qarith.ops.conversion import dequantize, quantize
 from qarith.ops.elementwise import add, mul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
@@ -13,7 +14,8 @@ from qarith.ops.reduction import sum_ as _sum
 from qarith.ops.requantization import requantize, requantize_fixed
 from qarith.ops.resampling import resize_bilinear, resize_nearest_neighbor
 from qarith.ops.spec import constants, trace
-from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected
+from qarith.ops.svdf import svdf
+from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected, transpose_conv
 
 # Not in __all__, where `import *` would hide Python's own.
 sum = _sum
@@ -28,6 +30,7 @@ __all__ = [
     "arg_max",
     "arg_min",
     "average_pool_2d",
+    "batch_matmul",
     "concatenation",
     "constants",
     "conv_2d",
@@ -56,7 +59,9 @@ __all__ = [
     "softmax",
     "squeeze",
     "strided_slice",
+    "svdf",
     "tanh",
     "trace",
     "transpose",
+    "transpose_conv",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import prod
+from math import ceil, prod
 
 from qarith._support.arguments import Array, Shape
 from qarith.plans.faults import AnyTwoLowestCodes, Fault, NarrowSum, PairedLowestCodes
@@ -10,6 +10,7 @@ from qarith.plans.window import Window
 from qarith.runtimes.measured.weighted import Weighted, WideRescaling
 
 _SMALL_WINDOW = 25
+_MOST_SCATTERED_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,21 @@ class Route:
 
     traits: Mapping[str, bool] = field(default_factory=dict)
     depthwise: bool = False
+    grouped: bool = False
     one_row: bool = False
     small_window: bool = False
     three_by_three: bool = False
     # A convolution gives each image an odd number of pixels.
     odd_pixels: bool = False
 
+    @property
+    def unit_axis(self) -> int:
+        """Of the weights."""
+        return 3 if self.depthwise else 0
+
     def rule(self, record: Weighted, scale: Array) -> str:
+        if self.grouped and record.grouped_rule:
+            return record.grouped_rule
         if self.one_row and record.one_row_rule:
             return record.one_row_rule
         if self.small_window and record.small_window_rule:
@@ -34,7 +43,8 @@ class Route:
         return record.rule
 
     def fault(self, record: Weighted, weights: Array, weight_zero_point: int, input_zero_point: int) -> Fault | None:
-        if record.lowest_code_fault is None or (self.one_row and record.one_row_rule):
+        has_own_kernel = (self.one_row and record.one_row_rule) or (self.grouped and record.grouped_rule)
+        if record.lowest_code_fault is None or has_own_kernel:
             return None
         if record.lowest_code_fault == "any_two":
             return AnyTwoLowestCodes.find(weights, self.depthwise)
@@ -58,15 +68,20 @@ def runs_as_convolution(output_rank: int, depth: int) -> bool:
 
 def of_dense(weights: Shape, output: Shape) -> Route:
     units, depth = weights
-    traits = {"as_convolution": runs_as_convolution(len(output), depth)}
+    traits = {"as_convolution": runs_as_convolution(len(output), depth), "odd_depth": depth % 2 == 1}
     return Route(traits, one_row=is_one_row(prod(output[:-1]), units, depth))
 
 
-def of_convolution(window: Window, channels: int, output: Shape) -> Route:
+def of_convolution(window: Window, channels: int, groups: int, output: Shape) -> Route:
+    if groups > 1:
+        is_depthwise = groups == channels == output[-1]
+        return Route({"grouped": True}, grouped=True, small_window=is_depthwise and prod(window.size) <= _SMALL_WINDOW)
     (height, width), stride = window.size, window.stride[1]
     is_along_a_line = window.image[0] == height == 1 and width > 1 and window.dilation[1] == 1
     padding = (window.output[1] - 1) * stride + width - window.image[1]
+    padded_outputs = sum(ceil(side / stride) for side in (padding // 2, padding - padding // 2))
     traits = {
+        "padded_on_both_sides": padded_outputs > window.output[1],
         "one_dimensional": is_along_a_line and stride * channels % 4 == 0,
         "unused_columns": padding < 0,
         "strided_and_widely_padded": stride > 1 and padding >= 3,
@@ -93,3 +108,29 @@ def of_depthwise(window: Window, channels: int, output: Shape) -> Route:
         small_window=is_one_to_one and prod(window.size) <= _SMALL_WINDOW,
         three_by_three=is_one_to_one and _suits_three_by_three(window, channels),
     )
+
+
+def of_transposed(forward: Window, channels: int, padding: str, clamps: bool) -> Route:
+    """`forward` is the window of the convolution that would take the output back to the input.
+
+    Unless there are many channels and a small stride, CMSIS-NN scatters each row of the input into a ring of rows of
+    sums. After each it writes as many rows as the stride, and at the end the rest of the kernel's height.
+    """
+    (height, width), (down, across), (rows, columns), top = (
+        forward.size,
+        forward.stride,
+        forward.output,
+        forward.leading[0],
+    )
+    rows_written = (rows - 1) * down + max(height, down) - top
+    columns_held = (columns - 1) * across + max(width, across)
+    traits = {
+        "clamps": clamps,
+        "gaps_with_same_padding": padding == "same" and (height < down or width < across),
+        "scatters": channels <= _MOST_SCATTERED_CHANNELS or max(down, across) > 2,
+        "misplaced_top_padding": top % down != 0 or top > rows * down,
+        "output_beyond_kernel": forward.image[0] > rows_written or forward.image[1] > columns_held,
+        "surplus_rows": rows * down - top > forward.image[0],
+        "wide_stride": across > max(width, down),
+    }
+    return Route(traits)

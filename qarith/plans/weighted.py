@@ -1,32 +1,31 @@
-"""FULLY_CONNECTED, CONV_2D and DEPTHWISE_CONV_2D: a sum of products, then the requantizing stage."""
+"""A sum of products with weights, then the output stage. On rows, that is FULLY_CONNECTED."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, choice, type_range
+from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans import routes
 from qarith.plans.accumulator import USUAL, Accumulator
 from qarith.plans.faults import Fault
-from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
+from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import (
-    FUSED_ACTIVATIONS,
     EndsInRequantize,
     Requantize,
     Rescale,
+    float_range,
     require_symmetric_int16,
     scale_ratio,
     vector_body,
 )
 from qarith.plans.routes import Route
 from qarith.plans.spans import Span, StageSpan
-from qarith.plans.window import Window, plan_window
-from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
+from qarith.runtimes.lookup import RuntimeLike, Selection, arithmetic_for, select
 from qarith.runtimes.measured.weighted import WIDE
 from qarith.tensor import QParams, QTensor
 
@@ -93,40 +92,45 @@ class FullyConnected(Weighted):
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution(Weighted):
-    """The product's depth runs over the window's rows, then its columns, then the channels."""
+class FloatWeighted(Plan):
+    """weights @ x + bias, limited to [low, high]. Weights are [units, depth]."""
 
-    window: Window
-    input_channels: int
-
-    locality: ClassVar[Locality] = "window"
-
-    def operands(self) -> tuple[Operand, ...]:
-        return (Operand("x", self.product.input_zero_point, axes=IMAGE_AXES),)
-
-
-@dataclass(frozen=True, eq=False)
-class DepthwiseConvolution(Convolution):
-    """The depth runs over the window alone. Consecutive output channels share an input channel."""
-
-
-@dataclass(frozen=True, eq=False)
-class FloatFullyConnected(Plan):
     weights: Array
     bias: Array
     low: float
     high: float
     output_shape: Shape
 
-    locality: ClassVar[Locality] = "row"
-
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
         return (TensorType(self.output_shape, inputs[0].dtype),)
 
 
-def _check_bias(bias: Array | None, units: int) -> None:
+@dataclass(frozen=True, eq=False)
+class FloatFullyConnected(FloatWeighted):
+    locality: ClassVar[Locality] = "row"
+
+
+class Layer(NamedTuple):
+    """What an operator with weights is given, beside its input and its geometry.
+
+    A float layer has an array for `weights`, and no `output`.
+    """
+
+    operator: str
+    weights: Any
+    bias: Any
+    output: QParams | None
+    activation: str
+    weight_bits: int
+    runtime: RuntimeLike | None
+
+
+def _matrix(weights: Array, bias: Array | None, route: Route) -> Array:
+    """The weights as [units, depth]."""
+    units = weights.shape[route.unit_axis]
     if bias is not None and bias.shape != (units,):
         raise DomainError(f"bias must have shape ({units},), not {bias.shape}")
+    return np.moveaxis(weights, route.unit_axis, 0).reshape(units, -1)
 
 
 def _dense_shape(x: Shape, weights: Shape, keep_num_dims: bool) -> Shape:
@@ -151,44 +155,46 @@ def _weight_zero_point(weights: QTensor, unit_axis: int) -> int:
     return 0
 
 
-def _record(
-    operator: str, types: str, weights: QTensor, has_bias: bool, route: Route, runtime: RuntimeLike | None
-) -> Any:
-    is_uncentred = weights.dtype == np.int8 and bool(np.any(weights.qparams.zero_point))
-    stated = {"weight_zero_point": is_uncentred, "per_channel": weights.qparams.scale.size > 1, **route.traits}
-    runtime, record = select(runtime, operator, types, has_bias=has_bias, **stated)
-    if is_uncentred:
-        detail = "with a zero point on int8 weights"
-        arithmetic_for(runtime, operator, types, detail, lambda r: types != WIDE and r.weight_zero_point != "refused")
-    return record
-
-
-def _stages(
-    operator: str,
-    x: QParams,
-    weights: QTensor,
-    route: Route,
-    bias: Array | None,
-    output: QParams,
-    activation: str,
-    runtime: RuntimeLike | None,
-) -> tuple[Product, Requantize]:
-    wide = x.dtype == np.int16 and (
-        arithmetic_for(runtime, operator, WIDE).without_bias if bias is None else bias.dtype == np.int64
-    )
-    unit_axis = 3 if route.depthwise else 0
-    types, zero_point = WIDE if wide else x.dtype.name, _weight_zero_point(weights, unit_axis)
-    record = _record(operator, types, weights, bias is not None, route, runtime)
-    if zero_point and weights.dtype == np.int8 and record.weight_zero_point != "honoured":
-        zero_point = 0
-    weight_type = "uint8" if x.dtype == np.uint8 else "int8"
+def _check_types(x: QParams, layer: Layer, output: QParams) -> None:
+    weights, weight_type = layer.weights, "uint8" if x.dtype == np.uint8 else "int8"
     if weights.dtype != weight_type or output.dtype != x.dtype:
         given = f"{weights.dtype} weights and {output.dtype} output"
         raise UnsupportedError(f"{x.dtype} input needs {weight_type} weights and {x.dtype} output, not {given}")
-    require_symmetric_int16(operator, x, output)
-    units = weights.shape[unit_axis]
-    _check_bias(bias, units)
-    matrix = np.moveaxis(weights.data, unit_axis, 0).reshape(units, -1)
+    if layer.weight_bits == 4 and (weights.dtype != np.int8 or weights.data.min() < -8 or weights.data.max() > 7):
+        raise DomainError("4-bit weights must be held as int8 codes from -8 to 7")
+    require_symmetric_int16(layer.operator, x, output)
+
+
+def _select(layer: Layer, types: str, route: Route) -> Selection:
+    qparams = layer.weights.qparams
+    is_uncentred = qparams.dtype == np.int8 and bool(np.any(qparams.zero_point))
+    traits = {
+        "weight_zero_point": is_uncentred,
+        "per_channel": qparams.scale.size > 1,
+        "has_bias": layer.bias is not None,
+        "int4": layer.weight_bits == 4,
+    }
+    chosen = select(layer.runtime, layer.operator, types, **traits, **route.traits)
+    if is_uncentred:
+        detail = "with a zero point on int8 weights"
+        arithmetic_for(
+            chosen.runtime, layer.operator, types, detail, lambda r: types != WIDE and r.weight_zero_point != "refused"
+        )
+    return chosen
+
+
+def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape: Shape) -> dict[str, Any]:
+    """The fields of `Weighted`, for an output of this shape."""
+    operator, weights, bias = layer.operator, layer.weights, layer.bias
+    wide = x.dtype == np.int16 and (
+        arithmetic_for(layer.runtime, operator, WIDE).without_bias if bias is None else bias.dtype == np.int64
+    )
+    types, zero_point = WIDE if wide else x.dtype.name, _weight_zero_point(weights, route.unit_axis)
+    runtime, record = _select(layer, types, route)
+    if zero_point and weights.dtype == np.int8 and record.weight_zero_point != "honoured":
+        zero_point = 0
+    _check_types(x, layer, output)
+    matrix = _matrix(weights.data, bias, route)
     product = Product.of(matrix, zero_point, x.zero_point, bias, 64 if wide else 32)
     arithmetic = record.scale_arithmetic
     if not wide and weights.qparams.scale.size == 1:
@@ -200,62 +206,25 @@ def _stages(
         if not record.large_multipliers and scale.max() >= 256:
             detail = f"with a multiplier of {scale.max():g}"
             arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
-        rescale = Rescale.by(route.rule(record, scale), scale, vector_body(record.vector_rule, record.lanes, units))
+        vector = vector_body(record.vector_rule, record.lanes, prod(shape) if record.flat_vectors else shape[-1])
+        rescale = Rescale.by(route.rule(record, scale), scale, vector)
         fault = route.fault(record, matrix, zero_point, x.zero_point)
     if rescale.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
         raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")
-    return replace(product, fault=fault), Requantize.to(output, rescale, activation)
+    stage = Requantize.to(output, rescale, layer.activation)
+    return {"product": replace(product, fault=fault), "output": stage, "output_shape": shape}
 
 
-def plan_fully_connected(
-    x: QTensor,
-    weights: QTensor,
-    bias: Array | None,
-    output: QParams,
-    keep_num_dims: bool,
-    activation: str,
-    runtime: RuntimeLike | None,
-) -> FullyConnected:
-    shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
-    route = routes.of_dense(weights.shape, shape)
-    product, stage = _stages("fully_connected", x.qparams, weights, route, bias, output, activation, runtime)
-    return FullyConnected(product, output=stage, output_shape=shape)
+def float_parts(layer: Layer, route: Route, shape: Shape) -> dict[str, Any]:
+    """The fields of `FloatWeighted`."""
+    matrix, (low, high) = _matrix(layer.weights, layer.bias, route), float_range(layer.activation)
+    bias = np.zeros(len(matrix), np.float32) if layer.bias is None else layer.bias
+    return {"weights": matrix, "bias": bias, "low": low, "high": high, "output_shape": shape}
 
 
-def plan_float_fully_connected(
-    x: Array, weights: Array, bias: Array | None, keep_num_dims: bool, activation: str
-) -> FloatFullyConnected:
-    shape = _dense_shape(x.shape, weights.shape, keep_num_dims)
-    _check_bias(bias, len(weights))
-    low, high = FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)]
-    bias = np.zeros(len(weights), np.float32) if bias is None else bias
-    return FloatFullyConnected(weights, bias, -np.inf if low is None else low, np.inf if high is None else high, shape)
-
-
-def plan_convolution(
-    x: QTensor,
-    weights: QTensor,
-    bias: Array | None,
-    output: QParams,
-    operator: str,
-    geometry: tuple[Any, Any, str],
-    activation: str,
-    runtime: RuntimeLike | None,
-) -> Convolution:
-    """`geometry` is stride, dilation and padding."""
-    depthwise = operator == "depthwise_conv_2d"
-    layout = "[1, height, width, channels * multiplier]" if depthwise else "[units, height, width, channels]"
-    if len(weights.shape) != 4 or 0 in weights.shape:
-        raise DomainError(f"weights must have shape {layout} and not be empty, not {weights.shape}")
-    window = plan_window(x.shape, weights.shape[1:3], *geometry)
-    channels, unit_axis = x.shape[3], 3 if depthwise else 0
-    if (weights.shape[0] != 1 or weights.shape[3] % channels) if depthwise else weights.shape[3] != channels:
-        error = DomainError if depthwise or channels % weights.shape[3] else UnsupportedError
-        grouped = "" if error is DomainError else "; grouped convolution is not supported"
-        raise error(f"weights must have shape {layout} for {channels} channels, not {weights.shape}{grouped}")
-    shape = (x.shape[0], *window.output, weights.shape[unit_axis])
-    check_shape(shape, "the output")
-    route = (routes.of_depthwise if depthwise else routes.of_convolution)(window, channels, shape)
-    product, stage = _stages(operator, x.qparams, weights, route, bias, output, activation, runtime)
-    kind = DepthwiseConvolution if depthwise else Convolution
-    return kind(product, window, channels, output=stage, output_shape=shape)
+def plan_fully_connected(x: Any, layer: Layer, keep_num_dims: bool) -> Plan:
+    shape = _dense_shape(x.shape, layer.weights.shape, keep_num_dims)
+    route = routes.of_dense(layer.weights.shape, shape)
+    if layer.output is None:
+        return FloatFullyConnected(**float_parts(layer, route, shape))
+    return FullyConnected(**integer_parts(x.qparams, layer, layer.output, route, shape))

@@ -25,8 +25,8 @@ class Window:
     output: Pair
 
 
-def pair(value: Any, name: str) -> Pair:
-    sizes = integers_within(value, name, 1, 2**15 - 1)
+def pair(value: Any, name: str, highest: int = 2**15 - 1) -> Pair:
+    sizes = integers_within(value, name, 1, highest)
     if sizes.shape not in ((), (2,)):
         raise DomainError(f"{name} must be one integer or (height, width), not {value!r:.40}")
     height, width = np.broadcast_to(sizes, 2).tolist()

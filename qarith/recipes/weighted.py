@@ -1,12 +1,14 @@
 """Sums over weights and windows."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, type_range
+from qarith.plans.convolution import Convolution, DepthwiseConvolution, TransposedConvolution
 from qarith.plans.pooling import Pool
-from qarith.plans.weighted import Convolution, DepthwiseConvolution, FullyConnected, Product, Weighted
+from qarith.plans.weighted import FullyConnected, Product, Weighted
 from qarith.plans.window import Window
 from qarith.recipes import steps_of
 from qarith.recipes.recipe import Recipe, centred, plus
@@ -119,8 +121,35 @@ def _convolved_image(recipe: Recipe, plan: Convolution, x: Array) -> str:
 @steps_of(Convolution)
 def _convolution(recipe: Recipe, plan: Convolution, x: Array) -> None:
     image, (height, width) = _convolved_image(recipe, plan, x), plan.window.size
-    terms = {"i": height, "j": width, "k": plan.input_channels}
-    _ending(recipe, plan, accumulated(recipe, plan.product, f"{image}[n, {_tap(plan.window)}, k]", terms))
+    terms, channel = {"i": height, "j": width, "k": plan.input_channels // plan.groups}, "k"
+    if plan.groups > 1:
+        recipe.constant("groups", plan.groups, "the number of runs into which both sets of channels are split")
+        channel = f"c // {plan.output_shape[3] // plan.groups} * {terms['k']} + k"
+    _ending(recipe, plan, accumulated(recipe, plan.product, f"{image}[n, {_tap(plan.window)}, {channel}]", terms))
+
+
+@steps_of(TransposedConvolution)
+def _transposed_convolution(recipe: Recipe, plan: TransposedConvolution, x: Array) -> None:
+    window, product, (height, width) = plan.window, plan.product, plan.window.size
+    recipe.constant("batch", len(x), "the number of images")
+    _sizes(recipe, "input", x.shape)
+    _sizes(recipe, "output", plan.output_shape)
+    places, on_grid = [], []
+    for axis, (side, edge, index) in enumerate((("height", "top", "u"), ("width", "left", "v"))):
+        step, leading = plan.spacing[axis], window.leading[axis]
+        recipe.constant(f"window_{side}", window.size[axis], f"the {side} of the window, in taps")
+        recipe.constant(f"stride_{side}", step, f"how far apart along the {side} the input's pixels land")
+        recipe.constant(f"pad_{edge}", window.size[axis] - 1 - leading, f"the cells cut from the output's {edge}")
+        places.append(f"{centred(index, leading)} // {step}")
+        on_grid.append(f"{index} in range({leading}, {leading + window.image[axis]}, {step})")
+    recipe.over(n=len(x), u=window.padded[0], v=window.padded[1], k=x.shape[3])
+    pixel, note = f"{recipe.operand('x', x.shape)}[n, {', '.join(places)}, k]", "the zero point stands for 0"
+    recipe.let("spread", f"{pixel} if {' and '.join(on_grid)} else {product.input_zero_point}", note)
+    _over_image(recipe, plan.output_shape)
+    turned_back = product.weights.reshape(-1, height * width, x.shape[3])[:, ::-1]
+    as_given = replace(product, weights=turned_back.reshape(product.weights.shape))
+    value = f"spread[n, {plus('row', height - 1)} - i, {plus('col', width - 1)} - j, k]"
+    _ending(recipe, plan, accumulated(recipe, as_given, value, {"i": height, "j": width, "k": x.shape[3]}))
 
 
 @steps_of(DepthwiseConvolution)

@@ -1,4 +1,4 @@
-"""Sums over weights and windows: fully connected, the convolutions and the pools."""
+"""Sums over weights and windows: fully connected and the pools."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from qarith.plans.accumulator import Accumulator
     from qarith.plans.faults import Fault
     from qarith.plans.pooling import FloatPool, OverWindows, Pool
-    from qarith.plans.weighted import Convolution, DepthwiseConvolution, FloatFullyConnected, FullyConnected, Product
+    from qarith.plans.weighted import FloatWeighted, FullyConnected, Product
     from qarith.plans.window import Window
 
 
@@ -83,27 +83,18 @@ def fully_connected(stages: Stages, plan: FullyConnected, x: Real) -> Real:
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
 
 
-@formula("FloatFullyConnected")
-def float_fully_connected(stages: Stages, plan: FloatFullyConnected, x: Real) -> Real:
-    rows = x.reshape(*plan.output_shape[:-1], plan.weights.shape[1])
-    acc = dot(stages, "sum of products", rows, real(plan.weights), real(plan.bias), False)
+def float_product(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+    return dot(stages, "sum of products", x, real(weights), real(bias), depthwise)
+
+
+def float_output(stages: Stages, plan: FloatWeighted, acc: Real) -> Real:
     return stages.clamp(stages.keep("acc", acc), plan.low, plan.high)
 
 
-@formula("Convolution")
-def convolution(stages: Stages, plan: Convolution, x: Real) -> Real:
-    patches = np.moveaxis(windows(stages, x, plan.window, plan.product.input_zero_point), 3, -1)
-    rows = patches.reshape(*patches.shape[:3], plan.product.weights.shape[1])
-    return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
-
-
-@formula("DepthwiseConvolution")
-def depthwise_convolution(stages: Stages, plan: DepthwiseConvolution, x: Real) -> Real:
-    units, taps = plan.product.weights.shape
-    patches = windows(stages, x, plan.window, plan.product.input_zero_point)
-    channel = stages.tap("input channel of each unit", np.arange(units) // (units // plan.input_channels))
-    rows = patches.reshape(*patches.shape[:4], taps).take(channel.astype(np.intp), axis=3, mode="wrap")
-    return requantize(stages, plan.output, accumulate(stages, rows, plan.product, True))
+@formula("FloatFullyConnected")
+def float_fully_connected(stages: Stages, plan: FloatWeighted, x: Real) -> Real:
+    rows = x.reshape(*plan.output_shape[:-1], plan.weights.shape[1])
+    return float_output(stages, plan, float_product(stages, rows, plan.weights, plan.bias, False))
 
 
 @replaceable

@@ -42,7 +42,7 @@ def _bias(s, x, weights, units, spread):
     return QTensor(values, QParams(scale, 0, dtype, None if weights.axis is None else 0))
 
 
-def _weighted(s, name, source, weight_shape, axis, shape, options):
+def weighted(s, name, source, weight_shape, axis, shape, options):
     x, units = s.tensors[source], weight_shape[axis]
     if x.dtype.kind == "f":
         weights, bias = (s.rng.normal(0, 0.2, size).astype(np.float32) for size in (weight_shape, units))
@@ -69,10 +69,10 @@ def fully_connected(s, source):
     shape, units, keeps = s.tensors[source].shape, s.pick(1, 8, s.between(1, 40)), s.chance(0.3)
     depth = prod(shape[-1 if keeps or s.chance(0.7) else -2 :])
     output = (*shape[:-1], units) if keeps else (prod(shape) // depth, units)
-    return _weighted(s, "FULLY_CONNECTED", source, (units, depth), 0, output, {"keep_num_dims": keeps})
+    return weighted(s, "FULLY_CONNECTED", source, (units, depth), 0, output, {"keep_num_dims": keeps})
 
 
-def _window(s, image, dilates):
+def window(s, image, dilates):
     """A window's size, the output's size, and the options."""
     is_valid, size, output, options = s.chance(0.5), [], [], {}
     for length, side in zip(image[1:3], "hw", strict=True):
@@ -86,16 +86,16 @@ def _window(s, image, dilates):
 
 def conv_2d(s, source):
     image, units = s.tensors[source].shape, s.pick(1, 8, s.between(1, 20))
-    size, output, options = _window(s, image, dilates=True)
-    return _weighted(s, "CONV_2D", source, (units, *size, image[3]), 0, (image[0], *output, units), options)
+    size, output, options = window(s, image, dilates=True)
+    return weighted(s, "CONV_2D", source, (units, *size, image[3]), 0, (image[0], *output, units), options)
 
 
 def depthwise_conv_2d(s, source):
     image, multiplier = s.tensors[source].shape, s.pick(1, 1, 2, 3, 8)
-    size, output, options = _window(s, image, dilates=True)
+    size, output, options = window(s, image, dilates=True)
     units = image[3] * multiplier
     options["depth_multiplier"] = s.pick(0, 1, 2) if s.odd("wrong depth multiplier") else multiplier
-    return _weighted(s, "DEPTHWISE_CONV_2D", source, (1, *size, units), 3, (image[0], *output, units), options)
+    return weighted(s, "DEPTHWISE_CONV_2D", source, (1, *size, units), 3, (image[0], *output, units), options)
 
 
 def other_qparams(s, x):
@@ -108,7 +108,7 @@ def other_qparams(s, x):
 
 def pool(name, s, source):
     x = s.tensors[source]
-    size, output, options = _window(s, x.shape, dilates=False)
+    size, output, options = window(s, x.shape, dilates=False)
     y = s.tensor((x.shape[0], *output, x.shape[3]), x.dtype, other_qparams(s, x))
     return s.operator(name, [source], y, filter_height=size[0], filter_width=size[1], **options, **fused(s))
 

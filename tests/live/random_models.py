@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tests.live import arithmetic, movement, recurrent, reducing
+from tests.live import arithmetic, movement, products, recurrent, reducing
 from tests.live.sketch import Sketch
 
 CODES = ("int8", "uint8", "int16")
@@ -15,8 +15,8 @@ MOVED = (*CODES, "float32", "float16", "int32", "int64", "bool")
 # Each operator's maker, and the types of its first input.
 OPERATORS = {
     "FULLY_CONNECTED": (arithmetic.fully_connected, (*CODES, "float32")),
-    "CONV_2D": (arithmetic.conv_2d, CODES),
-    "DEPTHWISE_CONV_2D": (arithmetic.depthwise_conv_2d, CODES),
+    "CONV_2D": (arithmetic.conv_2d, (*CODES, "float32")),
+    "DEPTHWISE_CONV_2D": (arithmetic.depthwise_conv_2d, (*CODES, "float32")),
     **{name: (partial(arithmetic.pool, name), (*CODES, "float32")) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D")},
     **{name: (partial(arithmetic.binary, name), CODES) for name in ("ADD", "MUL")},
     **{name: (partial(arithmetic.activation, name), (*CODES, "float32")) for name in ("LOGISTIC", "TANH")},
@@ -82,6 +82,7 @@ KINDS = {
     **{f"LSTM-{t}": partial(recurrent.lstm, dtype=t, options=0) for t in ("int16", "uint8", "float32")},
     "LSTM-float32-options": lambda s: recurrent.lstm(s, "float32", s.between(1, 15)),
     **{f"classifier-{t}": partial(recurrent.classifier, dtype=t) for t in (*CODES, "float32")},
+    **products.KINDS,
     **{f"graph-{t}": partial(_graph, t) for t in CODES},
 }
 

@@ -17,6 +17,8 @@ def _weights(draw: Draw, shape: Shape, axis: int, scale: float) -> QTensor:
     if draw.has_channel_scales:
         gains = 2.0 ** -draw.rng.integers(0, 3, units) if is_small else draw.log_uniform(-2, 1, units)
         qparams = QParams(scale * gains, axis=axis)
+    if draw.options.get("weight_bits") == 4 and not is_small:
+        return QTensor(codes >> 4, QParams(qparams.scale * 16, axis=qparams.axis))
     return QTensor(np.maximum(codes, -127), qparams)  # The runtimes' int8 weights are symmetric.
 
 
@@ -67,3 +69,9 @@ def depthwise_conv_2d_case(draw: Draw) -> Positional:
     is_free = not draw.shapes and "weights" not in draw.options
     weights = draw.shape("weights", (1, *_window(draw), draw.width * (2 if draw.turn % 5 == 4 and is_free else 1)))
     return weighted_case(draw, draw.shape("x", draw.image(weights[1:3], channels)), weights, 3)
+
+
+def transpose_conv_case(draw: Draw) -> Positional:
+    channels = draw.shape("x", (1, 1, 1, 3))[3]
+    weights = draw.shape("weights", (draw.units, *_window(draw), channels))
+    return weighted_case(draw, draw.shape("x", (2, 2 + draw.turn % 2, 3, weights[3])), weights, 0)

@@ -28,6 +28,10 @@ class Weighted(Rescaling):
     # is 3x3 on whole vectors of 8 channels, with a stride of 1 or 2 and even padding.
     small_window_rule: Literal[ProductRule, None] = None
     three_by_three_rule: Literal[ProductRule, None] = None
+    # In place of `rule`, for a convolution in groups.
+    grouped_rule: Literal[ProductRule, None] = None
+    # Otherwise the vectors start afresh at each pixel's first channel.
+    flat_vectors: bool = False
     # On some cores, two products of the lowest codes are added in 16 bits. See `plans.faults`.
     lowest_code_fault: Literal["eight_apart", "any_two", None] = None
     # Unless it is built without assertions, FULLY_CONNECTED aborts on some shapes that it computes well.
@@ -75,7 +79,7 @@ ROWS: Rows = {
     "conv_2d": {
         "tflm": {"int8": _UNCENTRED, "int16": Weighted(), WIDE: WideRescaling()},
         "litert_ref": {"int8|uint8|int16": Weighted(), WIDE: WideRescaling()},
-        "litert_opt": {"int8|uint8|int16": {"rule": "double_up"}},
+        "litert_opt": {"int8|uint8|int16": {"rule": "double_up", "grouped_rule": "double"}},
         "litert_xnnpack": {"int8|uint8": _FLOAT32},
         "tflm_cmsis_nn": {WIDE: {"without_bias": False, "narrow_terms": 512, "narrow_last_pixel": True}},
         "tflm_cmsis_nn_single": {"int16": {"rule": "single"}},
@@ -86,6 +90,9 @@ ROWS: Rows = {
         "litert_opt": {"int8": {"vector_rule": "double_up", "lanes": 8}},
         "litert_xnnpack": {"int8|uint8": _FLOAT32},
         "litert_opt_arm64": {"uint8": {"three_by_three_rule": "double_up"}},
+    },
+    "conv_2d|depthwise_conv_2d": {
+        "tflm|litert_ref|litert_xnnpack": {"float32": ACCEPTED},
         "litert_xnnpack_arm64": {"uint8": {"small_window_rule": "single_shifted"}},
     },
     "fully_connected|conv_2d": {

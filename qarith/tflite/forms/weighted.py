@@ -1,11 +1,12 @@
 """FULLY_CONNECTED and the convolutions, and what the runtimes ask of the way in which a file writes them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qarith import ops
-from qarith.errors import UnsupportedError
+from qarith.errors import FormatError, UnsupportedError
 from qarith.tflite import schema
 from qarith.tflite.contents import Tensor
 from qarith.tflite.forms.form import Form, Writing
@@ -16,7 +17,7 @@ from qarith.tflite.forms.options import FUSED, WINDOW, Pair, plain
 _SCALE_TOLERANCE = 0.02
 
 
-def _single_scale(tensor: Tensor) -> float:
+def single_scale(tensor: Tensor) -> float:
     """The runtimes read 0 where there are many scales, or none."""
     return tensor.qparams.scale.item() if tensor.qparams and tensor.qparams.scale.size == 1 else 0.0
 
@@ -37,19 +38,30 @@ class Weighted(Form):
             "computed_weights": weights.data is None,
             "weight_zero_point": bool(is_int8 and weights.qparams and np.any(weights.qparams.zero_point)),
             "zero_weights_scale": weights.has_zero_scale,
+            "int4": weights.declared_type == "int4",
             "no_options_table": not operands.operator.has_table,
         }
         if not operands.has(self.slot("bias")):
             return traits
         bias = operands.tensor(self.slot("bias"))
-        error = abs(_single_scale(x) * _single_scale(weights) - _single_scale(bias))
-        is_checked = _single_scale(weights) > 0 and self.checks_bias_scale(x)
+        error = abs(single_scale(x) * single_scale(weights) - single_scale(bias))
+        is_checked = single_scale(weights) > 0 and self.checks_bias_scale(x)
         return traits | {
             "computed_weights": weights.data is None or bias.data is None,
             "unscaled_bias": bias.qparams is None and bias.dtype.kind != "f",
             "zero_bias_scale": bias.has_zero_scale,
-            "wrong_bias_scale": is_checked and error > _SCALE_TOLERANCE * _single_scale(operands.output),
+            "wrong_bias_scale": is_checked and error > _SCALE_TOLERANCE * single_scale(operands.output),
         }
+
+    def read(self, operands: Operands) -> dict[str, Any]:
+        is_int4 = operands.tensor(self.slot("weights")).declared_type == "int4"
+        return super().read(operands) | ({"weight_bits": 4} if is_int4 else {})
+
+    def written_input(self, writing: Writing, name: str) -> list[int]:
+        indices, tensors = super().written_input(writing, name), writing.builder.tensors
+        if name == "weights" and writing.arguments.get("weight_bits") == 4:
+            tensors[indices[0]] = replace(tensors[indices[0]], declared_type="int4")
+        return indices
 
     def read_input(self, operands: Operands, slot: int, name: str) -> Any:
         return self._bias(operands, slot) if name == "bias" else super().read_input(operands, slot, name)
@@ -123,10 +135,54 @@ class Depthwise(Weighted):
         return super().written_options(writing) | {"depth_multiplier": weights.shape[3] // x.shape[3]}
 
 
+class Transposed(Weighted):
+    """Its first input is the output's shape. TFLM takes the shape that the output declares instead."""
+
+    def traits(self, operands: Operands) -> dict[str, Any]:
+        return super().traits(operands) | {"computed_indices": not operands.is_constant(self.slot("output_size"))}
+
+    def check_without_bias(self, operands: Operands) -> None:
+        pass
+
+    def read_input(self, operands: Operands, slot: int, name: str) -> Any:
+        if name == "output_size":
+            return self._size(operands, slot)
+        if name != "bias" or operands.loading.checks_bias or operands.tensor(self.slot("x")).dtype != np.int16:
+            return super().read_input(operands, slot, name)
+        # TFLM sums int16 in 64 bits whatever the options say, and widens an int16 bias.
+        if not operands.has(slot):
+            return None
+        if operands.tensor(slot).dtype == np.int16:
+            return operands.parameter(slot).astype(np.int64)
+        return super().read_input(operands, slot, name)
+
+    def _size(self, operands: Operands, slot: int) -> tuple[int, ...]:
+        if operands.loading.uses_declared_shapes:
+            shape = operands.output.shape
+        else:
+            stated = operands.parameter(slot)
+            if stated.dtype != np.int32 or stated.ndim != 1:
+                raise UnsupportedError(f"its output shape must be a vector of int32, not {stated.dtype} {stated.shape}")
+            shape = tuple(stated.tolist())
+        x, weights = operands.array(self.slot("x")), operands.array(self.slot("weights"))
+        if len(shape) != 4 or (shape[:1], shape[3:]) != (x.shape[:1], weights.shape[:1]):
+            raise FormatError(
+                f"its output shape {list(shape)} does not fit an input {x.shape} and weights {weights.shape}"
+            )
+        return shape[1:3]
+
+    def written_input(self, writing: Writing, name: str) -> list[int]:
+        if name == "output_size":
+            return [writing.builder.indices("output_shape", writing.outputs[0].shape)]
+        return [] if writing.arguments[name] is None else super().written_input(writing, name)
+
+
+_INT4 = ("weights",)
 _INPUTS = ("x", "weights", "bias")
 _CONVOLVING = FUSED | WINDOW | {"dilation": Pair("dilation_h_factor", "dilation_w_factor")}
 FORMS = (
-    FullyConnected("FULLY_CONNECTED", ops.fully_connected, _INPUTS, FUSED | plain("keep_num_dims")),
-    Weighted("CONV_2D", ops.conv_2d, _INPUTS, _CONVOLVING),
-    Depthwise("DEPTHWISE_CONV_2D", ops.depthwise_conv_2d, _INPUTS, _CONVOLVING),
+    FullyConnected("FULLY_CONNECTED", ops.fully_connected, _INPUTS, FUSED | plain("keep_num_dims"), int4=_INT4),
+    Weighted("CONV_2D", ops.conv_2d, _INPUTS, _CONVOLVING, int4=_INT4),
+    Depthwise("DEPTHWISE_CONV_2D", ops.depthwise_conv_2d, _INPUTS, _CONVOLVING, int4=_INT4),
+    Transposed("TRANSPOSE_CONV", ops.transpose_conv, ("output_size", "weights", "x", "bias"), FUSED | WINDOW),
 )

@@ -8,8 +8,9 @@ import numpy as np
 
 from qarith._support.arguments import Array, signed_range
 from qarith.plans.binary import Mul
+from qarith.plans.convolution import Convolution
 from qarith.plans.integer_lstm import IntegerLstm
-from qarith.plans.weighted import Convolution, FullyConnected
+from qarith.plans.weighted import FullyConnected
 from qarith.reference.exact import Real, away, to_float32
 from qarith.reference.formulas import decompose
 from qarith.verify.mistakes.entry import Edit, Mistake, Part, both

@@ -8,9 +8,10 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.plans.binary import Add, Mul
+from qarith.plans.convolution import Convolution
 from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.pooling import Pool
-from qarith.plans.weighted import Convolution, FullyConnected, Product
+from qarith.plans.weighted import FullyConnected, Product
 from qarith.plans.window import Window
 from qarith.reference import weighted
 from qarith.reference.exact import Real, away, real, saturate, wrap

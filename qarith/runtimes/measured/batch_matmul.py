@@ -1,0 +1,36 @@
+"""BATCH_MATMUL."""
+
+from qarith.runtimes.arithmetic import ACCEPTED, Rescaling
+from qarith.runtimes.limits import Outside
+from qarith.runtimes.measured.weighted import WideRescaling
+from qarith.runtimes.rows import ARM, AS_BASE, Rows, declines, refuses
+
+MIXED = "int16 by int8"
+
+ROWS: Rows = {
+    "batch_matmul": {
+        "tflm": {"int8": Rescaling(), "int16": WideRescaling(), "float32": ACCEPTED},
+        "litert_ref": {"int8": Rescaling(), f"int16|{MIXED}": WideRescaling(), "float32": ACCEPTED},
+        f"litert_opt|{ARM}": AS_BASE,
+        "litert_xnnpack": {"int8": Rescaling("float32", scale_arithmetic="float32"), "float32": ACCEPTED},
+        "tflm_cmsis_nn": {
+            "int8|int16": {"scale_arithmetic": "float32_product"},
+            "int16": {"rule": "reduced_31"},
+            "float32": None,
+        },
+    },
+}
+
+LIMITS = [
+    refuses("tflm|litert_ref", "batch_matmul", "*", "an operand has more than 5 axes", rank=Outside(0, 5)),
+    refuses("tflm_cmsis_nn", "batch_matmul", "*", "an operand has more than 4 axes", rank=Outside(0, 4)),
+    declines("litert_xnnpack", "batch_matmul", "int8", "the right side has a zero point", right_zero_point=True),
+    refuses("litert_xnnpack", "batch_matmul", "*", "the delegate fails on an empty operand", empty=True),
+    refuses(
+        "litert_xnnpack",
+        "batch_matmul",
+        "int8",
+        "the delegate fails on a multiplier of 256 or more",
+        large_multiplier=True,
+    ),
+]
