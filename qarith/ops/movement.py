@@ -1,19 +1,17 @@
 """Operators that only move data, and so are the same on every back end. A QTensor gives a QTensor."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array, as_array, flag, integers, reals
-from qarith._support.device import on_device
 from qarith.errors import DomainError
 from qarith.ops.calls import Call, Signal
 from qarith.ops.cases import movement as cases
-from qarith.ops.operands import per_tensor, quantized
-from qarith.ops.spec import operator
+from qarith.ops.moving import listed, moved, moves, real_zero
+from qarith.ops.operands import per_tensor
 from qarith.plans import layout
 from qarith.plans.layout import Movement
 from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
@@ -21,35 +19,17 @@ from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
 
 
-def _raw(x: QTensor | ArrayLike, backend: str) -> Array:
-    if isinstance(x, QTensor):
-        return quantized(x, backend=backend).data
-    array = on_device(x, "x", backend) or as_array(x, "x")
-    if array.dtype.kind not in "biuf":
-        raise DomainError(f"x must hold numbers, not {array.dtype.name} values")
-    return array
-
-
-def _moved(x: QTensor | ArrayLike, plan: Callable[[Array], Movement], backend: str = "cuda") -> Call[Signal]:
-    """With another `backend`, an array on the GPU is refused."""
-    array = _raw(x, backend)
-    return Call(plan(array), (array,), x.qparams if isinstance(x, QTensor) else None)
-
-
-_moves = partial(operator, output_qparams="tied")
-
-
-@_moves(cases=cases.reshape_case)
+@moves(cases=cases.reshape_case)
 def reshape(x: QTensor | ArrayLike, shape: ArrayLike) -> Call[Signal]:
     """x in another shape, one size of which may be -1. The result is a view where NumPy gives one.
 
     >>> reshape([1, 2, 3, 4, 5, 6], [-1, 3]).shape
     (2, 3)
     """
-    return _moved(x, lambda array: layout.reshaping(resolve_shape(array.shape, shape)))
+    return moved(x, lambda array: layout.reshaping(resolve_shape(array.shape, shape)), "cuda")
 
 
-@_moves(cases=cases.strided_slice_case)
+@moves(cases=cases.strided_slice_case)
 def strided_slice(
     x: QTensor | ArrayLike,
     begin: ArrayLike,
@@ -71,37 +51,39 @@ def strided_slice(
     array([40, 30, 20, 10])
     """
     masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, flag(offset, "offset"))
-    return _moved(x, lambda array: layout.indexing(array.shape, slice_index(array.shape, begin, end, strides, masks)))
+    return moved(
+        x, lambda array: layout.indexing(array.shape, slice_index(array.shape, begin, end, strides, masks)), "cuda"
+    )
 
 
-@_moves(cases=cases.transpose_case)
+@moves(cases=cases.transpose_case)
 def transpose(x: QTensor | ArrayLike, axes: ArrayLike) -> Call[Signal]:
     """A view of x whose axis i is its axis `axes[i]`.
 
     >>> transpose([[1, 2, 3]], [1, 0]).shape
     (3, 1)
     """
-    return _moved(x, lambda array: layout.plan_transpose(array.shape, axes), "cpu")
+    return moved(x, lambda array: layout.plan_transpose(array.shape, axes))
 
 
-@_moves(cases=cases.squeeze_case)
+@moves(cases=cases.squeeze_case)
 def squeeze(x: QTensor | ArrayLike, axes: ArrayLike = ()) -> Call[Signal]:
     """x without `axes`, which must have size 1. If none are named, every axis of size 1 goes.
 
     >>> squeeze([[[1], [2]]]).shape, squeeze([[[1], [2]]], [-1]).shape
     ((2,), (1, 2))
     """
-    return _moved(x, lambda array: layout.plan_squeeze(array.shape, axes))
+    return moved(x, lambda array: layout.plan_squeeze(array.shape, axes), "cuda")
 
 
-@_moves(cases=cases.expand_dims_case)
+@moves(cases=cases.expand_dims_case)
 def expand_dims(x: QTensor | ArrayLike, axis: int) -> Call[Signal]:
     """x with a new axis of size 1, which is `axis` of the result.
 
     >>> expand_dims([1, 2], -1).shape
     (2, 1)
     """
-    return _moved(x, lambda array: layout.plan_expand_dims(array.shape, axis))
+    return moved(x, lambda array: layout.plan_expand_dims(array.shape, axis), "cuda")
 
 
 def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -114,7 +96,7 @@ def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     return fill.reshape(())
 
 
-@_moves(cases=cases.pad_case)
+@moves(cases=cases.pad_case)
 def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = None) -> Call[Signal]:
     """x with (before, after) more cells along each axis. They hold the code `value`, or else a real zero.
 
@@ -123,13 +105,12 @@ def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = N
     """
 
     def plan(array: Array) -> Movement:
-        zero = x.qparams.zero_point if isinstance(x, QTensor) else 0
-        return layout.plan_pad(array.shape, paddings, _fill(zero if value is None else value, array.dtype))
+        return layout.plan_pad(array.shape, paddings, _fill(real_zero(x) if value is None else value, array.dtype))
 
-    return _moved(x, plan, "cpu")
+    return moved(x, plan)
 
 
-@_moves(signals=("tensors",), cases=cases.concatenation_case)
+@moves(signals=("tensors",), cases=cases.concatenation_case)
 def concatenation(
     tensors: Sequence[QTensor | ArrayLike],
     output_qparams: QParams | None = None,
@@ -146,9 +127,6 @@ def concatenation(
     >>> concatenation([units, halves], runtime="litert_ref").data
     array([7, 1, 2], dtype=uint8)
     """
-    if not isinstance(tensors, Sequence) or not tensors:
-        raise DomainError("tensors must be a list that is not empty")
-    arrays = [_raw(x, "cpu") for x in tensors]
-    sources = [x.qparams if isinstance(x, QTensor) else None for x in tensors]
+    arrays, sources = listed(tensors)
     output = sources[0] if output_qparams is None else per_tensor(output_qparams)
     return Call(layout.plan_concatenation(arrays, sources, output, axis, runtime), tuple(arrays), output)

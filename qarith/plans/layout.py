@@ -1,4 +1,4 @@
-"""PAD, CONCATENATION, TRANSPOSE, SQUEEZE and EXPAND_DIMS, each as a function of raw arrays."""
+"""Data movement as a function of raw arrays, and PAD, CONCATENATION, TRANSPOSE, SQUEEZE and EXPAND_DIMS as such."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ class Movement(Plan):
     move: Callable[..., Any]
     shapes: tuple[Shape, ...]
     sources: tuple[Operand, ...] = (Operand("x"),)
+    # The outputs' type, if it is not that of the first operand.
+    dtype: np.dtype[Any] | None = None
 
     locality: ClassVar[Locality] = "whole"
 
@@ -31,7 +33,8 @@ class Movement(Plan):
         return self.sources
 
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
-        return tuple(TensorType(shape, inputs[0].dtype) for shape in self.shapes)
+        dtype = inputs[0].dtype if self.dtype is None else self.dtype
+        return tuple(TensorType(shape, dtype) for shape in self.shapes)
 
 
 def moving(move: Callable[..., Array], shape: Shape, *sources: Operand) -> Movement:
@@ -53,36 +56,47 @@ def indexing(shape: Shape, index: tuple[Any, ...]) -> Movement:
     return moving(lambda array: array[index], np.broadcast_to(0, shape)[index].shape)
 
 
-def _axes(axes: ArrayLike, rank: int, name: str) -> list[int]:
+def axis_list(axes: ArrayLike, rank: int, name: str) -> list[int]:
     return [integer(axis, name, -rank, rank - 1) % rank for axis in integer_list(axes, name)]
 
 
+def one_axis(axis: ArrayLike, rank: int) -> int:
+    if not rank:
+        raise DomainError("x must have an axis")
+    positions = axis_list(axis, rank, "axis")
+    if len(positions) != 1:
+        raise DomainError(f"axis must be one integer, not {len(positions)}")
+    return positions[0]
+
+
+def margins_of(given: ArrayLike, rank: int, name: str) -> list[list[int]]:
+    margins = integers_within(given, name, 0, MAX_TENSOR_ELEMENTS)
+    if margins.shape != (rank, 2):
+        raise DomainError(f"{name} must be (before, after) for each of {rank} axes, not shape {margins.shape}")
+    return margins.tolist()
+
+
 def plan_transpose(shape: Shape, axes: ArrayLike) -> Movement:
-    order = _axes(axes, len(shape), "axes")
+    order = axis_list(axes, len(shape), "axes")
     if sorted(order) != list(range(len(shape))):
         raise DomainError(f"axes must name each of the {len(shape)} axes once, not {order}")
     return moving(lambda array: np.transpose(array, order), tuple(shape[axis] for axis in order))
 
 
 def plan_squeeze(shape: Shape, axes: ArrayLike) -> Movement:
-    dropped = _axes(axes, len(shape), "axes") or [axis for axis, size in enumerate(shape) if size == 1]
+    dropped = axis_list(axes, len(shape), "axes") or [axis for axis, size in enumerate(shape) if size == 1]
     if any(shape[axis] != 1 for axis in dropped):
         raise DomainError(f"only axes of size 1 can be squeezed, not {dropped} of {shape}")
     return reshaping(tuple(size for axis, size in enumerate(shape) if axis not in dropped))
 
 
 def plan_expand_dims(shape: Shape, axis: ArrayLike) -> Movement:
-    positions = _axes(axis, len(shape) + 1, "axis")
-    if len(positions) != 1:
-        raise DomainError(f"axis must be one integer, not {len(positions)}")
-    return reshaping((*shape[: positions[0]], 1, *shape[positions[0] :]))
+    position = one_axis(axis, len(shape) + 1)
+    return reshaping((*shape[:position], 1, *shape[position:]))
 
 
 def plan_pad(shape: Shape, paddings: ArrayLike, fill: Any) -> Movement:
-    margins = integers_within(paddings, "paddings", 0, MAX_TENSOR_ELEMENTS)
-    if margins.shape != (len(shape), 2):
-        raise DomainError(f"paddings must be (before, after) for each of {len(shape)} axes, not shape {margins.shape}")
-    sides = list(zip(shape, margins.tolist(), strict=True))
+    sides = list(zip(shape, margins_of(paddings, len(shape), "paddings"), strict=True))
     padded = tuple(before + size + after for size, (before, after) in sides)
     inside = tuple(slice(before, before + size) for size, (before, _) in sides)
 

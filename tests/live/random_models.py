@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tests.live import arithmetic, movement, products, recurrent, reducing
+from tests.live import arithmetic, movement, pieces, products, recurrent, reducing, streaming
 from tests.live.sketch import Sketch
 
 CODES = ("int8", "uint8", "int16")
@@ -31,6 +31,7 @@ OPERATORS = {
     "SQUEEZE": (movement.squeeze, MOVED),
     "EXPAND_DIMS": (movement.expand_dims, MOVED),
     **reducing.OPERATORS,
+    **{name: (maker, MOVED) for name, maker in pieces.MAKERS.items()},
 }
 MOVING = [name for name, (_, types) in OPERATORS.items() if types is MOVED]
 
@@ -83,6 +84,8 @@ KINDS = {
     "LSTM-float32-options": lambda s: recurrent.lstm(s, "float32", s.between(1, 15)),
     **{f"classifier-{t}": partial(recurrent.classifier, dtype=t) for t in (*CODES, "float32")},
     **products.KINDS,
+    **{f"streaming-{t}": partial(streaming.model, dtype=t) for t in (*CODES, "float32", "int32")},
+    **{f"open_batch-{t}": partial(streaming.flatten_by_shape, dtype=t) for t in (*CODES, "float32")},
     **{f"graph-{t}": partial(_graph, t) for t in CODES},
 }
 

@@ -62,7 +62,7 @@ def predict(runtime, model, invocations, backend):
 
 def difference(model, ours, theirs):
     """What sets two lists of invocations' outputs apart, or None. Only float arithmetic has a tolerance."""
-    is_float = any(model.tensors[o.inputs[0]].dtype.kind == "f" and o.name in FLOAT_ARITHMETIC for o in model.operators)
+    is_float = any(o.name in FLOAT_ARITHMETIC and model.tensors[o.inputs[0]].dtype.kind == "f" for o in model.operators)
     for our_outputs, their_outputs in zip(ours, theirs, strict=True):
         for got, wanted in zip(our_outputs, their_outputs, strict=True):
             if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):

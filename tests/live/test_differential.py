@@ -16,6 +16,8 @@ from tests.live.real import RUNTIMES, difference, predict
 MODELS = int(os.environ.get("QARITH_LIVE_MODELS", "300"))
 # Any other refusal of a model that the runtime runs is a failure, unless the model has one of the oddities below.
 DELIBERATE_REFUSALS = (
+    "it pads with whatever its arena held",
+    "litert_xnnpack refuses or does not define (SPLIT|DEPTH_TO_SPACE|SPACE_TO_DEPTH) on float16",
     "tflm refuses or does not define DEPTHWISE_CONV_2D on int16;",  # It reads an int32 bias as int64.
     "which its vectors wrap at 16 bits",
     "a tensor times itself",
@@ -43,6 +45,7 @@ UNDEFINED_ODDITIES = {
     "new axis",
     "no axes or many",
     "no bias",
+    "no initializer",
     "offset",
     "per-channel zero point",
     "stale output shape",

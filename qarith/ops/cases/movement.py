@@ -49,3 +49,79 @@ def pad_case(draw: Draw) -> Positional:
 def concatenation_case(draw: Draw) -> Positional:
     x = drawn_tensor(draw)
     return [x, *(QTensor(draw.codes(x.shape), x.qparams) for _ in range(1 + draw.turn % 2))], x.qparams
+
+
+def slice_case(draw: Draw) -> Positional:
+    x = drawn_tensor(draw)
+    begin = draw.rng.integers(0, 2, len(x.shape))
+    return x, begin, draw.rng.integers(1, x.shape - begin, endpoint=True)
+
+
+def split_case(draw: Draw) -> Positional:
+    axis = draw.turn % 3
+    return drawn_tensor(draw, (4, 6, 10)), (2, 3, 2)[axis], axis
+
+
+def split_v_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (5, 7, 9)), [2, -1, 1], drawn_axis(draw, 3)
+
+
+def unpack_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (3, 2, 5)), drawn_axis(draw, 3)
+
+
+def pack_case(draw: Draw) -> Positional:
+    x = drawn_tensor(draw, (2, 7, 5))
+    return [x, *(QTensor(draw.codes(x.shape), x.qparams) for _ in range(2))], drawn_axis(draw, 4)
+
+
+def gather_case(draw: Draw) -> Positional:
+    x, axis = drawn_tensor(draw), drawn_axis(draw, 2)
+    return x, draw.rng.integers(0, x.shape[axis], (4,), np.int32), axis
+
+
+def gather_nd_case(draw: Draw) -> Positional:
+    x, addressed = drawn_tensor(draw), 1 + draw.turn % 2
+    return x, draw.rng.integers(0, x.shape[:addressed], (6, addressed), np.int32)
+
+
+def reverse_case(draw: Draw) -> Positional:
+    x = drawn_tensor(draw)
+    return x, [int(draw.rng.integers(len(x.shape)))]
+
+
+def mirror_pad_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (3, 7, 5)), draw.rng.integers(0, 3, (3, 2))
+
+
+def tile_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (3, 2, 5)), draw.rng.integers(1, 4, 3)
+
+
+def broadcast_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, ((3, 1, 5), (7, 1), (5,))[draw.turn % 3]), [2, 3, 7, 5]
+
+
+def fill_case(draw: Draw) -> Positional:
+    return draw.tensor((), 2.0**-4), [3, draw.width]
+
+
+def shape_case(draw: Draw) -> Positional:
+    return (drawn_tensor(draw),)
+
+
+def space_to_depth_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (2, 6, 12, 5)), 2 + draw.turn % 2
+
+
+def depth_to_space_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (2, 3, 5, 36)), 2 + draw.turn % 2
+
+
+def space_to_batch_case(draw: Draw) -> Positional:
+    """Without padding, which TFLM leaves undefined."""
+    return drawn_tensor(draw, (2, 6, 12, 5)), draw.rng.permutation([2, 3]), np.zeros((2, 2), int)
+
+
+def batch_to_space_case(draw: Draw) -> Positional:
+    return drawn_tensor(draw, (12, 3, 4, 5)), draw.rng.permutation([2, 3]), draw.rng.integers(0, 3, (2, 2))

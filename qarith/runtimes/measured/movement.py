@@ -79,7 +79,7 @@ ROWS: Rows = {
         },
         "litert_opt|litert_xnnpack": AS_BASE,
     },
-    "reshape|squeeze|strided_slice|pad|concatenation|transpose|expand_dims": {EVERY_ARM: AS_BASE},
+    "variable|reshape|squeeze|strided_slice|pad|concatenation|transpose|expand_dims": {EVERY_ARM: AS_BASE},
 }
 
 LIMITS = [

@@ -16,6 +16,8 @@ class Moving(Form):
     """Its function in `ops` takes no runtime, so the runtime's record is consulted here."""
 
     takes_raw_codes: bool = True
+    # The indices that every runtime reads as the model runs.
+    computed: tuple[str, ...] = ()
 
     def read_input(self, operands: Operands, slot: int, name: str) -> Any:
         if name.lstrip("*") not in self.spec.signals[:1]:
@@ -27,7 +29,7 @@ class Moving(Form):
         if tensor.dtype != np.int32:
             detail = f"with {tensor.dtype} indices"
             operands.require(detail, lambda record: tensor.dtype == np.int64 and record.int64_indices)
-        if name not in self.spec.signals and (tensor.data is None or 0 in tensor.shape):
+        if name not in self.computed and (tensor.data is None or 0 in tensor.shape):
             detail = f"whose {self.name} has indices that are not constants"
             operands.require_of_loader(detail, lambda record: not record.needs_constant_indices)
 
