@@ -15,12 +15,17 @@ from qarith.cuda.memory import Buffer
 from qarith.cuda.requantize import output_stage
 from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.words import widen
-from qarith.kernels.activation import FUNCTION_CODES, TabulatedActivation, real_activation, table_of
+from qarith.kernels import newton, sampled, slopes  # noqa: F401  They register their tables.
+from qarith.kernels.activation import FUNCTION_CODES, real_function
 from qarith.kernels.buffers import Step
 from qarith.kernels.conversion import dequantize_constants, dequantized, quantize_constants, quantized
-from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
+from qarith.kernels.lookup import checked, table_of
+from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation
 from qarith.plans.conversion import Convert, Dequantize, Quantize
+from qarith.plans.newton import InverseRoot
 from qarith.plans.rescale import VectorBody
+from qarith.plans.sampled import Sampled
+from qarith.plans.slopes import TwoSlopes
 
 Stage = Callable[[Buffer, Buffer], None]
 
@@ -33,7 +38,7 @@ def _looked_up(code: Word, at: int, constants: Any) -> Word:
 
 @body
 def _activated(x: Word, at: int, constants: Any) -> Word:
-    return real_activation(x, constants[0])
+    return real_function(x, *constants)
 
 
 @body
@@ -51,16 +56,22 @@ def _centred(code: Word, at: int, constants: Any) -> Word:
     return widen(code) - constants[0]
 
 
-@cuda_kernel(Activation16, FixedPointActivation8, FloatActivation8)
-def prepare_lookup(plan: TabulatedActivation) -> Step:
+@cuda_kernel(Activation16, FixedPointActivation8, TwoSlopes)
+def prepare_lookup(plan: Any) -> Step:
     table = table_of(plan)
     on_device = memory.send(table)
     return lambda x: x.mapped(_looked_up, table.dtype, on_device)
 
 
+@cuda_kernel(Sampled, InverseRoot)
+def prepare_checked_lookup(plan: Sampled | InverseRoot) -> Step:
+    """Only a root has inputs to refuse, and only then are they copied to the host."""
+    return checked(plan, prepare_lookup(plan))
+
+
 @cuda_kernel(FloatActivation)
 def prepare_float_activation(plan: FloatActivation) -> Step:
-    return lambda x: x.mapped(_activated, np.float32, FUNCTION_CODES[plan.function])
+    return lambda x: x.mapped(_activated, np.float32, FUNCTION_CODES[plan.function], plan.alpha)
 
 
 def _with_tail(stage_under: Callable[[str], Stage], rule: str, vector: VectorBody | None, dtype: DTypeLike) -> Step:

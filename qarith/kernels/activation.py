@@ -1,26 +1,25 @@
-"""LOGISTIC and TANH. An integer activation is a table over every code, indexed by the code's unsigned bits."""
+"""The tables of LOGISTIC and TANH in fixed point, and every function of one float."""
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, type_range
+from qarith._support.arguments import Array
 from qarith.fixedpoint import functions, tables
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift
-from qarith.fixedpoint.rescaling import Terms, rescale, round_half_away
+from qarith.fixedpoint.rescaling import Terms, rescale
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
 from qarith.kernels.conversion import mapped
+from qarith.kernels.lookup import every_code, prepare_lookup, table_of
 from qarith.kernels.requantize import terms_of
-from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
-
-TabulatedActivation = Activation16 | FixedPointActivation8 | FloatActivation8
+from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation
 
 LOGISTIC, TANH, RELU, RELU6, RELU_N1_TO_1, SIGN_BIT, NONE = range(7)
+RELU_0_TO_1, LEAKY_RELU, HARD_SWISH, ELU, GELU, GELU_BY_TANH, EXP, LOG, SQRT, RSQRT, SQUARE, ABS, NEG = range(7, 20)
 FUNCTION_CODES = {
     "logistic": LOGISTIC,
     "tanh": TANH,
@@ -29,12 +28,25 @@ FUNCTION_CODES = {
     "relu_n1_to_1": RELU_N1_TO_1,
     "sign_bit": SIGN_BIT,
     "none": NONE,
+    "relu_0_to_1": RELU_0_TO_1,
+    "leaky_relu": LEAKY_RELU,
+    "hard_swish": HARD_SWISH,
+    "elu": ELU,
+    "gelu": GELU,
+    "gelu_by_tanh": GELU_BY_TANH,
+    "exp": EXP,
+    "log": LOG,
+    "sqrt": SQRT,
+    "rsqrt": RSQRT,
+    "square": SQUARE,
+    "abs": ABS,
+    "neg": NEG,
 }
 
 
 @body
 def real_activation(x: Word, function: int) -> Word:
-    """In float64. NaN stays NaN."""
+    """The functions that an LSTM may have, in float64. NaN stays NaN."""
     value = np.float64(x)
     if function == LOGISTIC:
         return 1 / (1 + math.exp(700.0 if value < -700 else -value))
@@ -45,6 +57,47 @@ def real_activation(x: Word, function: int) -> Word:
     low = -math.inf if function == NONE else -1.0 if function == RELU_N1_TO_1 else 0.0
     high = 6.0 if function == RELU6 else 1.0 if function == RELU_N1_TO_1 else math.inf
     return low if value < low else high if value > high else value
+
+
+@body
+def _of_positive(value: Word, function: int) -> Word:
+    """Python's own functions raise an error outside their domain, where compiled ones give these."""
+    if value < 0:
+        return math.nan
+    if function == SQRT:
+        return math.sqrt(value)
+    if function == LOG:
+        return -math.inf if value == 0 else math.log(value)
+    return math.copysign(math.inf, value) if value == 0 else 1 / math.sqrt(value)
+
+
+@body
+def real_function(x: Word, function: int, alpha: float) -> Word:
+    """Any of the functions, in float64."""
+    value = np.float64(x)
+    if function <= NONE:
+        return real_activation(value, function)
+    if function == SQUARE:
+        return value * value
+    if function == ABS:
+        return abs(value)
+    if function == NEG:
+        return -value
+    if function == RELU_0_TO_1:
+        return 0.0 if value < 0 else 1.0 if value > 1 else value
+    if function == LEAKY_RELU:
+        return alpha * value if value < 0 else value
+    if function == HARD_SWISH:
+        return value * real_activation(value + 3, RELU6) / 6
+    if function == ELU:
+        return math.expm1(value) if value < 0 else value
+    if function == GELU:
+        return value / 2 * math.erfc(-value / math.sqrt(2.0))
+    if function == GELU_BY_TANH:
+        return value / 2 * (1 + math.tanh(math.sqrt(2 / math.pi) * (value + 0.044715 * value * value * value)))
+    if function == EXP:
+        return math.inf if value > 700 else math.exp(value)
+    return _of_positive(value, function)
 
 
 @kernel
@@ -74,14 +127,10 @@ def _tabulate_fixed_point(table: Array, is_tanh: bool, zero_point: int, terms: T
             table[at] = min(nearest_shift(functions.logistic(rescale(x, terms), 4, 32), 23, True) - 128, 127)
 
 
-def _every_code(dtype: Any) -> Array:
-    size = np.dtype(dtype).itemsize
-    return np.arange(256**size, dtype=f"u{size}").view(dtype)
-
-
+@table_of.register(Activation16)
 @lru_cache(maxsize=64)
 def table16(plan: Activation16) -> Array:
-    table = _every_code(np.int16)
+    table = every_code(np.int16)
     if plan.function != "identity" and plan.method == "polynomial":
         _tabulate_polynomial(table, plan.function == "tanh", plan.integer_bits)
     elif plan.function != "identity":
@@ -89,49 +138,22 @@ def table16(plan: Activation16) -> Array:
     return table
 
 
-def fixed_point_table8(plan: FixedPointActivation8) -> Array:
-    table = _every_code(np.int8)
+@table_of.register
+def _table8(plan: FixedPointActivation8) -> Array:
+    table = every_code(np.int8)
     _tabulate_fixed_point(table, plan.function == "tanh", plan.zero_point, terms_of(plan.rescale), plan.radius)
     return table
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def float_table8(plan: FloatActivation8) -> Array:
-    one, output = np.float32(1), plan.output
-    arguments = (_every_code(plan.input.dtype).astype(np.float32) - plan.input.zero_point) * plan.input.scale
-    if plan.function == "logistic" and not plan.ties_to_even:
-        values = one / (one + np.exp(-arguments, dtype=np.float64).astype(np.float32))
-    else:
-        values = np.array([real_activation(x, FUNCTION_CODES[plan.function]) for x in arguments], np.float32)
-    steps = values * (one / output.scale)
-    codes = np.rint(steps + output.zero_point) if plan.ties_to_even else round_half_away(steps) + output.zero_point
-    return codes.clip(*type_range(output.dtype)).astype(output.dtype)
+cpu_kernel(Activation16, FixedPointActivation8)(prepare_lookup)
 
 
 @kernel
-def _look_up(x: Array, out: Array, table: Array) -> None:
+def _activate(x: Array, out: Array, function: int, alpha: float) -> None:
     for at in range(x.size):
-        out[at] = table[np.uint64(x[at] & (table.size - 1))]
-
-
-@kernel
-def _activate(x: Array, out: Array, function: int) -> None:
-    for at in range(x.size):
-        out[at] = real_activation(x[at], function)
-
-
-def table_of(plan: TabulatedActivation) -> Array:
-    if isinstance(plan, Activation16):
-        return table16(plan)
-    return fixed_point_table8(plan) if isinstance(plan, FixedPointActivation8) else float_table8(plan)
-
-
-@cpu_kernel(Activation16, FixedPointActivation8, FloatActivation8)
-def prepare_lookup(plan: TabulatedActivation) -> Step:
-    table = table_of(plan)
-    return mapped(_look_up, table.dtype, table)
+        out[at] = real_function(x[at], function, alpha)
 
 
 @cpu_kernel(FloatActivation)
 def prepare_float_activation(plan: FloatActivation) -> Step:
-    return mapped(_activate, np.float32, FUNCTION_CODES[plan.function])
+    return mapped(_activate, np.float32, FUNCTION_CODES[plan.function], plan.alpha)

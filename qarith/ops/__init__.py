@@ -3,8 +3,8 @@
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.ops.activation import logistic, softmax, tanh
 from qarith.ops.batch_matmul import batch_matmul
-from qarith.ops.conversion import dequantize, quantize
-from qarith.ops.elementwise import add, mul
+from qarith.ops.conversion import cast, dequantize, quantize
+from qarith.ops.elementwise import add, div, floor_div, floor_mod, maximum, minimum, mul, prelu, squared_difference, sub
 from qarith.ops.gathering import (
     batch_to_space_nd,
     broadcast_to,
@@ -31,9 +31,27 @@ from qarith.ops.requantization import requantize, requantize_fixed
 from qarith.ops.resampling import resize_bilinear, resize_nearest_neighbor
 from qarith.ops.spec import constants, trace
 from qarith.ops.svdf import svdf
+from qarith.ops.unary import abs_ as _abs
+from qarith.ops.unary import (
+    elu,
+    exp,
+    gelu,
+    hard_swish,
+    leaky_relu,
+    log,
+    neg,
+    relu,
+    relu6,
+    relu_0_to_1,
+    relu_n1_to_1,
+    rsqrt,
+    sqrt,
+    square,
+)
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected, transpose_conv
 
 # Not in __all__, where `import *` would hide Python's own.
+abs = _abs
 slice = _slice
 sum = _sum
 
@@ -50,46 +68,69 @@ __all__ = [
     "batch_matmul",
     "batch_to_space_nd",
     "broadcast_to",
+    "cast",
     "concatenation",
     "constants",
     "conv_2d",
     "depth_to_space",
     "depthwise_conv_2d",
     "dequantize",
+    "div",
+    "elu",
+    "exp",
     "expand_dims",
     "fill",
+    "floor_div",
+    "floor_mod",
     "fully_connected",
     "gather",
     "gather_nd",
+    "gelu",
+    "hard_swish",
     "l2_normalization",
+    "leaky_relu",
+    "log",
     "log_softmax",
     "logistic",
     "lstm",
     "max_pool_2d",
+    "maximum",
     "mean",
+    "minimum",
     "mirror_pad",
     "mul",
+    "neg",
     "pack",
     "pad",
+    "prelu",
     "qlstm_layer_norm",
     "quantize",
     "reduce_max",
     "reduce_min",
     "reduce_prod",
+    "relu",
+    "relu6",
+    "relu_0_to_1",
+    "relu_n1_to_1",
     "requantize",
     "requantize_fixed",
     "reshape",
     "resize_bilinear",
     "resize_nearest_neighbor",
     "reverse_v2",
+    "rsqrt",
     "shape",
     "softmax",
     "space_to_batch_nd",
     "space_to_depth",
     "split",
     "split_v",
+    "sqrt",
+    "square",
+    "squared_difference",
     "squeeze",
     "strided_slice",
+    "sub",
     "svdf",
     "tanh",
     "tile",

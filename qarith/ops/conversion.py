@@ -1,15 +1,19 @@
-"""Between floats and codes."""
+"""Between floats and codes, and between types."""
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, as_array, element_type
 from qarith.ops.calls import Backend, Call
+from qarith.ops.cases.elementwise import cast_case
 from qarith.ops.cases.requantization import dequantize_case, quantize_case
-from qarith.ops.operands import floats, per_tensor, quantized
+from qarith.ops.operands import floats, per_tensor, quantized, within_limits
 from qarith.ops.spec import operator
 from qarith.plans.conversion import plan_convert, plan_dequantize, plan_quantize
+from qarith.plans.plain import plan_cast
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
+
+_CAST_TYPES = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
 
 
 @operator(cases=quantize_case, ideal=lambda x, **_: x)
@@ -32,3 +36,18 @@ def quantize(
 def dequantize(x: QTensor, *, runtime: RuntimeLike, backend: Backend = "cpu") -> Call[Array]:
     """The runtime's DEQUANTIZE, to float32. `QTensor.dequantize` is the mathematical one."""
     return Call(plan_dequantize(quantized(x, "x", backend), runtime), (x.data,))
+
+
+@operator(cases=cast_case, output_qparams=None)
+def cast(
+    x: QTensor | ArrayLike, dtype: DTypeLike, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
+) -> Call[Array]:
+    """x in another type; of a QTensor, its codes. Integers wrap, and a float goes toward zero and saturates.
+
+    >>> cast([-1.5, 300.0], "int8")
+    array([ -1, 127], dtype=int8)
+    """
+    values = within_limits(as_array(x.data if isinstance(x, QTensor) else x, "x"), "x")
+    values = floats(values) if values.dtype == "float64" else values
+    source, target = element_type(values.dtype, "x's type", _CAST_TYPES), element_type(dtype, "dtype", _CAST_TYPES)
+    return Call(plan_cast(source, target, runtime), (values,))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from qarith._support.arguments import Array, as_array, instance, integers, reals
 from qarith._support.device import on_device
@@ -11,6 +11,8 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_RANK, MAX_TENSOR_ELEMENTS, check_shape
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
+
+Values = QTensor | ArrayLike
 
 
 def per_tensor(qparams: object, name: str = "output_qparams") -> QParams:

@@ -1,4 +1,4 @@
-"""LOGISTIC and TANH."""
+"""LOGISTIC and TANH in fixed point, and every function of one float."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,7 @@ from qarith.errors import UnsupportedError
 from qarith.fixedpoint.tables import table_input_scaling
 from qarith.plans.protocol import Constants, Operand, Plan
 from qarith.plans.rescale import Rescale, power_of_two_exponent, require_symmetric_int16
+from qarith.plans.sampled import Sampled
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams
 
@@ -59,25 +60,10 @@ class FixedPointActivation8(Plan):
 
 
 @dataclass(frozen=True)
-class FloatActivation8(Plan):
-    """The function in float32. With `ties_to_even`, the zero point is added before the rounding."""
-
-    function: str
-    input: QParams
-    output: QParams
-    ties_to_even: bool
-
-    def operands(self) -> tuple[Operand, ...]:
-        return (Operand("x", self.input.zero_point),)
-
-    def constants(self) -> dict[str, Constants]:
-        sides = {"input": self.input, "output": self.output}
-        return {side: {"scale": float(q.scale), "zero_point": q.zero_point} for side, q in sides.items()}
-
-
-@dataclass(frozen=True)
 class FloatActivation(Plan):
     function: str
+    # The slope below 0 of LEAKY_RELU.
+    alpha: float = 0.0
 
 
 def usual_output(function: str, dtype: np.dtype[Any]) -> QParams:
@@ -110,7 +96,7 @@ def _plan_int16(function: str, x: QParams, output: QParams, polynomial: bool) ->
 
 def plan_activation(
     function: str, x: QParams, output: QParams, runtime: RuntimeLike | None
-) -> Activation16 | FixedPointActivation8 | FloatActivation8:
+) -> Activation16 | FixedPointActivation8 | Sampled:
     record = arithmetic_for(runtime, function, x.dtype.name)
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{function.upper()} cannot turn {x.dtype} into {output.dtype}")
@@ -123,7 +109,7 @@ def plan_activation(
     if record.method != "fixed_point":
         scale = (usual if record.unusual_output == "ignored" else output).scale
         zero_point = (usual if record.unusual_zero_point == "ignored" else output).zero_point
-        return FloatActivation8(function, x, QParams(scale, zero_point, x.dtype), record.method == "float32_even")
+        return Sampled(function, x, QParams(scale, zero_point, x.dtype), record.method)
     rescale = Rescale.by(record.rule, float(x.scale) * 2**27)
     if x.dtype != np.int8 or rescale.shift < 0:
         raise UnsupportedError(f"fixed-point {function.upper()} needs int8 at a scale of 2**-28 or more, not {x}")

@@ -1,4 +1,4 @@
-"""ADD and MUL, with broadcasting."""
+"""ADD, SUB, SQUARED_DIFFERENCE and MUL, with broadcasting."""
 
 import math
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, type_range
-from qarith.errors import DomainError, UnsupportedError
-from qarith.limits import check_shape
+from qarith.errors import UnsupportedError
+from qarith.plans.plain import broadcast_shape
 from qarith.plans.protocol import Constants, Operand
 from qarith.plans.rescale import (
     EndsInRequantize,
@@ -18,7 +18,7 @@ from qarith.plans.rescale import (
     Rescale,
     VectorBody,
     power_of_two_exponent,
-    require_symmetric_int16,
+    require_one_type,
     scale_ratio,
     vector_body,
 )
@@ -46,17 +46,22 @@ class Binary(EndsInRequantize):
 
 @dataclass(frozen=True, eq=False)
 class Add(Binary):
-    """Each operand, less its zero point and times 2**left_shift, is rescaled; then the sum is requantized."""
+    """Each operand, less its zero point and times 2**left_shift, is rescaled. Their `combination` is requantized."""
 
     left_shift: int
     rescales: tuple[Rescale, Rescale]
+    # The operator's name: add, sub or squared_difference.
+    combination: str = "add"
 
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         operands = zip(self.centred_spans(*inputs), self.rescales, strict=True)
         a, b = (span.scaled(2**self.left_shift * rescale.scale) for span, rescale in operands)
         yield StageSpan("a", a)
         yield StageSpan("b", b)
-        yield StageSpan("acc", a.plus(b), rescale=self.output.rescale)
+        acc = a.plus(b if self.combination == "add" else b.scaled(-1))
+        if self.combination == "squared_difference":
+            acc = Span(0.0, acc.peak() ** 2)
+        yield StageSpan("acc", acc, rescale=self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
         operands = {
@@ -77,24 +82,12 @@ class Mul(Binary):
         return {**operands, **self.output.constants()}
 
 
-def _record_and_shape(
-    operator: str, a: QTensor, b: QTensor, output: QParams, runtime: RuntimeLike | None
-) -> tuple[Any, Shape]:
-    record = arithmetic_for(runtime, operator, a.dtype.name)
-    if not a.dtype == b.dtype == output.dtype:
-        raise UnsupportedError(f"{operator.upper()} needs one type, not {a.dtype}, {b.dtype} and {output.dtype}")
-    require_symmetric_int16(operator, a.qparams, b.qparams, output)
-    try:
-        shape = np.broadcast_shapes(a.shape, b.shape)
-    except ValueError:
-        raise DomainError(f"the shapes {a.shape} and {b.shape} do not broadcast") from None
-    check_shape(shape, "the output")
-    return record, shape
+def _is_broadcast(a: QTensor, b: QTensor, shape: Shape) -> bool:
+    return not a.data.size == b.data.size == math.prod(shape)
 
 
 def _rule(record: Any, a: QTensor, b: QTensor, shape: Shape) -> str:
-    is_broadcast = not a.data.size == b.data.size == math.prod(shape)
-    return str(record.rule if is_broadcast else record.same_shape_rule or record.rule)
+    return str(record.rule if _is_broadcast(a, b, shape) else record.same_shape_rule or record.rule)
 
 
 def _operand_vector(record: Addition, a: Shape, b: Shape, shape: Shape) -> VectorBody | None:
@@ -128,7 +121,7 @@ def _direct(scales: tuple[float, float], output: float) -> tuple[int, list[Resca
 def _shifted(exponents: list[int], output: int) -> tuple[int, list[Rescale], Rescale]:
     if max(exponents) != output or min(exponents) < output - 15:
         raise UnsupportedError(
-            "with pot_scale_int16 and power-of-two scales, one input of ADD must have the output's scale, "
+            "with pot_scale_int16 and power-of-two scales, one input must have the output's scale, "
             "and the other a scale from 2**-15 of it up to the same"
         )
     return 0, [Rescale.by("single_away", 2.0 ** (e - output)) for e in exponents], Rescale.by("single", 1)
@@ -147,39 +140,56 @@ def _check_narrowing(operator: str, reach: float, output: QParams, runtime: Runt
         arithmetic_for(runtime, operator, output.dtype.name, detail, lambda record: not record.narrows_vectors)
 
 
+def _left_shift(combination: str, dtype: np.dtype[Any]) -> int:
+    """The spare bits that the sum, or the square, leaves in 32."""
+    if combination == "squared_difference":
+        return 0 if dtype == np.int16 else 7
+    return 15 if dtype == np.int16 else 20
+
+
 def plan_add(
-    a: QTensor, b: QTensor, output: QParams, activation: str, pot_scale_int16: bool, runtime: RuntimeLike | None
+    combination: str,
+    a: QTensor,
+    b: QTensor,
+    output: QParams,
+    activation: str,
+    pot_scale_int16: bool,
+    runtime: RuntimeLike | None,
 ) -> Add:
     scales, output_scale = (float(a.qparams.scale), float(b.qparams.scale)), float(output.scale)
     ratios = tuple(scale_ratio(scale, 1, output_scale, "float32") for scale in scales)
-    runtime = select(runtime, "add", a.dtype.name, ratio=ratios).runtime
-    record, shape = _record_and_shape("add", a, b, output, runtime)
+    runtime, record = select(runtime, combination, a.dtype.name, ratio=ratios)
+    require_one_type(combination, a.qparams, b.qparams, output)
+    shape = broadcast_shape(a.shape, b.shape)
     exponents = [e for scale in (*scales, output_scale) if (e := power_of_two_exponent(scale)) is not None]
-    if record.method == "direct":
+    if record.method == "direct" and combination != "squared_difference":
         left_shift, operands, last = _direct(scales, output_scale)
     elif record.shifts_powers_of_two and pot_scale_int16 and len(exponents) == 3:
-        if not a.data.size == b.data.size == math.prod(shape):
-            raise UnsupportedError("with pot_scale_int16 and power-of-two scales, LiteRT aborts on a broadcast")
+        select(runtime, combination, a.dtype.name, shifts_a_broadcast=_is_broadcast(a, b, shape))
         left_shift, operands, last = _shifted(exponents[:2], exponents[2])
     else:
-        left_shift, common = 15 if a.dtype == np.int16 else 20, 2 * max(scales)
-        vector = _operand_vector(record, a.shape, b.shape, shape)
-        rule = _rule(record, a, b, shape)
-        operands = [Rescale.by(rule, scale / common, vector) for scale in scales]
-        last = Rescale.by(rule, common / (2**left_shift * output_scale))
+        left_shift, common = _left_shift(combination, a.dtype), 2 * max(scales)
+        vector, rule = _operand_vector(record, a.shape, b.shape, shape), _rule(record, a, b, shape)
+        operands = [
+            Rescale.by(rule, scale_ratio(scale, 1, common, record.scale_arithmetic), vector) for scale in scales
+        ]
+        step = common / 2**left_shift
+        other_factor = step if combination == "squared_difference" else 1
+        last = Rescale.by(rule, scale_ratio(step, other_factor, output_scale, record.scale_arithmetic))
         if last.shift > 0:
-            raise UnsupportedError("ADD's output scale is so far below its inputs' that the runtimes abort")
+            select(runtime, combination, a.dtype.name, enlarges=True)
         if vector:
-            _check_narrowing("add", _reach(a) + _reach(b), output, runtime)
+            _check_narrowing(combination, _reach(a) + _reach(b), output, runtime)
     zero_points = a.qparams.zero_point, b.qparams.zero_point
     stage = Requantize.to(output, last, activation)
-    return Add(zero_points, left_shift, (operands[0], operands[1]), output=stage, output_shape=shape)
+    return Add(zero_points, left_shift, (operands[0], operands[1]), combination, output=stage, output_shape=shape)
 
 
 def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
     ratio = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32")
-    runtime = select(runtime, "mul", a.dtype.name, ratio=ratio).runtime
-    record, shape = _record_and_shape("mul", a, b, output, runtime)
+    runtime, record = select(runtime, "mul", a.dtype.name, ratio=ratio)
+    require_one_type("mul", a.qparams, b.qparams, output)
+    shape = broadcast_shape(a.shape, b.shape)
     if math.prod(shape) >= record.lanes:
         _check_narrowing("mul", _reach(a) * _reach(b), output, runtime)
     scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)

@@ -139,6 +139,11 @@ def scale_ratio(a: ArrayLike, b: ArrayLike, divisor: ArrayLike, arithmetic: str)
 
 def activation_range(output: QParams, activation: str) -> tuple[int, int]:
     """The codes that a fused activation lets through."""
+    return codes_between(output, *FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)])
+
+
+def codes_between(output: QParams, low: int | None, high: int | None) -> tuple[int, int]:
+    """The codes of two real bounds. None leaves an end open."""
     lowest, highest = type_range(output.dtype)
 
     def code(bound: int | None, open_end: int) -> int:
@@ -146,10 +151,9 @@ def activation_range(output: QParams, activation: str) -> tuple[int, int]:
             return open_end
         steps = float(scale_ratio(bound, 1, output.scale, "float32"))
         if abs(steps) >= 2**31:
-            raise UnsupportedError(f"the bound {bound} of {activation} is beyond int32 at scale {output.scale}")
+            raise UnsupportedError(f"the activation's bound {bound} is beyond int32 at scale {output.scale}")
         return min(max(output.zero_point + int(nearest_ties_away(steps)), lowest), highest)
 
-    low, high = FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)]
     return code(low, lowest), code(high, highest)
 
 
@@ -163,6 +167,14 @@ def power_of_two_exponent(scale: float) -> int | None:
     """The exponent of a scale that the runtimes take for a power of two."""
     exponent = np.log2(np.float64(scale))
     return round(exponent) if abs(exponent - round(exponent)) < 0.001 else None
+
+
+def require_one_type(operator: str, *tensors: QParams) -> None:
+    """With zero points of 0, if it is int16."""
+    *others, last = (qparams.dtype.name for qparams in tensors)
+    if set(others) != {last}:
+        raise UnsupportedError(f"{operator.upper()} needs one type, not {', '.join(others)} and {last}")
+    require_symmetric_int16(operator, *tensors)
 
 
 def require_symmetric_int16(operator: str, *tensors: QParams) -> None:

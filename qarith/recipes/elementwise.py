@@ -7,7 +7,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, type_range
 from qarith.fixedpoint.tables import LOGISTIC_TABLE
 from qarith.ops.calls import prepare
-from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation8
+from qarith.plans.activation import Activation16, FixedPointActivation8
 from qarith.plans.binary import Add, Mul
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 from qarith.plans.protocol import Plan
@@ -42,7 +42,8 @@ def _add(recipe: Recipe, plan: Add, a: Array, b: Array) -> None:
         value = centred(element, zero_point)
         value = f"({value} << {plan.left_shift})" if plan.left_shift else value
         terms.append(recipe.stage(name, rescaled(recipe, value, rescale, name), rule_note(rescale)))
-    requantize(recipe, recipe.stage("acc", " + ".join(terms)), plan.output)
+    acc = {"add": "{} + {}", "sub": "{} - {}", "squared_difference": "({} - {}) ** 2"}[plan.combination].format(*terms)
+    requantize(recipe, recipe.stage("acc", acc), plan.output)
 
 
 @steps_of(Mul)
@@ -92,7 +93,7 @@ def looked_up(recipe: Recipe, x: Array, function: Callable[[Array], Array]) -> N
     recipe.stage("output", f"{table}[{plus(only_operand(recipe, x), -lowest)}]")
 
 
-@steps_of(FixedPointActivation8, FloatActivation8)
+@steps_of(FixedPointActivation8)
 def _by_table(recipe: Recipe, plan: Plan, x: Array) -> None:
     looked_up(recipe, x, prepare(plan, "reference"))
 

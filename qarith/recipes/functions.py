@@ -28,6 +28,7 @@ FUNCTIONS = {
     "round_away": Function("v", "the nearest integer, ties away from zero"),
     "round_even": Function("v", "the nearest integer, ties to even"),
     "truncate": Function("v", "the nearest integer toward zero"),
+    "inverse": Function("v", "the multiplier of qarith.reference.reciprocal(v, 31), by Newton's method"),
     "tanh": Function("v, integer_bits, bits", "gemmlowp's polynomial: qarith.reference.tanh"),
     "logistic": Function("v, integer_bits, bits", "gemmlowp's polynomial: qarith.reference.logistic"),
 }

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._support.arguments import type_range
 from qarith.reference import formulas
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, real, to_float32, up
+from qarith.reference.exact import Real, real, up
 from qarith.reference.requantize import rescale
 from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import approximate, divide
 
 if TYPE_CHECKING:
-    from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation, FloatActivation8
+    from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation
 
+# The weight of the cube in GELU's approximation by tanh.
+GELU_CUBIC = 0.044715
+erfc = np.vectorize(math.erfc, otypes=[np.float64])
 REAL_FUNCTIONS: dict[str, Callable[[Real], Real]] = {
     "logistic": lambda v: 1 / (1 + np.exp(-np.maximum(v, -700))),
     "tanh": np.tanh,
     "relu": lambda v: np.maximum(v, 0),
     "relu6": lambda v: np.clip(v, 0, 6),
     "relu_n1_to_1": lambda v: np.clip(v, -1, 1),
+    "relu_0_to_1": lambda v: np.clip(v, 0, 1),
+    "hard_swish": lambda v: v * np.clip(v + 3, 0, 6) / 6,
+    "elu": lambda v: np.where(v < 0, np.expm1(v), v),
+    "gelu": lambda v: v / 2 * erfc(-v / math.sqrt(2)),
+    "gelu_by_tanh": lambda v: v / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (v + GELU_CUBIC * v**3))),
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda v: 1 / np.sqrt(v),
+    "square": np.square,
+    "abs": np.abs,
+    "neg": np.negative,
     "sign_bit": lambda v: real(np.signbit(v)),
     "none": lambda v: v,
 }
@@ -68,22 +83,7 @@ def fixed_point_activation8(stages: Stages, plan: FixedPointActivation8, x: Real
     return np.where(inside, codes, np.where(centred <= -plan.radius, -128, 127))
 
 
-@formula("FloatActivation8")
-def float_activation8(stages: Stages, plan: FloatActivation8, x: Real) -> Real:
-    argument = to_float32(stages.tap("centred input", x - plan.input.zero_point) * float(plan.input.scale))
-    if plan.function == "logistic" and not plan.ties_to_even:
-        value = to_float32(1 / to_float32(1 + to_float32(np.exp(-np.maximum(argument, -700)))))
-    else:
-        value = to_float32(REAL_FUNCTIONS[plan.function](argument))
-    steps = to_float32(value * to_float32(1 / float(plan.output.scale)))
-    zero_point = plan.output.zero_point
-    if plan.ties_to_even:
-        codes = divide(stages, "conversion to an integer", to_float32(steps + zero_point), 1, "half_even")
-    else:
-        codes = divide(stages, "conversion to an integer", steps, 1, "half_away") + zero_point
-    return stages.clamp(codes, *type_range(plan.output.dtype))
-
-
 @formula("FloatActivation")
+@np.errstate(divide="ignore")
 def float_activation(stages: Stages, plan: FloatActivation, x: Real) -> Real:
-    return REAL_FUNCTIONS[plan.function](x)
+    return np.where(x < 0, plan.alpha * x, x) if plan.function == "leaky_relu" else REAL_FUNCTIONS[plan.function](x)

@@ -1,4 +1,4 @@
-"""ADD, MUL, QUANTIZE and DEQUANTIZE."""
+"""ADD, SUB, SQUARED_DIFFERENCE, MUL, QUANTIZE and DEQUANTIZE."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def add(stages: Stages, plan: Add, a: Real, b: Real) -> Real:
         centred = stages.tap(f"{name}.centred input", codes - zero_point)
         shifted = stages.tap(f"{name}.shifted input", centred * 2.0**plan.left_shift)
         terms.append(stages.keep(name, rescale(stages, shifted, operand_rescale)))
-    return requantize(stages, plan.output, terms[0] + terms[1])
+    combined = terms[0] + terms[1] if plan.combination == "add" else terms[0] - terms[1]
+    return requantize(stages, plan.output, combined**2 if plan.combination == "squared_difference" else combined)
 
 
 @formula("Mul")

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tests.live import arithmetic, movement, pieces, products, recurrent, reducing, streaming
+from tests.live import arithmetic, elementwise, movement, pieces, products, recurrent, reducing, streaming
 from tests.live.sketch import Sketch
 
 CODES = ("int8", "uint8", "int16")
@@ -56,22 +56,28 @@ def _one_operator(name, dtype, s):
     return s.finish(OPERATORS[name][0](s, s.input(shape, dtype, s.output_qparams(dtype, usual))))
 
 
+def _of_any_type(maker, types, s):
+    dtype = s.pick(*types, *(t for t in types if t in CODES))
+    usual = 1 / 32 if np.dtype(dtype).itemsize == 1 else 2**-12
+    return s.finish(maker(s, s.input(s.shape(), dtype, s.output_qparams(dtype, usual))))
+
+
 def _graph(dtype, s):
     """A chain with a few residual sums, a second output, and perhaps float32 at both ends."""
     has_float_ends = s.chance(0.3)
     x = s.input(_image(s), "float32" if has_float_ends else dtype)
     chain = [arithmetic.quantize(s, x, [dtype]) if has_float_ends else x]
-    names = [name for name in OPERATORS if name != "DEQUANTIZE"]
+    operators = {name: row for name, row in (OPERATORS | elementwise.CHAINED).items() if name != "DEQUANTIZE"}
     while len(chain) < 6 and prod(s.tensors[chain[-1]].shape) < 5000:
-        name, x = s.pick(*names), s.tensors[chain[-1]]
+        name, x = s.pick(*operators), s.tensors[chain[-1]]
         twins = [index for index in chain if (s.tensors[index].shape, s.tensors[index].dtype) == (x.shape, x.dtype)]
         shape_is_known = {"stale output shape", "ellipsis", "offset"}.isdisjoint(s.oddities)
         if x.dtype.name not in CODES or not 0 < len(x.shape) < 5 or 0 in x.shape or not shape_is_known:
             break
         if name in ("ADD", "MUL") and s.chance(0.5):
             chain.append(arithmetic.binary(name, s, chain[-1], s.pick(*twins)))
-        elif x.dtype.name in OPERATORS[name][1] and (len(x.shape) == 4 or not _takes_image(name)):
-            chain.append(OPERATORS[name][0](s, chain[-1]))
+        elif x.dtype.name in operators[name][1] and (len(x.shape) == 4 or not _takes_image(name)):
+            chain.append(operators[name][0](s, chain[-1]))
     if has_float_ends and s.tensors[chain[-1]].dtype.name in CODES:
         chain.append(arithmetic.dequantize(s, chain[-1]))
     return s.finish(*{chain[-1], s.pick(*chain[1:], chain[-1])})
@@ -79,6 +85,7 @@ def _graph(dtype, s):
 
 KINDS = {
     **{f"{name}-{t}": partial(_one_operator, name, t) for name, (_, types) in OPERATORS.items() for t in types},
+    **{f"{name}-any": partial(_of_any_type, *row) for name, row in (elementwise.CHAINED | elementwise.ALONE).items()},
     **{f"LSTM-int8-{options:04b}": partial(recurrent.lstm, dtype="int8", options=options) for options in range(16)},
     **{f"LSTM-{t}": partial(recurrent.lstm, dtype=t, options=0) for t in ("int16", "uint8", "float32")},
     "LSTM-float32-options": lambda s: recurrent.lstm(s, "float32", s.between(1, 15)),

@@ -29,6 +29,7 @@ IN_WORDS = {
     "fused": lambda a, b, c: float(multiply_add(*map(np.float64, (a, b, c)), True)),
     "round_even": round,
     "truncate": math.trunc,
+    "inverse": lambda v: int(reference.reciprocal(v, 31)[0]),
     "tanh": lambda *arguments: int(reference.tanh(*arguments)),
     "logistic": lambda *arguments: int(reference.logistic(*arguments)),
 }
@@ -95,7 +96,7 @@ def distinct_calls(spec):
 def test_the_steps_of_every_operator(name):
     calls = [call for call in distinct_calls(SPECS[name]) if not isinstance(call.plan, Movement)]
     on_codes = [call for call in calls if {call.dtype.kind, call.inputs[0].dtype.kind} != {"f"}]
-    assert calls
+    assert calls or SPECS[name].types == ("float32",)
     for call in on_codes:
         assert_steps_give_the_trace(call)
 

@@ -20,12 +20,31 @@ class Broadcasting(Form):
         return super().read(operands)
 
 
+class Casting(Form):
+    def read(self, operands: Operands) -> dict[str, Any]:
+        return super().read(operands) | {"dtype": operands.output.dtype.name}
+
+
+_PAIR, _OF_SUMS = ("a", "b"), FUSED | plain("pot_scale_int16")
+_OF_ONE_VALUE = (
+    *(ops.logistic, ops.tanh, ops.relu, ops.relu6, ops.relu_n1_to_1, ops.relu_0_to_1, ops.hard_swish, ops.elu),
+    *(ops.exp, ops.log, ops.sqrt, ops.rsqrt, ops.square, ops.abs, ops.quantize, ops.dequantize),
+)
 FORMS = (
-    Broadcasting("ADD", ops.add, ("a", "b"), FUSED | plain("pot_scale_int16")),
-    Broadcasting("MUL", ops.mul, ("a", "b"), FUSED),
-    Form("LOGISTIC", ops.logistic),
-    Form("TANH", ops.tanh),
+    *(Form(op.__name__.upper(), op) for op in _OF_ONE_VALUE),
+    Form("NEG", ops.neg, takes_raw_codes=True),
+    Form("LEAKY_RELU", ops.leaky_relu, options=plain("alpha")),
+    Form("GELU", ops.gelu, options=plain("approximate")),
     Form("SOFTMAX", ops.softmax, options=plain("beta")),
-    Form("QUANTIZE", ops.quantize),
-    Form("DEQUANTIZE", ops.dequantize),
+    Casting("CAST", ops.cast, takes_raw_codes=True),
+    Broadcasting("ADD", ops.add, _PAIR, _OF_SUMS),
+    Broadcasting("SUB", ops.sub, _PAIR, _OF_SUMS),
+    Broadcasting("MUL", ops.mul, _PAIR, FUSED),
+    Broadcasting("DIV", ops.div, _PAIR, FUSED),
+    Broadcasting("SQUARED_DIFFERENCE", ops.squared_difference, _PAIR),
+    Broadcasting("PRELU", ops.prelu, ("x", "alpha")),
+    Broadcasting("MAXIMUM", ops.maximum, _PAIR, takes_raw_codes=True),
+    Broadcasting("MINIMUM", ops.minimum, _PAIR, takes_raw_codes=True),
+    Broadcasting("FLOOR_DIV", ops.floor_div, _PAIR, takes_raw_codes=True),
+    Broadcasting("FLOOR_MOD", ops.floor_mod, _PAIR, takes_raw_codes=True),
 )

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import type_range
-from qarith.plans.activation import FixedPointActivation8, FloatActivation8
+from qarith.plans.activation import FixedPointActivation8
 from qarith.plans.binary import Add, Mul
 from qarith.plans.conversion import Convert, Dequantize
 from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.layer_norm import LayerNorm
 from qarith.plans.pooling import Pool
 from qarith.plans.rescale import Requantize
+from qarith.plans.sampled import Sampled
 from qarith.plans.weighted import Product
 from qarith.reference.exact import Real, wrap
 from qarith.tensor import QParams
@@ -46,11 +47,11 @@ def _zero_point_entries(id: str, effect: str, change: Callable[[int], int]) -> I
         return Mistake(id, part, f"{whose} zero point {effect}", edit, only)
 
     yield entry(Part.ZERO_POINT, "The output's", edit(Requantize))
-    yield entry(Part.ZERO_POINT, "The output's", edit(QParams, within=("output",)), FloatActivation8)
+    yield entry(Part.ZERO_POINT, "The output's", edit(QParams, within=("output",)), Sampled)
     inputs = partial(entry, Part.INPUT_ZERO_POINT)
     yield inputs("The input's", edit((Product, Convert), "input_zero_point"))
     yield inputs("The input's", edit(FixedPointActivation8))
-    yield inputs("The input's", edit(QParams, within=("input",)), (FloatActivation8, Dequantize))
+    yield inputs("The input's", edit(QParams, within=("input",)), (Sampled, Dequantize))
     if id == "zero_point_off_by_one":
         return
     for whose, chosen in (("Each operand's", (0, 1)), ("The first operand's", (0,)), ("The second operand's", (1,))):

@@ -1,0 +1,50 @@
+"""A function of one code runs as a table over every code, indexed by the code's unsigned bits."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.fixedpoint.compiler import kernel
+from qarith.kernels.buffers import Step
+from qarith.kernels.conversion import mapped
+from qarith.plans.newton import InverseRoot
+from qarith.plans.sampled import Sampled
+
+
+def every_code(dtype: Any) -> Array:
+    size = np.dtype(dtype).itemsize
+    return np.arange(256**size, dtype=f"u{size}").view(dtype)
+
+
+@singledispatch
+def table_of(plan: Any) -> Array:
+    """The plan's output for `every_code`. Each family registers its own."""
+    raise NotImplementedError(type(plan).__name__)
+
+
+@kernel
+def _look_up(x: Array, out: Array, table: Array) -> None:
+    for at in range(x.size):
+        out[at] = table[np.uint64(x[at] & (table.size - 1))]
+
+
+def through_table(table: Array) -> Step:
+    return mapped(_look_up, table.dtype, table)
+
+
+def prepare_lookup(plan: Any) -> Step:
+    return through_table(table_of(plan))
+
+
+def checked(plan: Sampled | InverseRoot, step: Step) -> Step:
+    def run(x: Array) -> Array:
+        plan.refuse_undefined(x)
+        return step(x)
+
+    return run
+
+
+def prepare_checked_lookup(plan: Sampled | InverseRoot) -> Step:
+    return checked(plan, prepare_lookup(plan))
