@@ -8,10 +8,12 @@ import click
 from qarith.cli.model_inputs import (
     backend_option,
     input_options,
+    load_graph,
     load_inputs,
     load_runtime,
     model_argument,
     reset_option,
+    up_to_option,
 )
 from qarith.cli.output import html_option, json_option, show
 from qarith.report import progress
@@ -21,6 +23,7 @@ from qarith.report import progress
 @model_argument
 @input_options
 @click.option("--runtime", "runtimes", metavar="NAME", multiple=True, help="Compare just these: give two or more.")
+@up_to_option
 @reset_option
 @backend_option
 @json_option
@@ -28,6 +31,7 @@ from qarith.report import progress
 def command(
     model_path: Path,
     runtimes: tuple[str, ...],
+    up_to: int | None,
     reset: bool,
     backend: str,
     as_json: bool,
@@ -44,10 +48,9 @@ def command(
       qarith compare model.tflite --input samples.npy --html report.html
       qarith compare model.tflite --runtime tflm --runtime litert_xnnpack
     """
-    from qarith.tflite import load
     from qarith.verify.models.comparison import compare_runtimes
 
-    model, chosen = load(model_path), [load_runtime(runtime) for runtime in runtimes]
+    model, chosen = load_graph(model_path, up_to), [load_runtime(runtime) for runtime in runtimes]
     arrays = load_inputs(model, **inputs)
     with progress("comparing") as advance:
         result = compare_runtimes(model, arrays, runtimes=chosen, reset=reset, backend=backend, progress=advance)

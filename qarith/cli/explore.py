@@ -29,20 +29,19 @@ def _explore_tensor(file: Path, dtype: str, data_format: str | None, names: tupl
 
 
 def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple[str, ...], **options: Any) -> Any:
-    from qarith import explore, tflite
-    from qarith.explore.ideal_model import float_nodes, run_ideal_model
-    from qarith.explore.model_comparison import first_runtime_that_takes
+    from qarith import explore, formats
+    from qarith.explore.ideal_model import float_program, run_ideal_model
+    from qarith.explore.model_comparison import on_first_runtime_that_takes
     from qarith.explore.model_quantization import Rewriter
     from qarith.explore.samples import signal_type
 
     if not options["data"]:
         raise DomainError("a model needs real samples of its input: give --data")
-    model, kind = tflite.load(file), signal_type(dtype)
+    graph, kind = formats.open_graph(file), signal_type(dtype)
     named = load_runtime(options["runtime"]) if options["runtime"] else None
-    float_nodes(model)
-    layer = model.lstm(options["lstm"])
-    ideal = run_ideal_model(model, read_samples(model, options["data"], data_format, names), options["reset"])
-    runtime = named or first_runtime_that_takes(Rewriter(model, ideal, kind, None).rewrite())
+    program, layer = float_program(graph), formats.model_of(graph).lstm(options["lstm"])
+    ideal = run_ideal_model(program, read_samples(graph, options["data"], data_format, names), options["reset"])
+    runtime: Any = named or on_first_runtime_that_takes(Rewriter(ideal, kind, None).rewrite()).runtime
     x = list(ideal.lstms.values())[options["lstm"]].input
     return explore.sweep_lstm(layer, x, options["vary"], runtime=runtime, dtype=kind, backend=options["backend"])
 
@@ -76,7 +75,7 @@ def command(context: click.Context, /, as_json: bool, html: Path | None, **optio
     FILE is a dump of real values, or a float .tflite model. For a model, one choice of an LSTM is varied and scored at
     the layer's output.
     """
-    is_model = options["file"].suffix.lower() == ".tflite"
+    is_model = options["file"].suffix.lower() == ".tflite" or bool(options["data"])
     foreign, kind = (_TENSOR_OPTIONS, "a tensor") if is_model else (_MODEL_OPTIONS, "a .tflite model")
     for option in context.command.params:
         if option.name in foreign:

@@ -20,11 +20,17 @@ from qarith.errors import DomainError, FormatError
 from qarith.runtimes import Runtime
 
 if TYPE_CHECKING:
-    from qarith.tflite.contents import Graph
+    from qarith.graph.structure import Graph
 
 FORMAT = click.Choice(FORMATS)
 model_argument = click.argument("model_path", metavar="MODEL", type=FILE)
 reset_option = click.option("--reset", is_flag=True, help="Clear the state before each invocation, not just the first.")
+up_to_option = click.option(
+    "--up-to",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Leave out operator N and those after it, such as a custom one.",
+)
 backend_option = click.option(
     "--backend", default="cpu", show_default=True, metavar="NAME", help="What does the work: cpu, reference or cuda."
 )
@@ -71,8 +77,8 @@ def first_present(wanted: Iterable[str], names: Sequence[str]) -> str | None:
     return next((form for form in forms if form in names), None)
 
 
-def _read_input(model: Graph, position: int, path: Path, format: str | None, name: str | None) -> Array:
-    tensor = model.tensors[model.inputs[position]]
+def _read_input(graph: Graph, position: int, path: Path, format: str | None, name: str | None) -> Array:
+    tensor = graph.tensors[graph.inputs[position]]
     name = name or first_present((f"input{position}", tensor.name), array_names(path, format))
     try:
         return dumps.read(path, tensor.dtype, (-1, *tensor.shape), format, name=name)
@@ -83,19 +89,19 @@ def _read_input(model: Graph, position: int, path: Path, format: str | None, nam
 
 
 def read_inputs(
-    model: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str], flag: str
+    graph: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str], flag: str
 ) -> list[Array]:
     """An array for each input. `flag` is the option that gave `paths`."""
-    count = len(model.inputs)
+    count = len(graph.inputs)
     holds_all = len(paths) == 1 and count > 0 and (names or len(array_names(paths[0], format)) > 1)
     for option, given in ((flag, count if holds_all else len(paths)), ("--name", len(names) or count)):
         if given != count:
             raise DomainError(f"the model has {counted(count, 'input')}: give one {option} each, not {given}")
-    return [_read_input(model, i, paths[i % len(paths)], format, names[i] if names else None) for i in range(count)]
+    return [_read_input(graph, i, paths[i % len(paths)], format, names[i] if names else None) for i in range(count)]
 
 
 def load_inputs(
-    model: Graph,
+    graph: Graph,
     input_paths: Sequence[Path] = (),
     input_format: str | None = None,
     input_names: Sequence[str] = (),
@@ -108,16 +114,25 @@ def load_inputs(
     if not input_paths:
         if input_format or input_names:
             raise DomainError("--format and --name describe --input, which is not given")
-        return seeded_inputs(model, seed or 0, invocations)
+        return seeded_inputs(graph, seed or 0, invocations)
     if seed is not None:
         raise DomainError("--seed makes up inputs, so it does not go with --input")
-    arrays = read_inputs(model, input_paths, input_format, input_names, "--input")
+    arrays = read_inputs(graph, input_paths, input_format, input_names, "--input")
     counts = [len(array) for array in arrays]
     if len(set(counts)) > 1:
         raise FormatError(f"the inputs hold different numbers of invocations: {', '.join(map(str, counts))}")
     if invocations is not None and invocations > counts[0]:
         raise DomainError(f"--invocations is {invocations:,}, but --input holds {counts[0]:,}")
     return tuple(array[:invocations] for array in arrays)
+
+
+def load_graph(path: Path, up_to: int | None) -> Graph:
+    from qarith import formats
+
+    graph = formats.open_graph(path)
+    if up_to is not None and up_to > len(graph.nodes):
+        raise DomainError(f"--up-to is {up_to:,}, but the model has {counted(len(graph.nodes), 'operator')}")
+    return graph if up_to is None else formats.up_to(graph, up_to)
 
 
 def load_runtime(text: str) -> Runtime:

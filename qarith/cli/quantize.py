@@ -38,26 +38,26 @@ def command(
 ) -> int:
     """Quantize a float model, and report the error of each tensor.
 
-    The model may have LSTMs, RESHAPE, STRIDED_SLICE, FULLY_CONNECTED, LOGISTIC, TANH and SOFTMAX. The data holds many
-    invocations along its first axis. The result takes and gives integers.
+    The data holds many invocations along its first axis. The result takes and gives integers.
     """
-    from qarith import tflite
-    from qarith.explore.ideal_model import float_nodes, run_ideal_model
-    from qarith.explore.model_comparison import errors_against, first_runtime_that_takes
+    from qarith import formats
+    from qarith.explore.ideal_model import float_program, run_ideal_model
+    from qarith.explore.model_comparison import errors_against, on_first_runtime_that_takes
     from qarith.explore.model_quantization import Rewriter
     from qarith.explore.samples import signal_type
+    from qarith.graph.program import Program
 
-    model, record = tflite.load(model_file), load_runtime(runtime) if runtime else None
-    float_nodes(model)
+    graph, record = formats.open_graph(model_file), load_runtime(runtime) if runtime else None
+    program = float_program(graph)
     if output.resolve() in [path.resolve() for path in (model_file, *data)]:
         raise DomainError(f"{output} is an input of this command: name another file with -o")
     with progress("quantizing") as advance:
-        ideal = run_ideal_model(model, read_samples(model, data, data_format, names), reset)
-        quantized = Rewriter(model, ideal, signal_type(dtype), record).rewrite()
-        interpreter = tflite.Interpreter(quantized, record or first_runtime_that_takes(quantized), backend)
-        errors = errors_against(ideal, model, interpreter, advance)
+        ideal = run_ideal_model(program, read_samples(graph, data, data_format, names), reset)
+        quantized = Rewriter(ideal, signal_type(dtype), record).rewrite()
+        planned = on_first_runtime_that_takes(quantized) if record is None else Program(quantized, record)
+        errors = errors_against(ideal, planned, backend, advance)
     if html is not None:  # First, so that a failure here leaves no model behind.
         errors.save_html(html)
-    quantized.save(output)
+    formats.model_of(quantized).save(output)
     show(errors, as_json)
     return 0

@@ -12,10 +12,12 @@ from qarith._support.files import write_bytes
 from qarith.cli.model_inputs import (
     backend_option,
     input_options,
+    load_graph,
     load_inputs,
     load_runtime,
     model_argument,
     reset_option,
+    up_to_option,
 )
 from qarith.cli.output import NEW_FILE, json_option, show
 from qarith.dumps import encoders
@@ -66,6 +68,7 @@ def _save(paths: Sequence[Path], formats: Sequence[str], results: dict[str, Arra
 )
 @click.option("--output-format", type=click.Choice(_WRITABLE), help="The format of -o, if the suffix does not say.")
 @click.option("--all-tensors", is_flag=True, help="Give every operator's output, as tensor3 and so on.")
+@up_to_option
 @reset_option
 @backend_option
 @json_option
@@ -75,6 +78,7 @@ def command(
     paths: tuple[Path, ...],
     output_format: str | None,
     all_tensors: bool,
+    up_to: int | None,
     reset: bool,
     backend: str,
     as_json: bool,
@@ -89,10 +93,9 @@ def command(
       qarith run model.tflite --runtime tflm --input x.npy -o y.npy
       qarith run model.tflite --runtime tflm --all-tensors -o golden.h
     """
-    from qarith.tflite import load
     from qarith.verify.models.running import run_model
 
-    model, record = load(model_path), load_runtime(runtime) if runtime else get(None)
+    model, record = load_graph(model_path, up_to), load_runtime(runtime) if runtime else get(None)
     formats = _checked_formats(paths, output_format, len(model.outputs), all_tensors)
     arrays = load_inputs(model, **inputs)
     with progress("running") as advance:

@@ -9,7 +9,7 @@ import click
 from qarith.cli.model_inputs import FORMAT, read_inputs
 
 if TYPE_CHECKING:
-    from qarith.tflite import Model
+    from qarith.graph.structure import Graph
 
 format_option = click.option(
     "--format", "data_format", type=FORMAT, help="The format of the values, if the suffix does not say."
@@ -24,7 +24,7 @@ state_option = click.option(
 )
 
 
-def read_samples(model: "Model", paths: Sequence[Path], format: str | None, names: Sequence[str]) -> object:
+def read_samples(graph: "Graph", paths: Sequence[Path], format: str | None, names: Sequence[str]) -> object:
     """As `explore` takes them: an array for a model of one input, and otherwise a list."""
-    arrays = read_inputs(model, paths, format, names, "--data")
+    arrays = read_inputs(graph, paths, format, names, "--data")
     return arrays if len(arrays) > 1 else arrays[0]

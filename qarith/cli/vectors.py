@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from qarith.cli.model_inputs import FORMAT, load_inputs, load_runtime, reset_option
+from qarith.cli.model_inputs import FORMAT, load_graph, load_inputs, load_runtime, reset_option, up_to_option
 from qarith.cli.output import FILE, json_option
 from qarith.errors import DomainError
 from qarith.report import printable, progress
@@ -24,6 +24,7 @@ _MODEL_FLAGS = {
     "input_format": "--input-format",
     "invocations": "--invocations",
     "reset": "--reset",
+    "up_to": "--up-to",
 }
 
 
@@ -53,11 +54,10 @@ def _of_operator(name: str, runtime: Any, seed: int | None, given: dict[str, Any
 
 
 def _of_model(path: Path, runtime: Any, seed: int | None, given: dict[str, Any]) -> Any:
-    from qarith.tflite import load
     from qarith.verify.vectors import model_vectors
 
     _refuse(_OPERATOR_FLAGS, given, "an operator")
-    model, paths = load(path), given["input_paths"]
+    model, paths = load_graph(path, given["up_to"]), given["input_paths"]
     inputs = load_inputs(model, paths, given["input_format"], (), seed, given["invocations"])
     with progress("running the model") as advance:
         seed = None if paths else seed or 0
@@ -86,6 +86,7 @@ def _of_model(path: Path, runtime: Any, seed: int | None, given: dict[str, Any])
 @click.option("--input", "input_paths", type=FILE, metavar="FILE", multiple=True, help="A dump for each model input.")
 @click.option("--input-format", type=FORMAT, help="The format of --input, if the suffix does not say.")
 @click.option("--invocations", type=click.IntRange(1), help="How many to make up, or to take from --input.")
+@up_to_option
 @reset_option
 @json_option
 def command(

@@ -6,7 +6,16 @@ from typing import Any
 
 import click
 
-from qarith.cli.model_inputs import FORMAT, backend_option, input_options, load_inputs, load_runtime, reset_option
+from qarith.cli.model_inputs import (
+    FORMAT,
+    backend_option,
+    input_options,
+    load_graph,
+    load_inputs,
+    load_runtime,
+    reset_option,
+    up_to_option,
+)
 from qarith.cli.output import FILE, html_option, json_option, show
 from qarith.errors import DomainError
 from qarith.report import progress
@@ -29,16 +38,18 @@ def _model(
     got_names: Sequence[str],
     prefix: bool,
     runtime: str | None,
+    up_to: int | None,
     reset: bool,
     backend: str,
     **inputs: Any,
 ) -> Any:
     from qarith.cli.model_dumps import load_got
-    from qarith.tflite import load
-    from qarith.verify.models.common.lineup import Lineup, Stimulus, model_runtimes
+    from qarith.verify.models.common.inputs import Stimulus
+    from qarith.verify.models.common.lineup import Lineup, model_runtimes
     from qarith.verify.models.verification import verify_model
+    from qarith.verify.models.verification.places import Places
 
-    model, record = load(path), None if runtime is None else load_runtime(runtime)
+    model, record = load_graph(path, up_to), None if runtime is None else load_runtime(runtime)
     if got and not inputs["input_paths"] and inputs["seed"] is None:
         raise DomainError("--got needs the --input that gave it, or the --seed of seeded inputs")
     if not got and (got_format or got_names or prefix):
@@ -46,8 +57,14 @@ def _model(
     arrays, values = load_inputs(model, **inputs), None
     if got:
         lineup = Lineup(model, [record] if record else model_runtimes(), backend)
-        count = len(Stimulus(arrays, reset))
-        values = load_got(lineup, count, got, got_format, got_names, prefix, record.name if record else None)
+        values = load_got(
+            Places(lineup.first, Stimulus(arrays, reset)),
+            got,
+            got_format,
+            got_names,
+            prefix,
+            record.name if record else None,
+        )
     with progress("verifying") as advance:
         return verify_model(
             model, arrays, got=values, runtime=record, reset=reset, prefix=prefix, backend=backend, progress=advance
@@ -79,6 +96,7 @@ def _example(**options: Any) -> Any:
     "--got-name", "got_names", metavar="NAME", multiple=True, help="The array, column or label in each --got."
 )
 @click.option("--prefix", is_flag=True, help="Accept a --got that stops early, and check the values that are there.")
+@up_to_option
 @reset_option
 @backend_option
 @json_option

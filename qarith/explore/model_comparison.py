@@ -10,16 +10,17 @@ from qarith import runtimes
 from qarith._support.arguments import Array, type_range
 from qarith._support.wording import percent
 from qarith.errors import DomainError, UnsupportedError
-from qarith.explore.ideal_model import IdealModel, run_ideal_model
+from qarith.explore.ideal_model import IdealModel, computing, float_program, run_ideal_model
 from qarith.explore.measures import brief, in_db, rms, sqnr_db
+from qarith.formats import ModelLike, open_graph
+from qarith.graph.executor import Executor
+from qarith.graph.program import Program
+from qarith.graph.structure import Graph
+from qarith.graph.tensors import Tensor
 from qarith.ops.calls import Backend
 from qarith.report import Bars, Block, Document, Showable, Table, Text
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QTensor
-from qarith.tflite.contents import Tensor
-from qarith.tflite.interpreter import Interpreter
-from qarith.tflite.model import Model, ModelLike, as_model
-from qarith.tflite.nodes import plan_graph
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class ModelErrors(Showable):
 
     def document(self) -> Document:
         state = "each from a reset" if self.reset else "with the state carried over"
-        labels = [t.operator.removeprefix("UNIDIRECTIONAL_SEQUENCE_") for t in self.tensors]
+        labels = [t.operator if len(t.operator) <= 24 else t.operator.rpartition("_")[2] for t in self.tensors]
         columns = "operator", "SQNR", "rms error", "worst error", "clipped", "scale", "zero point", "tensor"
         rows = [
             (
@@ -81,15 +82,13 @@ class ModelErrors(Showable):
         return Document("Quantization error", [*blocks, Bars("Error by layer", labels, values, "SQNR (dB)")])
 
 
-def first_runtime_that_takes(model: Model) -> str:
+def on_first_runtime_that_takes(graph: Graph) -> Program:
     refusals = []
     for name in runtimes.names():
         try:
-            plan_graph(model, runtimes.get(name))
+            return Program(graph, runtimes.get(name))
         except UnsupportedError as refusal:
             refusals.append(refusal)
-        else:
-            return name
     raise refusals[0]
 
 
@@ -103,42 +102,54 @@ def _tensor_error(tensor: Tensor, operator: str, ideal: Array, codes: Array) -> 
     return TensorError(tensor.name, operator, tensor.dtype.name, scale, qparams.zero_point, *measures)
 
 
-def _signals(model: Model) -> list[tuple[str, int]]:
-    return [*(("input", index) for index in model.inputs), *((o.name, i) for o in model.operators for i in o.outputs)]
+def _signals(program: Program) -> list[tuple[str, int]]:
+    """Each input and each output of an operator, after what gives it."""
+    graph, operations = program.graph, computing(program).items()
+    outputs = [(graph.nodes[at].name, index) for at, operation in operations for index in operation.binding.outputs]
+    return [*(("input", index) for index in graph.inputs), *outputs]
+
+
+def _paired(ideal: IdealModel, quantized: Program) -> dict[int, Array]:
+    """The ideal values of each tensor of codes."""
+    tensors, ours, theirs = quantized.graph.tensors, _signals(quantized), _signals(ideal.program)
+    pairs = {new: old for (_, new), (_, old) in zip(ours, theirs, strict=False)}
+    wanted = {
+        new: ideal.values[old] for new, old in pairs.items() if ideal.program.graph.tensors[old].dtype.kind == "f"
+    }
+    if [name for name, _ in ours] != [name for name, _ in theirs] or not all(
+        tensors[index].qparams and tensors[index].shape == values.shape[1:] for index, values in wanted.items()
+    ):
+        raise DomainError("the quantized model must have the float one's operators and shapes, all on integers")
+    return wanted
 
 
 def errors_against(
     ideal: IdealModel,
-    model: Model,
-    interpreter: Interpreter,
+    quantized: Program,
+    backend: Backend,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> ModelErrors:
-    quantized: Any = interpreter.model
-    signals, theirs = _signals(quantized), _signals(model)
-    wanted = {new: ideal.values[old] for (_, new), (_, old) in zip(signals, theirs, strict=False)}
-    if [name for name, _ in signals] != [name for name, _ in theirs] or not all(
-        quantized.tensors[i].qparams and quantized.tensors[i].shape == values.shape[1:] for i, values in wanted.items()
-    ):
-        raise DomainError("the quantized model must have the float one's operators and shapes, all on integers")
-    inputs = [quantized.tensors[index].qparams.quantize(wanted[index]).data for index in quantized.inputs]
-    got = {index: np.empty(values.shape, quantized.tensors[index].dtype) for index, values in wanted.items()}
-    for done, one in enumerate(zip(*inputs, strict=True)):
-        if ideal.reset:
-            interpreter.reset()
-        interpreter.run(*one)
-        for index, codes in got.items():
-            codes[done] = interpreter.get_tensor(index)
-        on_progress(done + 1, len(inputs[0]))
-    errors = tuple(_tensor_error(quantized.tensors[index], name, wanted[index], got[index]) for name, index in signals)
-    top_class = _same_top_class(quantized, wanted, got)
-    return ModelErrors(interpreter.runtime.name, len(inputs[0]), ideal.reset, errors, top_class)
+    graph: Any = quantized.graph
+    wanted = _paired(ideal, quantized)
+    inputs = [graph.tensors[index].qparams.quantize(wanted[index]).data for index in graph.inputs]
+    got = {index: np.empty(values.shape, graph.tensors[index].dtype) for index, values in wanted.items()}
+    for moment in Executor(quantized, backend).walk(zip(*inputs, strict=True), ideal.reset):
+        if moment.position == graph.working[-1]:
+            for index, codes in got.items():
+                codes[moment.invocation] = moment.after(index)
+            on_progress(moment.invocation + 1, len(inputs[0]))
+    signals = [(name, index) for name, index in _signals(quantized) if index in wanted]
+    errors = tuple(_tensor_error(graph.tensors[index], name, wanted[index], got[index]) for name, index in signals)
+    runtime, top_class = runtimes.get(quantized.runtime).name, _same_top_class(quantized, wanted, got)
+    return ModelErrors(runtime, len(inputs[0]), ideal.reset, errors, top_class)
 
 
-def _same_top_class(model: Model, wanted: dict[int, Array], got: dict[int, Array]) -> float | None:
-    for operator in model.operators:
-        gives_scores = operator.name in ("SOFTMAX", "FULLY_CONNECTED") and operator.outputs == model.outputs[:1]
-        if gives_scores and got[index := operator.outputs[0]].shape[-1] > 1:
-            return float(np.mean(wanted[index].argmax(-1) == got[index].argmax(-1)))
+def _same_top_class(program: Program, wanted: dict[int, Array], got: dict[int, Array]) -> float | None:
+    """An operator that works along rows, as a dense layer or a softmax does, gives scores."""
+    index = program.graph.outputs[0]
+    last = (operation for operation in program.operations.values() if index in operation.binding.outputs)
+    if index in got and got[index].shape[-1] > 1 and any(operation.call.plan.locality == "row" for operation in last):
+        return float(np.mean(wanted[index].argmax(-1) == got[index].argmax(-1)))
     return None
 
 
@@ -155,5 +166,5 @@ def model_errors(
 
     `samples` and `reset` are as for `quantize_model`.
     """
-    source, interpreter = as_model(model), Interpreter(quantized, runtime, backend)
-    return errors_against(run_ideal_model(source, samples, reset), source, interpreter)
+    source, program = open_graph(model), Program(open_graph(quantized), runtimes.get(runtime))
+    return errors_against(run_ideal_model(float_program(source), samples, reset), program, backend)

@@ -6,110 +6,128 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qarith import runtimes
-from qarith.explore.ideal_model import IdealModel, run_ideal_model
+from qarith import formats, runtimes
+from qarith.errors import UnsupportedError
+from qarith.explore.ideal_model import IdealModel, computing, float_program, run_ideal_model
 from qarith.explore.lstm_quantization import choose_signals, integer_layer, warn_of_losses
 from qarith.explore.parameters import signal_qparams, weights_and_bias
 from qarith.explore.samples import signal_type
-from qarith.plans import activation, softmax
+from qarith.graph.operations import Operation
+from qarith.graph.program import Program
+from qarith.graph.structure import Graph
+from qarith.graph.tensors import Tensor
+from qarith.graph.values import stand_in
+from qarith.layers import LSTM
 from qarith.runtimes.lookup import RuntimeLike
-from qarith.tensor import QParams
-from qarith.tflite.builder import GraphBuilder, scaled_bias
-from qarith.tflite.contents import ABSENT, Signature
-from qarith.tflite.lstm_writing import add_lstm
-from qarith.tflite.model import Model, ModelLike, as_model
-from qarith.tflite.movements import MOVEMENTS
-from qarith.tflite.nodes import plan_graph
+from qarith.tensor import QParams, QTensor, adopt
 
 
 class Rewriter:
     """Writes an integer operator for each float one. Inputs, outputs and signatures keep their names."""
 
-    def __init__(self, model: Model, ideal: IdealModel, dtype: np.dtype[Any], runtime: RuntimeLike | None) -> None:
-        self.model, self.ideal, self.dtype, self.runtime = model, ideal, dtype, runtime
-        self.builder = GraphBuilder()
-        self.new_index: dict[int, int] = {}
+    def __init__(self, ideal: IdealModel, dtype: np.dtype[Any], runtime: RuntimeLike | None) -> None:
+        self.graph, self.ideal, self.dtype, self.runtime = ideal.program.graph, ideal, dtype, runtime
+        self.writer = formats.Writer()
+        self.moved: dict[int, int] = {}
+        self.layers: dict[int, LSTM] = {}
 
-    def rewrite(self) -> Model:
-        for index in self.model.inputs:
-            self._signal(index, self._observed(index))
-        for position in range(len(self.model.operators)):
-            (self._lstm if position in self.ideal.lstms else self._stateless)(position)
-        ends = ([self.new_index[index] for index in end] for end in (self.model.inputs, self.model.outputs))
-        signatures = [Signature(s.key, self._named(s.inputs), self._named(s.outputs)) for s in self.model.signatures]
-        quantized = Model.of(replace(self.builder.graph(*ends), signatures=tuple(signatures)))
+    def rewrite(self) -> Graph:
+        for index in self.graph.inputs:
+            self.moved[index] = self.writer.tensor(self._signal(index, self._covering(self.ideal.values[index])))
+        for position, operation in computing(self.ideal.program).items():
+            self._write(position, operation)
+        quantized = self.writer.graph_like(self.graph, self.moved)
         if self.runtime is not None:
-            plan_graph(quantized, runtimes.get(self.runtime))
-        for position, run in self.ideal.lstms.items():
-            layer: Any = quantized.lstm(list(self.ideal.lstms).index(position))
-            warn_of_losses(layer, run, layer.quantization)
+            Program(quantized, runtimes.get(self.runtime))
+        for position, layer in self.layers.items():
+            warn_of_losses(layer, self.ideal.lstms[position], layer.quantization)  # type: ignore[arg-type]
         return quantized
 
-    def _named(self, pairs: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
-        return tuple((name, self.new_index[index]) for name, index in pairs if index in self.new_index)
+    def _covering(self, values: Any) -> QParams:
+        return signal_qparams(np.min(values), np.max(values), self.dtype)
 
-    def _observed(self, index: int) -> QParams:
-        return signal_qparams(self.ideal.values[index].min(), self.ideal.values[index].max(), self.dtype)
+    def _signal(self, index: int, qparams: QParams | None) -> Tensor:
+        tensor = replace(self.graph.tensors[index], shape=self.ideal.values[index].shape[1:])
+        return tensor if qparams is None else replace(tensor, dtype=qparams.dtype, qparams=qparams)
 
-    def _signal(self, index: int, qparams: QParams) -> int:
-        shape = self.ideal.values[index].shape[1:]
-        tensor = replace(self.model.tensors[index], shape=shape, dtype=qparams.dtype, qparams=qparams)
-        self.new_index[index] = self.builder.add(tensor)
-        return self.new_index[index]
+    def _codes(self, value: Any, index: int | None) -> Any:
+        """A float argument as the integer operator takes it: a constant's codes, or a stand-in for a signal's."""
+        if np.asarray(value).dtype.kind != "f":
+            return value
+        if index not in self.moved:
+            return self._covering(value).quantize(value)
+        tensor = self.writer.tensors[self.moved[index]]
+        return adopt(stand_in(tensor.shape, tensor.dtype).view(), tensor.qparams)  # type: ignore[arg-type]
 
-    def _source(self, position: int) -> tuple[int, Any]:
-        index = self.new_index[self.model.operators[position].inputs[0]]
-        return index, self.builder.tensors[index].qparams
+    def _signals(self, operation: Operation) -> dict[str, Any]:
+        signals, tensors = {}, operation.binding.tensors
+        for name in operation.spec.signals:
+            value = operation.arguments[name]
+            if isinstance(value, list):
+                signals[name] = [self._codes(part, tensors.get(f"{name}[{at}]")) for at, part in enumerate(value)]
+            else:
+                signals[name] = self._codes(value, tensors.get(name))
+        return signals
 
-    def _plan(self, position: int) -> Any:
-        call = self.ideal.nodes[position].call
-        return call.plan if call else None
+    def _output_qparams(self, position: int, operation: Operation, sources: list[QParams]) -> QParams | None:
+        rule, outputs = operation.spec.output_qparams, operation.binding.outputs
+        if rule is None or operation.call.dtype.kind != "f":
+            return None
+        if rule == "observed":
+            return self._covering([end(self.ideal.values[index]) for index in outputs for end in (np.min, np.max)])
+        if rule != "tied":
+            return rule(self.dtype)
+        if any(source != sources[0] for source in sources):
+            raise UnsupportedError(f"cannot quantize {self.graph.node_label(position)}: its inputs need one range")
+        return sources[0]
 
-    def _lstm(self, position: int) -> None:
-        (x, x_qparams), plan = self._source(position), self._plan(position)
-        signals = choose_signals(plan.layer, self.ideal.lstms[position], x_qparams, self.runtime)
-        y = add_lstm(self.builder, integer_layer(plan.layer, signals), x, plan.time_major, f"lstm_{position}")
-        (target,) = self.model.operators[position].outputs
-        self.builder.tensors[y] = replace(self.builder.tensors[y], name=self.model.tensors[target].name)
-        self.new_index[target] = y
+    def _parameters(self, position: int, operation: Operation, x: QParams, output: Any) -> dict[str, Any]:
+        given: dict[str, Any] = {name: operation.arguments.get(name) for name in operation.spec.parameters}
+        if position in self.ideal.lstms:
+            signals = choose_signals(given["layer"], self.ideal.lstms[position], x, self.runtime)
+            self.layers[position] = integer_layer(given["layer"], signals)
+            return {"layer": self.layers[position]}
+        if given.keys() == {"weights", "bias"}:
+            return dict(
+                zip(
+                    ("weights", "bias"), weights_and_bias(given["weights"], given["bias"], x, output.scale), strict=True
+                )
+            )
+        return {name: self._codes(value, None) for name, value in given.items()}
 
-    def _dense_constants(self, position: int, x: QParams, y: QParams) -> list[int]:
-        operator, plan = self.model.operators[position], self._plan(position)
-        weights, bias = weights_and_bias(plan.weights, plan.bias, x, y.scale)
-        name = self.model.tensors[operator.inputs[1]].name
-        bias_name = f"{name}/bias" if operator.input(2) == ABSENT else self.model.tensors[operator.inputs[2]].name
-        bias = scaled_bias(bias, x.scale * weights.qparams.scale)
-        return [self.builder.constant(name, weights), self.builder.constant(bias_name, bias)]
-
-    def _stateless(self, position: int) -> None:
-        operator, (x, x_qparams), constants = self.model.operators[position], self._source(position), []
-        if operator.name in MOVEMENTS:
-            qparams = x_qparams
-            constants = [self.builder.add(self.model.tensors[i]) for i in operator.inputs[1:] if i != ABSENT]
-        elif operator.name == "FULLY_CONNECTED":
-            qparams = self._observed(operator.outputs[0])
-            constants = self._dense_constants(position, x_qparams, qparams)
-        elif operator.name == "SOFTMAX":
-            qparams = softmax.usual_output(self.dtype, self.dtype)
-        else:
-            qparams = activation.usual_output(operator.name.lower(), self.dtype)
-        y = self._signal(operator.outputs[0], qparams)
-        self.builder.operators.append(replace(operator, inputs=(x, *constants), outputs=(y,), intermediates=()))
+    def _write(self, position: int, operation: Operation) -> None:
+        spec, tensors, signals = operation.spec, operation.binding.tensors, self._signals(operation)
+        parts = [part for value in signals.values() for part in (value if isinstance(value, list) else [value])]
+        sources = [part.qparams for part in parts if isinstance(part, QTensor)]
+        output = self._output_qparams(position, operation, sources) if sources else None
+        arguments = operation.arguments | signals
+        if sources:
+            arguments |= self._parameters(position, operation, sources[0], output)
+        if "output_qparams" in arguments:
+            arguments["output_qparams"] = output
+        fed = {name: self.moved[index] for name, index in tensors.items() if index in self.moved}
+        names = {"layer": f"lstm_{position}"} | {
+            name: self.graph.tensors[index].name for name, index in tensors.items()
+        }
+        outputs = [self._signal(index, output) for index in operation.binding.outputs]
+        self.moved.update(
+            zip(operation.binding.outputs, self.writer.call(spec, arguments, fed, outputs, names), strict=True)
+        )
 
 
 def quantize_model(
-    model: ModelLike,
+    model: formats.ModelLike,
     samples: Any,
     dtype: DTypeLike = "int8",
     runtime: RuntimeLike | None = None,
     *,
     reset: bool | None = None,
-) -> Model:
+) -> formats.Model:
     """An int8 or 16x8 (int16) form of a float model, with the min/max ranges that `samples` produce.
 
-    The model may have LSTMs, RESHAPE, STRIDED_SLICE, FULLY_CONNECTED, LOGISTIC, TANH and SOFTMAX. `samples` holds many
-    invocations along its first axis; several inputs take a list of such arrays. With `reset` each invocation starts
-    from a clear state, which is the default unless an LSTM takes one step. `runtime` is as for `quantize_lstm`.
+    `samples` holds many invocations along its first axis; several inputs take a list of such arrays. With `reset` each
+    invocation starts from a clear state, which is the default unless an LSTM takes one step. `runtime` is as for
+    `quantize_lstm`.
     """
-    source, kind = as_model(model), signal_type(dtype)
-    return Rewriter(source, run_ideal_model(source, samples, reset), kind, runtime).rewrite()
+    graph, kind = formats.open_graph(model), signal_type(dtype)
+    return formats.model_of(Rewriter(run_ideal_model(float_program(graph), samples, reset), kind, runtime).rewrite())

@@ -89,7 +89,7 @@ def looked_up(recipe: Recipe, x: Array, function: Callable[[Array], Array]) -> N
     """Any function of one code, as the table of all its results."""
     lowest, highest = type_range(x.dtype)
     results = function(np.arange(lowest, highest + 1).astype(x.dtype))
-    table = recipe.constant("table", results, f"the output for each code of the input, from {lowest} up")
+    table = recipe.constant("output_table", results, f"the output for each code of the input, from {lowest} up")
     recipe.stage("output", f"{table}[{plus(only_operand(recipe, x), -lowest)}]")
 
 

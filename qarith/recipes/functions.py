@@ -20,6 +20,7 @@ FUNCTIONS = {
     "shift_up": Function("v, n", "v / 2**n, ties up", "(v + (1 << n >> 1)) >> n"),
     "shift_down": Function("v, n", "v / 2**n, rounded down", "v >> n"),
     "divide": Function("a, b", "a / b toward zero, as in C", "a // b if (a >= 0) == (b > 0) else -(-a // b)"),
+    "saturating_sum": Function("start, terms, bits", "saturated at the start, and after each term in turn"),
     "bit_length": Function("v", "the position of the highest bit that is set, counted from 1"),
     "product": Function("values", "the product of them all"),
     "ln": Function("v", "the natural logarithm"),

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, type_range
+from qarith.plans.accumulator import Accumulator
 from qarith.plans.convolution import Convolution, DepthwiseConvolution, TransposedConvolution
 from qarith.plans.pooling import Pool
 from qarith.plans.weighted import FullyConnected, Product, Weighted
@@ -34,8 +35,20 @@ def _summed(recipe: Recipe, product: Product, weight: str, x: str, terms: dict[s
     recipe.constant(bias, product.bias.astype(word), "what each channel's sum starts from")
     recipe.constant(f"{bias.removesuffix('bias')}folded_bias", folded.astype(word), _FOLDED)
     term = f"{centred(weight, product.weight_zero_point)} * {centred(x, product.input_zero_point)}"
-    total = f"{bias}[{recipe.channel}] + sum({term} {loops(terms)})"
-    return total if product.bits == 64 else f"wrap({total}, {product.bits})"
+    start = f"{bias}[{recipe.channel}]"
+    return in_accumulator(start, f"{term} {loops(terms)}", product.accumulator, product.bits)
+
+
+def in_accumulator(start: str, terms: str, accumulator: Accumulator, word_bits: int) -> str:
+    """A sum in the user's own accumulator, if there is one, and then in the word that the rescaling reads."""
+    bits, total = accumulator.width(word_bits), f"{start} + sum({terms})"
+    if accumulator.overflow == "saturate_each":
+        total = f"saturating_sum({start}, ({terms}), {bits})"
+    elif accumulator.overflow == "saturate":
+        total = f"saturate({total}, {bits})"
+    elif bits < 64:
+        total = f"wrap({total}, {bits})"
+    return f"wrap({total}, 32)" if word_bits == 32 < bits else total
 
 
 def loops(terms: dict[str, int]) -> str:
@@ -50,7 +63,7 @@ def _sizes(recipe: Recipe, side: str, shape: Shape) -> None:
 
 
 def _geometry(recipe: Recipe, window: Window, x: Shape, output: Shape) -> None:
-    recipe.constant("batch", x[0], "the number of images")
+    recipe.constant("input_images", x[0], "the number of images")
     _sizes(recipe, "input", x)
     _sizes(recipe, "output", output)
     for axis, (side, first, last) in enumerate((("height", "top", "bottom"), ("width", "left", "right"))):
@@ -101,9 +114,9 @@ def _ending(recipe: Recipe, plan: Weighted, total: str) -> None:
 @steps_of(FullyConnected)
 def _fully_connected(recipe: Recipe, plan: FullyConnected, x: Array) -> None:
     (units, depth), rows = plan.product.weights.shape, prod(plan.output_shape[:-1])
-    recipe.constant("rows", rows, "the number of rows of the input and of the output")
-    recipe.constant("depth", depth, "the length of a row of the input")
-    recipe.constant("units", units, "the length of a row of the output")
+    recipe.constant("input_rows", rows, "the number of rows of the input and of the output")
+    recipe.constant("input_depth", depth, "the length of a row of the input")
+    recipe.constant("output_depth", units, "the length of a row of the output")
     over_rows(recipe, plan.output_shape)
     _ending(
         recipe, plan, accumulated(recipe, plan.product, f"{recipe.operand('x', (rows, depth))}[n, k]", {"k": depth})

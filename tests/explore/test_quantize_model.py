@@ -77,8 +77,8 @@ def test_a_projection_to_more_outputs_than_cells():
 
 
 def test_refusals():
-    others = [replace(MODEL.operators[-2], name="CONV_2D"), replace(MODEL.operators[-1], name="GELU")]
-    with pytest.raises(UnsupportedError, match="cannot quantize CONV_2D, GELU"):
+    others = [replace(MODEL.operators[-2], name="WHILE"), replace(MODEL.operators[-1], name="IF")]
+    with pytest.raises(UnsupportedError, match="cannot quantize WHILE, IF"):
         explore.quantize_model(replace(MODEL, operators=(*MODEL.operators[:-2], *others)), SAMPLES)
     with pytest.raises(UnsupportedError, match="such as a state"):
         explore.quantize_model(replace(MODEL, outputs=(MODEL.operators[0].inputs[19],)), SAMPLES)

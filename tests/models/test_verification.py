@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, UnsupportedError, runtimes, tflite
+from qarith.formats import open_graph
 from qarith.plans.activation import FloatActivation
 from qarith.plans.weighted import FloatFullyConnected, FullyConnected
 from qarith.reference import backend as reference
@@ -21,6 +22,10 @@ def judged(model, x, got, **options):
     result = verify_model(model, x, got=got, backend="reference", **options)
     str(result)
     return result.to_dict()["got"]
+
+
+def seeded(model, *arguments, **options):
+    return seeded_inputs(open_graph(tflite.Model.of(model)), *arguments, **options)
 
 
 def cause_ids(got):
@@ -67,7 +72,7 @@ def test_a_float_within_tolerance_does_not_fail_the_codes_after_it(error, ok):
 
 def test_a_float_dump_settles_the_ties_that_it_feeds():
     model = float_into_codes()
-    (x,) = seeded_inputs(model, invocations=2)
+    (x,) = seeded(model, invocations=2)
     middle = np.tanh(x) + np.float32(8e-6)
     y = model.tensors[2].qparams.quantize(middle).data
     assert "within 1e-5 of a tie" in judged(model, x, y, runtime="tflm")["notes"][-1]
@@ -179,7 +184,7 @@ def test_a_prefix_is_checked_only_on_request():
 
 
 def test_seeded_inputs_repeat_and_reach_rails_and_ties():
-    (x,), (again,), (other,) = (seeded_inputs(CHAIN, seed) for seed in (1, 1, 2))
+    (x,), (again,), (other,) = (seeded(CHAIN, seed) for seed in (1, 1, 2))
     assert np.array_equal(x, again)
     assert not np.array_equal(x, other)
     assert {-128, 3, 127} <= set(x.flat)
@@ -187,7 +192,7 @@ def test_seeded_inputs_repeat_and_reach_rails_and_ties():
     builder = GraphBuilder()
     real = builder.signal("x", (1, 300), None)
     y = builder.operator("QUANTIZE", (real,), builder.signal("y", (1, 300), QParams(0.25)))
-    steps = seeded_inputs(builder.graph([real], [y]))[0] * 4
+    steps = seeded(builder.graph([real], [y]))[0] * 4
     assert {-1, 1} <= set(np.sign(steps[steps % 1 == 0.5]))
     assert steps.min() < -128.5 < 127.5 < steps.max()
 

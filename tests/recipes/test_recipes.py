@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from itertools import product
 
 import numpy as np
@@ -24,6 +24,9 @@ IN_WORDS = {
     "bit_length": int.bit_length,
     "product": math.prod,
     "ln": math.log,
+    "saturating_sum": lambda start, terms, bits: reduce(
+        lambda acc, term: int(reference.saturate(acc + term, bits)), (start, *terms), 0
+    ),
     "float32": lambda v: float(np.float32(v)),
     "round_away": lambda v: int(math.copysign(1, v)) * math.floor(abs(Fraction(v)) + Fraction(1, 2)),
     "fused": lambda a, b, c: float(multiply_add(*map(np.float64, (a, b, c)), True)),
@@ -106,6 +109,14 @@ def test_the_steps_of_every_operator(name):
 def test_the_steps_of_an_lstm_with_every_variant(runtime, time_major):
     layer = random_layer(cells=9, outputs=5, projection=True, peephole=True, layer_norm=True, cifg=time_major)
     call = spec_of(ops.lstm).call(random_input(layer, 3, 2), layer, runtime=runtime, time_major=time_major)
+    assert_steps_give_the_trace(call)
+
+
+@pytest.mark.parametrize("overflow", ["wrap", "saturate", "saturate_each"])
+def test_the_steps_on_narrow_hardware(overflow):
+    runtime = runtimes.get("tflm").replace(accumulator_bits=15, accumulator_overflow=overflow, multiplier_bits=12)
+    call = spec_of(ops.conv_2d).call(*directed_case(ops.conv_2d, 0, 0, runtime="tflm").args, runtime=runtime)
+    assert call.trace().wrapped["acc"] + call.trace().saturated["acc"]
     assert_steps_give_the_trace(call)
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from qarith import QParams
 from qarith.tflite import schema
-from qarith.tflite.arithmetic_calls import ARITHMETIC_CALLS
-from qarith.tflite.movements import MOVEMENTS
+from qarith.tflite.forms import forms
 
 INTEGERS = (0, 1, -1, 2, -2, 3, 4, 7, 127, 255, 1000, 2**15 - 1, 2**15, 2**16, 2**30, 2**31 - 1, -(2**31))
 SCALES = (1e-45, 1e-38, 1e-20, 2.0**-31, 1e-5, 0.5, 1.0, 300.0, 2.0**31, 1e20, 3e38)
@@ -70,7 +69,7 @@ def _operator_changes(s, operator, tensor_index):
         new = [s.pick(*INTEGERS)] if key in ("new_shape", "squeeze_dims") else s.pick(*INTEGERS)
         return {"options": {**operator.options, key: s.pick(*REALS) if isinstance(old, float) else new}}
     if s.chance(0.25):
-        return {"name": s.pick(operator.name, *ARITHMETIC_CALLS, *MOVEMENTS), "options": {}}
+        return {"name": s.pick(operator.name, *forms()), "options": {}}
     field = s.pick("inputs", "inputs", "outputs", "intermediates")
     return {field: _edited(s, getattr(operator, field), tensor_index)}
 

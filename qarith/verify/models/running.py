@@ -1,5 +1,6 @@
 """A model's tensors over many invocations."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
+from qarith.formats import ModelLike, open_graph
+from qarith.graph.executor import Moment
+from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.report import Document, Showable, Text
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tflite.contents import Graph
-from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.common.lineup import Lineup, Progress, Recording, Stimulus
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import Lineup, Progress
 from qarith.verify.models.common.wording import conditions
 
 
@@ -20,7 +23,7 @@ from qarith.verify.models.common.wording import conditions
 class Run(Showable):
     """Each array has a leading axis of invocations. `inner` goes by the tensor's index."""
 
-    model: Graph
+    graph: Graph
     runtime: str
     stimulus: Stimulus
     outputs: tuple[Array, ...]
@@ -33,12 +36,12 @@ class Run(Showable):
 
     def document(self) -> Document:
         lines = (
-            f"{name}: [{', '.join(map(str, array[invocation].flat))}]"
+            f"{name}: [{', '.join(map(str, (array[invocation] * 1).flat))}]"
             for invocation in range(len(self.stimulus))
             for name, array in self.results().items()
         )
         # A comment, so that the whole text reads back as a dump.
-        return Document(f"# {self.runtime}: {conditions(self.model, self.stimulus)}", [Text("\n".join(lines), "code")])
+        return Document(f"# {self.runtime}: {conditions(self.graph, self.stimulus)}", [Text("\n".join(lines), "code")])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -48,8 +51,21 @@ class Run(Showable):
         }
 
 
+def recorded(graph: Graph, moments: Iterator[Moment], indices: Iterable[int]) -> dict[int, Array]:
+    """Each of these tensors as each invocation leaves it."""
+    arrays: dict[int, list[Array]] = {index: [] for index in indices}
+    for moment in moments:
+        if moment.position == graph.working[-1]:
+            for index, values in arrays.items():
+                values.append(moment.after(index))
+    for index, values in arrays.items():
+        if len({array.shape for array in values}) > 1:
+            raise UnsupportedError(f"{graph.label(index)} changes its shape: run one invocation at a time")
+    return {index: np.stack(values) for index, values in arrays.items()}
+
+
 def run_model(
-    model: ModelLike,
+    model: ModelLike | Graph,
     inputs: Any = None,
     *,
     runtime: RuntimeLike,
@@ -58,15 +74,11 @@ def run_model(
     backend: Backend = "cpu",
     progress: Progress | None = None,
 ) -> Run:
-    """The outputs of every invocation and, with `inner`, every other operator's output too."""
-    graph, record = as_model(model), get(runtime)
+    """The outputs of every invocation and, with `inner`, every other operator's outputs too."""
+    graph, record = open_graph(model), get(runtime)
     lineup, stimulus = Lineup(graph, [record], backend), Stimulus.of(graph, inputs, reset)
-    others = [op.outputs[0] for op in graph.operators if inner and op.outputs[0] not in graph.outputs]
-    recording = Recording(graph, [*graph.outputs, *others])
-    for moments in lineup.walk(stimulus, progress):
-        recording.observe(moments[record.name])
-    for index, arrays in recording.arrays.items():
-        if len({array.shape for array in arrays}) > 1:
-            raise UnsupportedError(f"{graph.label(index)} changes its shape: run one invocation at a time")
-    stacked = {index: np.stack(arrays) for index, arrays in recording.arrays.items()}
-    return Run(graph, record.name, stimulus, tuple(stacked[i] for i in graph.outputs), {i: stacked[i] for i in others})
+    written = [index for position in graph.working for index in lineup.first.outputs_of(position)]
+    others = [index for index in written if inner and index not in graph.outputs]
+    moments = (moments[record.name] for moments in lineup.walk(stimulus, progress))
+    arrays = recorded(graph, moments, [*graph.outputs, *others])
+    return Run(graph, record.name, stimulus, tuple(arrays[i] for i in graph.outputs), {i: arrays[i] for i in others})

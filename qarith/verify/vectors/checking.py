@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith import dumps, tflite
+from qarith import dumps, formats
 from qarith._support.arguments import Array, instance
 from qarith._support.files import PathLike, as_path
 from qarith.errors import DomainError, FormatError
@@ -102,7 +102,7 @@ def _verify_cases(stored: Stored, paths: Sequence[Path], format: str | None, pre
 
 
 def _verify_model(stored: Stored, paths: Sequence[Path], format: str | None, prefix: bool) -> Report | Verification:
-    model = tflite.load(stored.directory / MODEL)
+    model = formats.open_graph(stored.directory / MODEL)
     with stored.reading():
         keys = {instance(t["index"], "an index", int): t["values"]["key"] for t in stored.manifest["tensors"]}
         expected = {tensor["values"]["key"]: stored.array(tensor["values"]) for tensor in stored.manifest["tensors"]}

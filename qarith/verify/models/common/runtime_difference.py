@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qarith.errors import QarithError
-from qarith.ops.calls import Call, prepare
-from qarith.ops.spec import spec_of
+from qarith.graph.executor import Moment
+from qarith.graph.operations import Operation
+from qarith.ops.calls import Call
 from qarith.runtimes.record import Runtime
-from qarith.tflite.arithmetic_calls import OperatorCall
-from qarith.tflite.nodes import plan_node
-from qarith.verify.models.common.lineup import Moment, Program, operator_label
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.trial import same_plan
 
 _WORST_SAMPLES = 5
@@ -101,16 +100,16 @@ def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtim
     return replace(ours, operators=operators)
 
 
-def _call(public: OperatorCall, runtime: Runtime) -> Call:
-    return spec_of(public.function).call(*public.args, **public.options, runtime=runtime)
+def _call(operation: Operation, runtime: Runtime) -> Call[Any]:
+    return operation.spec.call(**operation.arguments, runtime=runtime)
 
 
-def _output(call: Call) -> bytes:
-    result = prepare(call.plan, "reference")(*call.inputs)
+def _output(call: Call[Any]) -> bytes:
+    result = call.step("reference")(*call.inputs)
     return b"".join(values.tobytes() for values in (result if isinstance(result, tuple) else (result,)))
 
 
-def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[OperatorCall]) -> list[Field]:
+def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Operation]) -> list[Field]:
     """Starts from all of their fields, and gives back those that their output does not depend on."""
     their_calls = [_call(sample, theirs) for sample in samples]
     wanted = [_output(call) for call in their_calls]
@@ -135,29 +134,29 @@ def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[OperatorC
     return next(([field] for field in fields if suffice([field])), None) or reduced(fields, tuple, False)
 
 
-def _first_stage(ours: Call, theirs: Call) -> str | None:
-    a, b = ours.trace(), theirs.trace()
-    time_major = getattr(ours.plan, "time_major", None)
+def _first_stage(ours: Call[Any], theirs: Call[Any]) -> str | None:
+    """In a sequence, of the earliest step that differs."""
+    a, b, time_axis = ours.trace(), theirs.trace(), ours.plan.time_axis
     first_steps = {}
     for stage in a:
-        if stage in b and (apart := np.argwhere(np.atleast_1d(a[stage] != b[stage]))).size:
-            first_steps[stage] = 0 if time_major is None else apart[:, 0 if time_major else 1].min()
+        if (
+            stage in b
+            and a[stage].shape == b[stage].shape
+            and (apart := np.argwhere(np.atleast_1d(a[stage] != b[stage]))).size
+        ):
+            first_steps[stage] = 0 if time_axis is None else apart[:, time_axis].min()
     return min(first_steps, key=first_steps.__getitem__, default=None)
 
 
-def find_difference(ours: Program, their_program: Program, moments: Sequence[Moment]) -> RuntimeDifference | None:
+def find_difference(ours: Runner, theirs: Runner, moments: Sequence[Moment]) -> RuntimeDifference | None:
     """`moments` are ours, of the first operator at which the two differ."""
     if not moments:
         return None
-    theirs = their_program.runtime
-    position, runtimes = moments[0].position, (ours.runtime.name, theirs.name)
-    label = operator_label(ours.model, position)
-    samples = [call for moment in moments if (call := ours.node_on(position, moment.before).public_call)]
-    if not samples:
-        return RuntimeDifference(position, label, runtimes, {}, None)
+    position, names = moments[0].position, (ours.runtime.name, theirs.runtime.name)
+    samples = [ours.operation_at(moment) for moment in moments]
     # An operator that a delegate declines follows the record of its fallback.
-    own, theirs = (plan_node(ours.model, position, moments[0].before, each).runtime for each in (ours.runtime, theirs))
-    fields = _decisive_fields(own, theirs, samples)
-    stage = _first_stage(_call(samples[0], own), _call(samples[0], borrowing(own, theirs, fields)))
-    values = {f"{field.operator}.{field.name}": (field.of(own), field.of(theirs)) for field in fields}
-    return RuntimeDifference(position, label, runtimes, values, stage)
+    own, other = samples[0].runtime or ours.runtime, theirs.operation_at(moments[0]).runtime or theirs.runtime
+    fields = _decisive_fields(own, other, samples)
+    stage = _first_stage(samples[0].call, _call(samples[0], borrowing(own, other, fields))) if fields else None
+    values = {f"{field.operator}.{field.name}": (field.of(own), field.of(other)) for field in fields}
+    return RuntimeDifference(position, ours.graph.node_label(position), names, values, stage)

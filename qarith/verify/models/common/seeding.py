@@ -1,14 +1,16 @@
 """Seeded inputs for a model, which reach ties, rails and ordinary values."""
 
+from contextlib import suppress
 from math import prod
 
 import numpy as np
 
 from qarith._support.arguments import Array, integer, type_range
-from qarith.errors import DomainError
+from qarith.errors import DomainError, QarithError
+from qarith.graph.structure import Graph, Node
+from qarith.graph.values import ValueNotYetKnown
 from qarith.limits import MAX_TENSOR_ELEMENTS
 from qarith.tensor import QParams
-from qarith.tflite.contents import Graph
 
 # Invocations take these in turn: the shares of ordinary, uniform, lowest, highest and zero values.
 _MIXES = (
@@ -41,31 +43,44 @@ def _around_codes(rng: np.random.Generator, qparams: QParams, count: int, size: 
     return np.choose(rng.choice(3, steps.shape, p=(0.3, 0.2, 0.5)), (ties, beside, anywhere))
 
 
-def _values(rng: np.random.Generator, model: Graph, index: int, count: int) -> Array:
-    tensor, readers = model.tensors[index], [operator for operator in model.operators if index in operator.inputs]
+def _is_data(graph: Graph, node: Node, index: int) -> bool:
+    """Whether the node takes the tensor for values, and not for a shape or for indices."""
+    try:
+        binding = node.bind(graph.as_declared(), None)
+    except ValueNotYetKnown:
+        return False
+    except QarithError:  # That refusal is told when the model is planned.
+        return True
+    names = [name for name, tensor in binding.tensors.items() if tensor == index]
+    with suppress(QarithError):
+        operands = node.spec.call(**binding.arguments).plan.operands() if node.spec else ()
+        return not any(operand.role == "index" and operand.name in names for operand in operands)
+    return True
+
+
+def _values(rng: np.random.Generator, graph: Graph, index: int, count: int) -> Array:
+    tensor, readers = graph.tensors[index], [node for node in graph.nodes if index in node.inputs]
     size = prod(tensor.shape)
     if tensor.qparams is not None:
         return _codes(rng, tensor.qparams, count, size)
     if tensor.dtype.kind != "f":
-        if any(operator.input(0) != index and operator.name != "CONCATENATION" for operator in readers):
-            raise DomainError(f"{model.label(index)} is a shape or an index, which cannot be made up: give the inputs")
-        return rng.integers(0, 100, (count, size))
-    targets = [
-        model.tensors[i].qparams for operator in readers if operator.name == "QUANTIZE" for i in operator.outputs
-    ]
-    if targets and targets[0] is not None and targets[0].axis is None:
+        if not all(_is_data(graph, node, index) for node in readers):
+            raise DomainError(f"{graph.label(index)} is a shape or an index, which cannot be made up: give the inputs")
+        return rng.integers(0, 2 if tensor.dtype == bool else 100, (count, size))
+    targets = [qparams for node in readers for i in node.outputs if (qparams := graph.tensors[i].qparams)]
+    if targets and targets[0].axis is None:
         return _around_codes(rng, targets[0], count, size)
     return _codes(rng, QParams(2.0**-14, 0, "int16"), count, size) * 2.0**-14
 
 
-def seeded_inputs(model: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:
+def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:
     """One array for each input, with a leading axis of invocations: by default 8, or up to 256 for a small input."""
-    rng, tensors = np.random.default_rng(integer(seed, "seed", 0)), [model.tensors[index] for index in model.inputs]
+    rng, tensors = np.random.default_rng(integer(seed, "seed", 0)), [graph.tensors[index] for index in graph.inputs]
     size = max(1, sum(prod(tensor.shape) for tensor in tensors))
     if invocations is None:
         invocations = min(max(8, 1024 // size), 256)
     count = integer(invocations, "the number of invocations", 1, max(1, min(10**6, MAX_TENSOR_ELEMENTS // 8 // size)))
     return tuple(
-        _values(rng, model, index, count).astype(tensor.dtype).reshape(count, *tensor.shape)
-        for index, tensor in zip(model.inputs, tensors, strict=True)
+        _values(rng, graph, index, count).astype(tensor.dtype).reshape(count, *tensor.shape)
+        for index, tensor in zip(graph.inputs, tensors, strict=True)
     )

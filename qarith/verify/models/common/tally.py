@@ -14,6 +14,8 @@ FLOAT_TOLERANCE = 1e-5
 
 def difference(got: Array, expected: Array, tolerance: float = FLOAT_TOLERANCE) -> Array:
     """got - expected, and 0 where they agree. The tolerance is for floats alone."""
+    if got is expected:
+        return np.zeros(expected.shape, np.int8)
     if expected.dtype.kind != "f":
         return np.asarray(np.subtract(got, expected, dtype=np.int64))
     with np.errstate(invalid="ignore", over="ignore"):

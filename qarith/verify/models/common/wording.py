@@ -3,20 +3,17 @@
 from collections.abc import Iterator, Mapping
 
 from qarith._support.wording import counted
+from qarith.graph.structure import Graph
 from qarith.report import Text
-from qarith.tflite.contents import Graph
-from qarith.verify.models.common.lineup import Stimulus, distinct_reasons
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import distinct_reasons
 
 
-def has_state(model: Graph) -> bool:
-    return any(tensor.variable for tensor in model.tensors)
-
-
-def conditions(model: Graph, stimulus: Stimulus) -> str:
+def conditions(graph: Graph, stimulus: Stimulus) -> str:
     state = ""
-    if has_state(model) and len(stimulus) > 1:
+    if graph.variables and len(stimulus) > 1:
         state = ", with the state cleared before each" if stimulus.reset else ", with the state carried over"
-    return f"{counted(len(model.operators), 'operator')}, {counted(len(stimulus), 'invocation')}{state}."
+    return f"{counted(len(graph.nodes), 'operator')}, {counted(len(stimulus), 'invocation')}{state}."
 
 
 def refusals(refused: Mapping[str, str]) -> Iterator[Text]:

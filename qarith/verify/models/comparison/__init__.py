@@ -5,10 +5,12 @@ from itertools import combinations
 from typing import Any
 
 from qarith.errors import DomainError, UnsupportedError
+from qarith.formats import ModelLike, open_graph
+from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.runtimes.lookup import RuntimeLike, get
-from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.common.lineup import Lineup, Progress, Stimulus, model_runtimes
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
 from qarith.verify.models.comparison.result import Comparison, Pair
 from qarith.verify.models.comparison.tallies import PairTallies
 
@@ -18,23 +20,23 @@ def compare_pairs(
 ) -> list[Pair]:
     """Each of these pairs of runtimes, unless one of the two drops out on these inputs."""
     alike = {(a, b): (lineup.first_alike[a], lineup.first_alike[b]) for a, b in names}
-    tallies = {(a, b): PairTallies(lineup.programs[a], lineup.programs[b], lineup.backend) for a, b in alike.values()}
+    tallies = {(a, b): PairTallies(lineup.runners[a], lineup.runners[b]) for a, b in alike.values()}
     for moments in lineup.walk(stimulus, progress):
         for (a, b), pair in tallies.items():
             if a in moments and b in moments:
                 pair.observe(moments[a], moments[b])
-    programs = lineup.programs
-    return [Pair(programs[a], programs[b], tallies[alike[a, b]]) for a, b in alike if a in programs and b in programs]
+    runners = lineup.runners
+    return [Pair(runners[a], runners[b], tallies[alike[a, b]]) for a, b in alike if a in runners and b in runners]
 
 
 def _require_two(lineup: Lineup) -> None:
-    if len(lineup.programs) < 2:
+    if len(lineup.runners) < 2:
         reason = next(iter(lineup.reasons().values()))
-        raise UnsupportedError(f"only {next(iter(lineup.programs))} runs the model, so nothing compares: {reason}")
+        raise UnsupportedError(f"only {next(iter(lineup.runners))} runs the model, so nothing compares: {reason}")
 
 
 def compare_runtimes(
-    model: ModelLike,
+    model: ModelLike | Graph,
     inputs: Any = None,
     *,
     runtimes: Sequence[RuntimeLike] = (),
@@ -47,12 +49,12 @@ def compare_runtimes(
     `inputs` is an array, or a tuple with one for each input, that may have a leading axis of invocations. Without it
     they are seeded. State carries from one invocation to the next unless `reset`.
     """
-    graph, chosen = as_model(model), [get(runtime) for runtime in runtimes]
+    graph, chosen = open_graph(model), [get(runtime) for runtime in runtimes]
     if chosen and len({runtime.name for runtime in chosen}) < max(len(chosen), 2):
         raise DomainError("name two or more different runtimes to compare, or none for all")
     lineup = Lineup(graph, chosen or model_runtimes(), backend, required=chosen)
     _require_two(lineup)
     stimulus = Stimulus.of(graph, inputs, reset)
-    pairs = compare_pairs(lineup, stimulus, combinations(lineup.programs, 2), progress)
+    pairs = compare_pairs(lineup, stimulus, combinations(lineup.runners, 2), progress)
     _require_two(lineup)
     return Comparison(graph, stimulus, pairs, lineup.reasons())

@@ -6,9 +6,10 @@ from functools import cached_property
 from string import ascii_uppercase
 from typing import Any
 
+from qarith.graph.structure import Graph
 from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
-from qarith.tflite.contents import Graph
-from qarith.verify.models.common.lineup import Program, Stimulus
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import RuntimeDifference, find_difference
 from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.common.wording import conditions, refusals
@@ -19,8 +20,8 @@ from qarith.verify.models.comparison.tallies import PairTallies
 class Pair:
     """Two runtimes. Pairs whose plans are alike share their `tallies`."""
 
-    ours: Program
-    theirs: Program
+    ours: Runner
+    theirs: Runner
     tallies: PairTallies
 
     @property
@@ -49,7 +50,7 @@ class Pair:
                     "own": tallies.own[position].to_dict(),
                     "accumulated": tallies.accumulated[position].to_dict(),
                 }
-                for position, operator in enumerate(self.ours.model.operators)
+                for position, operator in enumerate(self.ours.graph.nodes)
             ],
             "share_by_invocation": [tally.share for tally in tallies.by_invocation.values()],
         }
@@ -82,7 +83,7 @@ def _cell(tally: Tally) -> str:
 class Comparison(Showable):
     """`pairs` has every two of the runtimes that ran the model, and `refused` says why the others did not."""
 
-    model: Graph
+    graph: Graph
     stimulus: Stimulus
     pairs: Sequence[Pair]
     refused: dict[str, str]
@@ -130,7 +131,7 @@ class Comparison(Showable):
             outputs, top_class = pair.tallies.outputs, pair.tallies.top_class
             position = pair.tallies.differing.moments[0].position
             changes = f"{top_class.mismatches:,} of {top_class.total:,}" if top_class.total else None
-            first = f"{position} {self.model.operators[position].name}"
+            first = f"{position} {self.graph.nodes[position].name}"
             rows.append([self._short_title(pair), outputs.percent, outputs.largest, changes, first])
         return Table(
             "The model's outputs", ("groups", "differ", "largest", "top class changes", "first to depart"), rows
@@ -145,21 +146,21 @@ class Comparison(Showable):
             title = "Operators that differ: the share of values, and by how much at most"
         rows = [
             [position, operator.name, *(_cell(tallies[position]) for tallies in columns.values())]
-            for position, operator in enumerate(self.model.operators)
+            for position, operator in enumerate(self.graph.nodes)
             if any(tallies[position].mismatches for tallies in columns.values())
         ]
         return Table(title, ("#", "operator", *columns), rows)
 
     def document(self) -> Document:
         pairs = self._differences()
-        blocks: list[Block] = [Text(conditions(self.model, self.stimulus)), *refusals(self.refused)]
+        blocks: list[Block] = [Text(conditions(self.graph, self.stimulus)), *refusals(self.refused)]
         if pairs:
             reasons = Text("\n".join(f"{self._short_title(pair)}  {pair.difference}" for pair in pairs))
             blocks += [self._group_table(), self._output_table(pairs), reasons, self._operator_table(pairs)]
         else:
             (names,) = self._groups.values()
             blocks.append(Text(f"All give the same bits: {', '.join(names)}.", "good"))
-        if any(self.model.tensors[i].dtype.kind == "f" for op in self.model.operators for i in op.outputs):
+        if any(self.graph.tensors[i].dtype.kind == "f" for node in self.graph.nodes for i in node.outputs):
             blocks.append(Text("Float operators are modelled to 1e-5: the real ones also differ in their last bits."))
         return Document("Runtimes compared", [*blocks, *_charts(pairs or self.pairs[:1])])
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
-from qarith.ops.calls import Backend
-from qarith.verify.models.common.lineup import Moment, Program, operator_label
+from qarith.graph.executor import Moment, Results
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import DifferingMoments
 from qarith.verify.models.common.tally import Tally, difference
 
@@ -19,13 +19,17 @@ def _tallies() -> Tallies:
     return defaultdict(Tally)
 
 
+def _have_same_operands(runner: Runner, ours: Moment, theirs: Moment) -> bool:
+    operation = runner.operation(ours.position)
+    return operation is not None and all(ours.before[index] is theirs.before[index] for index in operation.sources)
+
+
 @dataclass(eq=False)
 class PairTallies:
     """By operator, `own` gives both runtimes the first one's inputs, and `accumulated` lets each run alone."""
 
-    ours: Program
-    theirs: Program
-    backend: Backend
+    ours: Runner
+    theirs: Runner
     own: Tallies = field(default_factory=_tallies)
     accumulated: Tallies = field(default_factory=_tallies)
     outputs: Tally = field(default_factory=Tally)
@@ -36,30 +40,37 @@ class PairTallies:
     top_class: Tally = field(default_factory=Tally)
     differing: DifferingMoments = field(default_factory=DifferingMoments)
 
-    def observe(self, ours: Moment, theirs: Moment) -> None:
-        model, position = self.ours.model, ours.position
-        if ours.output.shape != theirs.output.shape:
+    def _apart(self, ours: Moment, theirs: Results) -> dict[int, Array]:
+        if any(theirs[index].shape != values.shape for index, values in ours.results.items()):
             names = f"{self.ours.runtime.name} and {self.theirs.runtime.name}"
-            raise UnsupportedError(f"{operator_label(model, position)} has another shape in {names}")
-        self._observe_own(ours, theirs)
-        apart = difference(theirs.output, ours.output, tolerance=0)
-        self.accumulated[position].add(apart)
-        if model.operators[position].name == "UNIDIRECTIONAL_SEQUENCE_LSTM":
-            steps = apart if model.operators[position].options.get("time_major") else apart.swapaxes(0, 1)
-            for step, values in enumerate(steps):
-                self.by_step.setdefault(position, _tallies())[step].add(values)
-        for index in set(model.outputs) & set(ours.results):
-            self._observe_output(ours.invocation, ours.results[index], theirs.results[index], index == model.outputs[0])
+            raise UnsupportedError(f"{self.ours.graph.node_label(ours.position)} has another shape in {names}")
+        return {index: difference(theirs[index], values, tolerance=0) for index, values in ours.results.items()}
 
-    def _observe_own(self, ours: Moment, theirs: Moment) -> None:
-        try:
-            alone = theirs.results if theirs is ours else self.theirs.apply(ours.position, ours.before, self.backend)
-        except UnsupportedError:  # They leave our inputs undefined, though not their own.
-            return
-        apart = [difference(alone[index], values, tolerance=0) for index, values in ours.results.items()]
-        self.own[ours.position].add(apart[0])
+    def observe(self, ours: Moment, theirs: Moment) -> None:
+        graph, position, apart = self.ours.graph, ours.position, self._apart(ours, theirs.results)
+        own = apart if _have_same_operands(self.ours, ours, theirs) else self._apart_on_our_operands(ours)
+        for index in self.ours.outputs_of(position):
+            self.accumulated[position].add(apart[index])
+            if own:
+                self.own[position].add(own[index])
         # A state that differs may show in an output only later.
-        self.differing.add(ours, sum(float(np.abs(values).sum()) for values in apart))
+        self.differing.add(ours, sum(float(np.abs(values).sum()) for values in own.values() if values.any()))
+        self._observe_steps(position, next(iter(apart.values())))
+        for index in set(graph.outputs) & set(ours.results):
+            self._observe_output(ours.invocation, ours.results[index], theirs.results[index], index == graph.outputs[0])
+
+    def _apart_on_our_operands(self, ours: Moment) -> dict[int, Array]:
+        try:
+            return self._apart(ours, self.theirs.apply(ours.position, ours.before))
+        except UnsupportedError:  # They leave our inputs undefined, though not their own.
+            return {}
+
+    def _observe_steps(self, position: int, apart: Array) -> None:
+        operation = self.ours.operation(position)
+        axis = operation.call.plan.time_axis if operation else None
+        if operation is not None and axis is not None and apart.ndim == operation.call.inputs[0].ndim:
+            for step, values in enumerate(np.moveaxis(apart, axis, 0)):
+                self.by_step.setdefault(position, _tallies())[step].add(values)
 
     def _observe_output(self, invocation: int, ours: Array, theirs: Array, is_first: bool) -> None:
         apart = difference(theirs, ours, tolerance=0)

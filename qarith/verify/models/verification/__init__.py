@@ -4,20 +4,25 @@ One walk through the model feeds `kernel_check`, and records what `verdict` comp
 mismatch, that tries `whole_run_causes`, and then finds the `first_bad_operator` and gets its `operator_diagnosis`.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qarith.errors import DomainError
+from qarith.errors import DomainError, UnsupportedError
+from qarith.formats import ModelLike, open_graph
+from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
-from qarith.tflite.contents import Graph
-from qarith.tflite.model import ModelLike, as_model
-from qarith.verify.models.common.lineup import Lineup, Progress, Recording, Stimulus, model_runtimes
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.verification.kernel_check import KernelCheck
+from qarith.verify.models.verification.places import Places
 from qarith.verify.models.verification.result import Verification
 from qarith.verify.models.verification.user_tensors import UserTensors
 from qarith.verify.models.verification.verdict import EXPECTED_BY_DEFAULT, verdict_on
-from qarith.verify.models.verification.whole_run_causes import Runs
+from qarith.verify.models.verification.whole_run_causes import Recorded, Runs
 
 
 def _lineup(graph: Graph, named: Runtime | None, with_rivals: bool, backend: Backend) -> Lineup:
@@ -32,13 +37,46 @@ def _lineup(graph: Graph, named: Runtime | None, with_rivals: bool, backend: Bac
 def _expected(lineup: Lineup, named: Runtime | None) -> tuple[str, ...]:
     if named is not None:
         return (named.name,)
-    if expected := tuple(name for name in lineup.programs if name in EXPECTED_BY_DEFAULT):
+    if expected := tuple(name for name in lineup.runners if name in EXPECTED_BY_DEFAULT):
         return expected
-    raise lineup.refusal(f"; with --runtime, one of {', '.join(lineup.programs)} would do")
+    raise lineup.refusal(f"; with --runtime, one of {', '.join(lineup.runners)} would do")
+
+
+def _kernel_checks(lineup: Lineup, names: Sequence[str], invocations: int) -> dict[str, KernelCheck]:
+    checks: dict[str, KernelCheck] = {}
+    for name, runner in lineup.distinct().items():
+        if name in names:
+            reference = Runner(runner.program, "reference", [check.reference for check in checks.values()])
+            checks[name] = KernelCheck(reference, invocations)
+    return checks
+
+
+def _walk(
+    lineup: Lineup,
+    stimulus: Stimulus,
+    checks: Mapping[str, KernelCheck],
+    user: UserTensors | None,
+    progress: Progress | None,
+) -> dict[str, Recorded]:
+    """Feeds the checks, and gives each runtime's values of what the user has dumped."""
+    recorded: dict[str, Recorded] = {name: defaultdict(list) for name in lineup.distinct()}
+    for moments in lineup.walk(stimulus, progress):
+        for name, moment in moments.items():
+            if name in checks:
+                checks[name].observe(moment)
+            if user is None:
+                continue
+            user.adopt_close_floats(moment)
+            try:
+                for place, ours in user.ours_at(lineup.runners[name], moment):
+                    recorded[name][place].append(ours)
+            except UnsupportedError as error:
+                lineup.drop(name, error)
+    return recorded
 
 
 def verify_model(
-    model: ModelLike,
+    model: ModelLike | Graph,
     inputs: Any = None,
     *,
     got: Any = None,
@@ -53,28 +91,20 @@ def verify_model(
     `inputs` is an array, or a tuple with one for each input, that may have a leading axis of invocations. Without it
     they are seeded. State carries from one invocation to the next unless `reset`.
 
-    `got` is your output in the same form, or a dict from any tensors' indices or names to your values. With `prefix`
-    they may stop early. The result is `ok` if `runtime` gives them or, without one, if tflm, litert_ref,
+    `got` is your output in the same form, or a dict from any tensors' indices or names to your values. A stage goes
+    by a name such as operator2_stage_acc. With `prefix` they may stop early.
+    The result is `ok` if `runtime` gives them or, without one, if tflm, litert_ref,
     litert_opt or litert_xnnpack does. The values of any other runtime are a mismatch with that runtime as its cause.
     """
-    graph, named = as_model(model), None if runtime is None else get(runtime)
+    graph, named = open_graph(model), None if runtime is None else get(runtime)
     if got is None and backend == "reference":
         raise DomainError("the reference back end cannot be checked against itself: give another, or values to judge")
     lineup, stimulus = _lineup(graph, named, got is not None, backend), Stimulus.of(graph, inputs, reset)
-    user = None if got is None else UserTensors.of(got, lineup, len(stimulus), prefix)
-    checked = [] if backend == "reference" else [named.name] if named else list(lineup.programs)
-    checks = {
-        name: KernelCheck(program, len(stimulus)) for name, program in lineup.distinct().items() if name in checked
-    }
-    recordings = {name: Recording(graph, user.arrays if user else ()) for name in lineup.distinct()}
-    for moments in lineup.walk(stimulus, progress):
-        for name, moment in moments.items():
-            if name in checks:
-                checks[name].observe(moment)
-            if user is not None:
-                user.adopt_close_floats(moment)
-                recordings[name].observe(moment)
-    expected, recorded = _expected(lineup, named), {name: found.arrays for name, found in recordings.items()}
+    user = None if got is None else UserTensors.of(got, Places(lineup.first, stimulus), prefix)
+    checked = [] if backend == "reference" else [named.name] if named else list(lineup.runners)
+    checks = _kernel_checks(lineup, checked, len(stimulus))
+    recorded = _walk(lineup, stimulus, checks, user, progress)
+    expected = _expected(lineup, named)
     verdict = verdict_on(Runs(lineup, stimulus, user, recorded, expected)) if user else None
-    kernels = {name: checks[lineup.first_alike[name]] for name in checked if name in lineup.programs}
+    kernels = {name: checks[lineup.first_alike[name]] for name in checked if name in lineup.runners}
     return Verification(graph, stimulus, kernels, lineup.reasons(), verdict)

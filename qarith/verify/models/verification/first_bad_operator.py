@@ -8,42 +8,44 @@ from dataclasses import replace
 import numpy as np
 
 from qarith.errors import UnsupportedError
-from qarith.ops.calls import Backend
-from qarith.verify.models.common.lineup import Moment, Program, Stimulus, operator_label
+from qarith.graph.executor import Moment
+from qarith.plans.layout import Movement
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.tally import FLOAT_TOLERANCE, Tally
 from qarith.verify.models.verification.user_tensors import UserTensors
 
 
 class FirstBadOperator:
-    """`tallies` goes by operator, for those with a dumped tensor."""
+    """`tallies` goes by operator, for those with a dumped tensor or stage."""
 
-    def __init__(self, program: Program, stimulus: Stimulus, user: UserTensors, backend: Backend) -> None:
-        self.program, self.stimulus, self.backend = program, stimulus, backend
-        self.user = user.through_reshapes(program.model)
+    def __init__(self, runner: Runner, stimulus: Stimulus, user: UserTensors) -> None:
+        self.runner, self.stimulus, self.user = runner, stimulus, user.through_reshapes(runner)
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self._near_ties = Counter[int]()
         for moment in self.walk():
-            for index in self.user.written_at(moment):
-                self.tallies[moment.position].add(self.user.apart(index, moment.invocation, moment.results[index]))
+            written = {index: moment.results[index] for index in self.user.written_at(moment)}
+            for place, ours in (*self.user.stages_at(runner, moment).items(), *written.items()):
+                self.tallies[moment.position].add(self.user.apart(place, moment.invocation, ours))
             self._count_near_ties(moment)
 
     def walk(self) -> Iterator[Moment]:
         """Our results, while every operator reads the user's tensors wherever there are any."""
         with suppress(UnsupportedError):  # The runtime may leave the user's values undefined.
-            for moment in self.program.walk(self.stimulus, self.backend):
+            for moment in self.runner.run(self.stimulus):
                 yield replace(moment, results=dict(moment.results))
                 for index in self.user.written_at(moment):
                     self.user.adopt(moment, index)
 
     def _count_near_ties(self, moment: Moment) -> None:
-        model = self.program.model
-        source, target = (model.operators[moment.position].input(0), next(iter(moment.results)))
-        if source in (*model.inputs, *self.user.arrays) or moment.output.dtype.kind == "f":
+        """Where floats that were computed, and not dumped, become codes."""
+        graph = self.runner.graph
+        source, qparams = graph.nodes[moment.position].inputs[0], graph.tensors[next(iter(moment.results))].qparams
+        if qparams is None or source in (*graph.inputs, *self.user.arrays) or graph.tensors[source].dtype.kind != "f":
             return
-        if moment.before[source].dtype.kind == "f" and (qparams := model.tensors[target].qparams):
-            x = np.nan_to_num(moment.before[source].astype(np.float64)).clip(-1e30, 1e30)
-            low, high = (qparams.quantize(x + side * FLOAT_TOLERANCE * (1 + np.abs(x))).data for side in (-1, 1))
-            self._near_ties[moment.position] += int((low != high).sum())
+        x = np.nan_to_num(moment.before[source].astype(np.float64)).clip(-1e30, 1e30)
+        low, high = (qparams.quantize(x + side * FLOAT_TOLERANCE * (1 + np.abs(x))).data for side in (-1, 1))
+        self._near_ties[moment.position] += int((low != high).sum())
 
     @property
     def position(self) -> int | None:
@@ -56,27 +58,29 @@ class FirstBadOperator:
 
     def suspects(self) -> list[int]:
         """The operators since the last dumped tensors whose arithmetic feeds the first that departs, and that one."""
-        operators, found = self.program.model.operators, [self.position or 0]
-        unseen = set(operators[found[0]].inputs) - set(self.user.arrays)
-        for position in reversed(range(found[0])):
-            if unseen & set(operators[position].outputs):
-                unseen |= set(operators[position].inputs) - set(self.user.arrays)
-                is_movement = position < len(self.program.nodes) and self.program.nodes[position].call is None
-                found += [] if is_movement else [position]
+        graph = self.runner.graph
+        last = graph.working[0] if self.position is None else self.position
+        found, unseen = [last], set(graph.nodes[last].inputs) - set(self.user.arrays)
+        for position in (position for position in reversed(graph.working) if position < last):
+            if unseen & set(self.runner.outputs_of(position)):
+                unseen |= set(graph.nodes[position].inputs) - set(self.user.arrays)
+                operation = self.runner.operation(position)
+                if operation is None or not isinstance(operation.call.plan, Movement):
+                    found.append(position)
         return found[::-1]
 
     def notes(self) -> Iterator[str]:
         """Where to look next, for when no cause is found."""
-        model, suspects = self.program.model, self.suspects()
+        graph, suspects = self.runner.graph, self.suspects()
         if len(suspects) > 1:
-            tensors = ", ".join(str(model.operators[position].outputs[0]) for position in suspects[:-1])
+            tensors = ", ".join(str(self.runner.outputs_of(position)[0]) for position in suspects[:-1])
             yield (
                 f"The fault may lie in any of operators {', '.join(map(str, suspects))}. To narrow it down, dump "
-                f"some of tensors {tensors}, and give each as --got TENSOR=FILE."
+                f"some of tensors {tensors}, and give each as --got TENSOR=FILE, or all in one log or folder."
             )
         for position in suspects:
             if count := self._near_ties[position]:
                 yield (
-                    f"{count:,} float inputs of {operator_label(model, position)} lie within 1e-5 of a tie, so a "
-                    f"correct run may round either way. Dump tensor {model.operators[position].input(0)} to settle it."
+                    f"{count:,} float inputs of {graph.node_label(position)} lie within 1e-5 of a tie, so a "
+                    f"correct run may round either way. Dump tensor {graph.nodes[position].inputs[0]} to settle it."
                 )

@@ -5,66 +5,84 @@ the inputs keeps that from turning a code further on.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.layers import LSTM
-from qarith.ops.calls import Call, prepare
-from qarith.verify.models.common.lineup import Moment, Program
+from qarith.errors import QarithError
+from qarith.graph.executor import Moment
+from qarith.graph.operations import Operation
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.tally import Tally, difference
 
-# The reference pays for each time step of an LSTM, so it takes invocations as one batch, up to this many outputs.
+# The reference pays for each time step of a sequence, so it takes invocations as one batch, up to this many outputs.
 _BATCHED_VALUES = 2**16
+
+
+def _batch_axes(operation: Operation | None) -> list[int] | None:
+    """Of each operand of a plan that runs through a sequence."""
+    if operation is None or operation.call.plan.time_axis is None:
+        return None
+    operands = list(zip(operation.call.plan.operands(), operation.call.inputs, strict=True))
+    if not all("batch" in operand.axes for operand, _ in operands):
+        return None
+    return [array.ndim - len(operand.axes) + operand.axes.index("batch") for operand, array in operands]
+
+
+def _as_one_batch(operation: Operation, axes: Sequence[int], moments: Sequence[Moment]) -> list[list[Array]]:
+    """For each moment, the reference's value of each target. The output and the states have their operands' axes."""
+    operands = zip(operation.sources, operation.call.inputs, axes, strict=True)
+    inputs = [np.concatenate([m.before[i].reshape(like.shape) for m in moments], axis) for i, like, axis in operands]
+    results = operation.call.step("reference")(*inputs)
+    pieces = [np.split(array, len(moments), axis) for array, axis in zip(results, axes, strict=True)]
+    return [[pieces[target.result][turn] for target in operation.targets] for turn in range(len(moments))]
+
+
+def _differences(moment: Moment, expected: Sequence[Array]) -> list[Array]:
+    return [difference(got.ravel(), ours.ravel()) for got, ours in zip(moment.results.values(), expected, strict=True)]
 
 
 class KernelCheck:
     """`mismatches` goes by operator and invocation."""
 
-    def __init__(self, program: Program, invocations: int) -> None:
-        self.program, self.tally = program, Tally()
-        self.mismatches: Array = np.zeros((len(program.model.operators), invocations), np.int64)
-        self._waiting: dict[int, list[tuple[Moment, list[Array]]]] = defaultdict(list)
+    def __init__(self, reference: Runner, invocations: int) -> None:
+        self.reference, self.tally = reference, Tally()
+        self.mismatches: Array = np.zeros((len(reference.graph.nodes), invocations), np.int64)
+        self._waiting: dict[int, list[Moment]] = defaultdict(list)
 
     def observe(self, moment: Moment) -> None:
-        results = list(moment.results.values())
-        call = self._lstm_with_independent_rows(moment.position)
-        if call is None:
-            self._count(moment, results, self.program.apply(moment.position, moment.before, "reference").values())
+        operation = self.reference.operation(moment.position)
+        if operation is None or (axes := _batch_axes(operation)) is None:
+            self._check_alone(moment)
             return
-        waiting = self._waiting[moment.position]
         # Only the operator's own inputs are kept alive.
-        sources = [moment.before[index] for index in self.program.nodes[moment.position].sources]
-        waiting.append((Moment(moment.invocation, moment.position, sources, {}), results))
+        before = [array if index in operation.sources else None for index, array in enumerate(moment.before)]
+        waiting = self._waiting[moment.position]
+        waiting.append(replace(moment, before=before, results=dict(moment.results)))
         if len(waiting) * moment.output.size >= _BATCHED_VALUES or moment.invocation + 1 == self.mismatches.shape[1]:
-            self._check_batch(call, self._waiting.pop(moment.position))
+            self._check_together(operation, axes, self._waiting.pop(moment.position))
 
-    def _lstm_with_independent_rows(self, position: int) -> Call | None:
-        """A time-major peephole runs across the rows of a batch."""
-        node = self.program.nodes[position] if position < len(self.program.nodes) else None
-        if node is None or node.call is None or node.public_call is None:
-            return None
-        layer, time_major = node.public_call.args[-1], getattr(node.call.plan, "time_major", False)
-        is_independent = isinstance(layer, LSTM) and (not time_major or layer.forget_gate.peephole is None)
-        return node.call if is_independent else None
+    def _check_alone(self, moment: Moment) -> None:
+        self._count(moment, _differences(moment, list(self.reference.apply(moment.position, moment.before).values())))
 
-    def _check_batch(self, call: Call, batch: list[tuple[Moment, list[Array]]]) -> None:
-        axes = int(getattr(call.plan, "time_major", False)), 0, 0
-        inputs = (
-            np.concatenate([moment.before[slot].reshape(like.shape) for moment, _ in batch], axes[slot])
-            for slot, like in enumerate(call.inputs)
-        )
-        joined = prepare(call.plan, "reference")(*inputs)
-        pieces = (np.split(array, len(batch), axis) for array, axis in zip(joined, axes, strict=True))
-        for (moment, results), y, output, cell in zip(batch, *pieces, strict=True):
-            # The basic kernel gives its cell twice.
-            self._count(moment, results, (y, output, cell, cell)[: len(results)])
+    def _check_together(self, operation: Operation, axes: Sequence[int], moments: Sequence[Moment]) -> None:
+        """The rows of a batch are not always independent, so only agreement is taken from it."""
+        try:
+            expected = _as_one_batch(operation, axes, moments)
+        except QarithError:
+            expected = []
+        for turn, moment in enumerate(moments):
+            apart = _differences(moment, expected[turn]) if expected else []
+            if apart and not any(values.any() for values in apart):
+                self._count(moment, apart)
+            else:
+                self._check_alone(moment)
 
-    def _count(self, moment: Moment, results: Iterable[Array], references: Iterable[Array]) -> None:
-        for result, expected in zip(results, references, strict=True):
-            apart = difference(result.ravel(), expected.ravel())
+    def _count(self, moment: Moment, differences: Sequence[Array]) -> None:
+        for apart in differences:
             self.tally.add(apart)
             self.mismatches[moment.position, moment.invocation] += np.count_nonzero(apart)
 

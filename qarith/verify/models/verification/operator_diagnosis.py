@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith import ops
 from qarith._support.arguments import Array
 from qarith.errors import QarithError
-from qarith.ops.calls import Backend
+from qarith.graph.executor import Moment
+from qarith.graph.operations import Operation
+from qarith.plans.layout import Movement
 from qarith.tensor import QTensor
-from qarith.tflite.arithmetic_calls import OperatorCall
 from qarith.verify.diagnosis import report_on
-from qarith.verify.models.common.lineup import Moment, Program
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
@@ -22,6 +22,7 @@ from qarith.verify.trial import Trial
 
 # The diagnosis takes as many invocations at once as have this many output values.
 _DIAGNOSED_VALUES = 2**20
+Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,50 +34,25 @@ class OperatorDiagnosis:
     scope: str
 
 
-def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
-    """None if the operator's output was not dumped, or is right."""
-    program, user, position = first_bad.program, first_bad.user, first_bad.position or 0
-    index = program.model.operators[position].outputs[0]
-    if index not in user.arrays:
-        return None
-    cases = []
-    for moment in first_bad.walk():
-        if moment.position == position:
-            ours, invocation = moment.output, moment.invocation
-            fails = bool(user.apart(index, invocation, ours).any())
-            cases.append(_Case(moment, ours, user.piece(index, invocation, ours.size), fails))
-    first = next((case for case in cases if case.fails), None)
-    if first is None or program.node_on(position, first.moment.before).public_call is None:
-        return None
-    start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.ours.size)
-    cases = [case for case in cases[0 if start < count else start :][:count] if case.got.size]
-    whole = [case for case in cases if case.got.size == case.ours.size]
-    if len(whole) > 1 and first in whole and (joined := _joined(program, whole, first_bad.backend)):
-        seen, shown, cases = [_observation(program, first, *joined)], 0, whole
-    else:
-        calls = _calls(program, cases)
-        seen = [_observation(program, case, call, case.got) for call, case in zip(calls, cases, strict=True)]
-        shown = cases.index(first)
-    span = f"invocations {cases[0].moment.invocation} to {cases[-1].moment.invocation}"
-    return OperatorDiagnosis(position, report_on(seen, seen[shown]), span if len(cases) > 1 else f"invocation {start}")
-
-
-def _observation(program: Program, case: "_Case", call: OperatorCall, got: Array) -> Observation:
-    runtime = program.node_on(case.moment.position, case.moment.before).runtime
-    return Observation(Trial.of(call.function, *call.args, **call.options, runtime=runtime), got, prefix=True)
-
-
 @dataclass(frozen=True, eq=False)
-class _Case:
+class _Invocation:
+    """The operator's output in one invocation, as the user has it."""
+
     moment: Moment
-    ours: Array
     got: Array
     fails: bool
 
+    @property
+    def is_whole(self) -> bool:
+        return self.got.size == self.moment.output.size
 
-def _calls(program: Program, cases: Sequence[_Case]) -> list[OperatorCall]:
-    nodes = (program.node_on(case.moment.position, case.moment.before) for case in cases)
-    return [node.public_call for node in nodes if node.public_call]
+
+class _Joining(NamedTuple):
+    """One call that stands for many, whose outputs in `shape` it joins along `axis`."""
+
+    arguments: Arguments
+    shape: tuple[int, ...]
+    axis: int
 
 
 def _along(axis: int, pieces: Sequence[Any]) -> Any:
@@ -84,30 +60,66 @@ def _along(axis: int, pieces: Sequence[Any]) -> Any:
     return QTensor(joined, pieces[0].qparams) if isinstance(pieces[0], QTensor) else joined
 
 
-def _joinings(program: Program, cases: Sequence[_Case]) -> Iterator[tuple[OperatorCall, int]]:
-    """Ways to make one call of many, each with the axis along which it joins them."""
-    calls, moment = _calls(program, cases), cases[0].moment
-    first, signals = calls[0], program.node_on(moment.position, moment.before).sources
-    if first.function is not ops.lstm:
-        varying = [slot for slot, index in enumerate(signals) if program.model.tensors[index].data is None]
-        args = [_along(0, [c.args[i] for c in calls]) if i in varying else arg for i, arg in enumerate(first.args)]
-        yield OperatorCall(first.function, tuple(args), first.options), 0
+def _joinings(runner: Runner, operations: Sequence[Operation]) -> Iterator[_Joining]:
+    first = operations[0]
+    time, tensors = first.call.plan.time_axis, first.binding.tensors
+    if time is None:
+        varying = [
+            name for name in first.spec.signals if name in tensors and runner.program.constants[tensors[name]] is None
+        ]
+        signals = {name: _along(0, [each.arguments[name] for each in operations]) for name in varying}
+        yield _Joining(first.arguments | signals, first.call.shape, 0)
         return
-    inputs, layer = [call.args[0] for call in calls], first.args[1]
-    time_major = first.options["time_major"] or np.ndim(inputs[0]) == 2
-    sequences = [np.asarray(x).reshape(-1, *np.shape(x)[-2:]) for x in inputs]
-    time, options = int(not time_major), {**first.options, "time_major": time_major}
-    yield OperatorCall(ops.lstm, (_along(time, sequences), layer), options), time
-    yield OperatorCall(ops.lstm, (_along(1 - time, sequences), layer), {**options, "state": None}), 1 - time
+    # One long sequence if the state carries over, and else a batch of them. A single step counts as a sequence.
+    name, sequences = first.spec.signals[0], [each.call.inputs[0] for each in operations]
+    shape, layout = first.call.plan.outputs(*first.call.inputs)[0].shape, {"time_major": time == 0}
+    yield _Joining(first.arguments | layout | {name: _along(time, sequences)}, shape, time)
+    yield _Joining(first.arguments | layout | {name: _along(1 - time, sequences), "state": None}, shape, 1 - time)
 
 
-def _joined(program: Program, cases: Sequence[_Case], backend: Backend) -> tuple[OperatorCall, Array] | None:
+def _trial(operation: Operation, arguments: Arguments) -> Trial:
+    return Trial.of(operation.spec.function, **operation.spec.bind(**arguments, runtime=operation.runtime))
+
+
+def _as_one(runner: Runner, invocations: Sequence[_Invocation]) -> Observation | None:
     """Many invocations as one call, if that gives the same values: more data tells more causes apart."""
+    operations = [runner.operation_at(each.moment) for each in invocations]
     with suppress(QarithError, ValueError):
-        for call, axis in _joinings(program, cases):
-            shape = (-1, *cases[0].ours.shape[-2:]) if call.function is ops.lstm else cases[0].ours.shape
-            result = call.function(*call.args, **call.options, runtime=program.runtime, backend=backend)
-            ours = _along(axis, [case.ours.reshape(shape) for case in cases])
-            if np.array_equal(np.ravel(getattr(result, "output", result)), ours.ravel()):
-                return call, _along(axis, [case.got.reshape(shape) for case in cases]).ravel()
+        for arguments, shape, axis in _joinings(runner, operations):
+            got = _along(axis, [each.got.reshape(shape) for each in invocations])
+            ours = _along(axis, [each.moment.output.reshape(shape) for each in invocations])
+            trial = _trial(operations[0], arguments)
+            if trial.shape == ours.shape and not trial.differ(trial.trace["output"].ravel(), ours.ravel()).any():
+                return Observation(trial, got.ravel(), prefix=True)
     return None
+
+
+def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> Iterator[_Invocation]:
+    user = first_bad.user
+    for moment in first_bad.walk():
+        if moment.position == position:
+            fails = bool(user.apart(index, moment.invocation, moment.output).any())
+            yield _Invocation(moment, user.piece(index, moment.invocation, moment.output.size), fails)
+
+
+def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
+    """None if the operator only moves values, or if its output was not dumped or is right."""
+    runner, position = first_bad.runner, first_bad.position
+    if position is None or (index := runner.outputs_of(position)[0]) not in first_bad.user.arrays:
+        return None
+    invocations = list(_invocations(first_bad, position, index))
+    first = next((each for each in invocations if each.fails), None)
+    if first is None or isinstance(runner.operation_at(first.moment).call.plan, Movement):
+        return None
+    start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.moment.output.size)
+    taken = [each for each in invocations[0 if start < count else start :][:count] if each.got.size]
+    whole = [each for each in taken if each.is_whole]
+    if len(whole) > 1 and first.is_whole and (joined := _as_one(runner, whole)):
+        taken, report = whole, report_on([joined], joined)
+    else:
+        operations = (runner.operation_at(each.moment) for each in taken)
+        trials = [_trial(operation, operation.arguments) for operation in operations]
+        seen = [Observation(trial, each.got, prefix=True) for trial, each in zip(trials, taken, strict=True)]
+        report = report_on(seen, seen[taken.index(first)])
+    span = f"invocations {taken[0].moment.invocation} to {taken[-1].moment.invocation}"
+    return OperatorDiagnosis(position, report, span if len(taken) > 1 else f"invocation {start}")

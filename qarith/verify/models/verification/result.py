@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from qarith._support.wording import grouped
+from qarith.graph.structure import Graph
 from qarith.report import Axis, Block, Document, HeatMap, Showable, Table, Text
-from qarith.tflite.contents import Graph
-from qarith.verify.models.common.lineup import Stimulus, operator_label
+from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.wording import conditions, refusals
 from qarith.verify.models.verification.kernel_check import KernelCheck
 from qarith.verify.models.verification.verdict import Verdict
@@ -20,7 +20,7 @@ from qarith.verify.models.verification.verdict_text import verdict_blocks
 class Verification(Showable):
     """`kernels` goes by runtime. `got` is the verdict on the user's tensors, if there were any."""
 
-    model: Graph
+    graph: Graph
     stimulus: Stimulus
     kernels: dict[str, KernelCheck]
     refused: dict[str, str]
@@ -36,7 +36,7 @@ class Verification(Showable):
         yield Table("Kernels against the float64 reference, on every tensor", ("values", "differ", "runtimes"), rows)
         failing = {name: check.failing_operators[0] for name, check in self.kernels.items() if check.failing_operators}
         for names, position in grouped(failing):
-            where = f"{operator_label(self.model, position)} on {', '.join(names)}"
+            where = f"{self.graph.node_label(position)} on {', '.join(names)}"
             yield Text(f"MISMATCH: qarith's kernel leaves its reference at {where}. This is a fault in qarith.", "bad")
         if not failing and self.got is None:
             yield Text("OK: the kernels and the reference agree on every value.", "good")
@@ -46,7 +46,7 @@ class Verification(Showable):
             yield HeatMap(title, counts, Axis("invocation"), Axis("operator"), "values that differ", sparse=True)
 
     def document(self) -> Document:
-        blocks: list[Block] = [Text(conditions(self.model, self.stimulus)), *refusals(self.refused)]
+        blocks: list[Block] = [Text(conditions(self.graph, self.stimulus)), *refusals(self.refused)]
         blocks += self._kernel_blocks() if self.kernels else ()
         return Document("Model verification", [*blocks, *(verdict_blocks(self.got) if self.got else ())])
 

@@ -1,4 +1,4 @@
-"""The tensors that the user's own run gave."""
+"""The tensors and stages that the user's own run gave."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,89 +7,102 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, integers_within, reals
-from qarith.errors import DomainError
-from qarith.tflite.contents import Graph
-from qarith.verify.models.common.lineup import Lineup, Moment
+from qarith._support.arguments import Array, as_array, integers_within, reals
+from qarith.errors import DomainError, UnsupportedError
+from qarith.graph.executor import Moment
+from qarith.graph.operations import Operation
+from qarith.plans.layout import Movement
+from qarith.plans.protocol import TensorType
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.tally import difference
-
-# These leave the values and their order alone.
-_RENAMINGS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+from qarith.verify.models.verification.places import Place, Places, Stage, place_label
 
 
-def tensor_names(model: Graph) -> dict[int, list[str]]:
-    """Each tensor that a run writes, with the names that it goes by."""
-    written = {*model.outputs, *(op.outputs[0] for op in model.operators if op.outputs)}
-    written.update(
-        index for op in model.operators for index in op.inputs if index >= 0 and model.tensors[index].variable
-    )
-    names = {index: [f"tensor{index}", str(index), model.tensors[index].name] for index in sorted(written)}
-    for position, index in enumerate(model.outputs):
-        names[index].insert(0, f"output{position}")
-    return names
-
-
-def find_tensor(model: Graph, key: int | str) -> int:
-    for index, names in tensor_names(model).items():
-        if str(key) in names:
-            return index
-    raise DomainError(
-        f"{key!r:.60} is no tensor that the model writes: use output0, or an index or a name of inspect's"
-    )
-
-
-def _flat(value: Any, name: str, dtype: np.dtype[Any], shape: Shape, prefix: bool) -> Array:
-    if dtype.kind == "f":
-        array = reals(value, name, dtype, finite=False)
+def _flat(value: Any, name: str, wanted: TensorType, prefix: bool) -> Array:
+    if wanted.dtype.kind == "f":
+        array = reals(value, name, wanted.dtype, finite=False)
     else:
-        array = integers_within(value, name, -(2**62), 2**62).astype(np.int64)
-    if array.size != prod(shape) and not (prefix and 0 < array.size < prod(shape)):
-        wanted = f"{shape[0]:,} invocations of shape {list(shape[1:])} need {prod(shape):,}"
-        raise DomainError(f"{name} holds {array.size:,} values, but {wanted}")
+        given = as_array(value, name)
+        array = (given if given.dtype == bool else integers_within(value, name, -(2**62), 2**62)).astype(np.int64)
+    size, (invocations, *shape) = prod(wanted.shape), wanted.shape
+    if array.size != size and not (prefix and 0 < array.size < size):
+        raise DomainError(
+            f"{name} holds {array.size:,} values, but {invocations:,} invocations of shape {shape} need {size:,}"
+        )
     return array.ravel()
+
+
+def _keeps_order(operation: Operation) -> bool:
+    """Whether it gives its one operand's values as they are, in another shape at most."""
+    call = operation.call
+    if not isinstance(call.plan, Movement) or len(call.inputs) != 1 or len(operation.targets) != 1:
+        return False
+    positions = np.arange(call.inputs[0].size)
+    return np.array_equal(np.ravel(call.plan.move(positions.reshape(call.inputs[0].shape))), positions)
 
 
 @dataclass(frozen=True, eq=False)
 class UserTensors:
-    """Flat values by the tensor's index, over all invocations or a prefix of them. Integers may exceed their type."""
+    """Flat values over all invocations, or a prefix of them. Integers may exceed their type."""
 
-    arrays: dict[int, Array]
+    arrays: dict[Place, Array]
 
     @classmethod
-    def of(cls, got: Any, lineup: Lineup, invocations: int, prefix: bool) -> "UserTensors":
-        model = lineup.model
+    def of(cls, got: Any, places: Places, prefix: bool) -> "UserTensors":
         if not isinstance(got, Mapping):
             got = {f"output{n}": array for n, array in enumerate(got if isinstance(got, tuple) else (got,))}
         arrays = {}
         for key, value in got.items():
-            index = find_tensor(model, key)
-            shape = invocations, *lineup.shape(index)
-            arrays[index] = _flat(value, f"got for {model.label(index)}", model.tensors[index].dtype, shape, prefix)
+            place = places.require(key)
+            arrays[place] = _flat(value, f"got for {place_label(places.graph, place)}", places.type_of(place), prefix)
         if not arrays:
             raise DomainError("got holds no tensor")
-        return cls(dict(sorted(arrays.items())))
+        return cls(
+            {place: arrays[place] for place in sorted(arrays, key=lambda place: (isinstance(place, Stage), place))}
+        )
 
-    def through_reshapes(self, model: Graph) -> "UserTensors":
+    def through_reshapes(self, runner: Runner) -> "UserTensors":
         """With each dump of a reshaped tensor standing for its source too."""
-        arrays = dict(self.arrays)
-        for operator in reversed(model.operators):
-            if operator.name in _RENAMINGS and operator.outputs[0] in arrays and operator.inputs[0] not in model.inputs:
-                arrays.setdefault(operator.inputs[0], arrays[operator.outputs[0]])
+        arrays, graph = dict(self.arrays), runner.graph
+        for operation in reversed(runner.program.operations.values()):
+            source, target = operation.sources[0], operation.targets[0].tensor
+            is_passing = {source, target}.isdisjoint(graph.variables) and source not in graph.inputs
+            if target in arrays and is_passing and graph.tensors[source].data is None and _keeps_order(operation):
+                arrays.setdefault(source, arrays[target])
         return UserTensors(arrays)
 
-    def piece(self, index: int, invocation: int, size: int) -> Array:
-        return self.arrays[index][invocation * size : (invocation + 1) * size]
+    def piece(self, place: Place, invocation: int, size: int) -> Array:
+        return self.arrays[place][invocation * size : (invocation + 1) * size]
 
-    def apart(self, index: int, invocation: int, expected: Array) -> Array:
-        piece = self.piece(index, invocation, expected.size)
+    def apart(self, place: Place, invocation: int, expected: Array) -> Array:
+        piece = self.piece(place, invocation, expected.size)
         return difference(piece, expected.ravel()[: piece.size])
 
-    def differences(self, index: int, expected: Sequence[Array]) -> Array:
-        """Flat, given the tensor's value in each invocation."""
-        return np.concatenate([self.apart(index, invocation, array) for invocation, array in enumerate(expected)])
+    def differences(self, place: Place, expected: Sequence[Array]) -> Array:
+        """Flat, given our value in each invocation."""
+        return np.concatenate([self.apart(place, invocation, array) for invocation, array in enumerate(expected)])
 
-    def written_at(self, moment: Moment) -> Iterator[int]:
-        return (index for index in moment.results if index in self.arrays)
+    def written_at(self, moment: Moment) -> list[int]:
+        return [index for index in moment.results if index in self.arrays]
+
+    def stages_at(self, runner: Runner, moment: Moment) -> dict[Place, Array]:
+        """Our values of the node's dumped stages, in the order in which it takes them."""
+        stages = [place for place in self.arrays if isinstance(place, Stage) and place.position == moment.position]
+        if not stages:
+            return {}
+        trace = runner.operation_at(moment).call.trace()
+        found: dict[Place, Array] = {Stage(moment.position, name): values for name, values in trace.items()}
+        if lacking := [stage.name for stage in stages if stage not in found]:
+            raise UnsupportedError(
+                f"{runner.runtime.name} has no stage {lacking[0]} in {runner.graph.node_label(moment.position)}"
+            )
+        return {place: values for place, values in found.items() if place in stages}
+
+    def ours_at(self, runner: Runner, moment: Moment) -> Iterator[tuple[Place, Array]]:
+        """Our values of all that was dumped, each once in an invocation. A tensor is as the invocation leaves it."""
+        yield from self.stages_at(runner, moment).items()
+        if runner.ends_invocation(moment):
+            yield from ((place, moment.after(place)) for place in self.arrays if not isinstance(place, Stage))
 
     def adopt(self, moment: Moment, index: int) -> None:
         """Let later operators see the user's values in place of ours."""
@@ -100,7 +113,7 @@ class UserTensors:
 
     def adopt_close_floats(self, moment: Moment) -> None:
         """Floats that agree may still differ in their last bits, on which a later QUANTIZE can turn."""
-        for index in list(self.written_at(moment)):
+        for index in self.written_at(moment):
             ours = moment.results[index]
             if ours.dtype.kind == "f" and not self.apart(index, moment.invocation, ours).any():
                 self.adopt(moment, index)

@@ -1,5 +1,6 @@
 """Whether an expected runtime gives the user's tensors and, if none does, why."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.verify.models.common.lineup import operator_label
 from qarith.verify.models.verification import whole_run_causes
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.models.verification.operator_diagnosis import OperatorDiagnosis, diagnose_operator
+from qarith.verify.models.verification.places import Place, Stage
 from qarith.verify.models.verification.whole_run_causes import RunCause, Runs
 
 # Without a runtime named, these are expected. Any other must be asked for, so that a new runtime turns no verdict.
@@ -23,11 +24,15 @@ _STALE_DUMPS = (
 
 @dataclass(frozen=True)
 class Mismatch:
+    """In a stage, `tensor` is the output of its operator."""
+
     tensor: int
     invocation: int
     index: list[int]
     expected: float
     got: float
+    operator: int | None = None
+    stage: str | None = None
 
 
 @dataclass(eq=False)
@@ -48,29 +53,44 @@ class Verdict:
     def ok(self) -> bool:
         return self.subject in self.matching
 
-    def differences(self) -> dict[int, Array]:
+    def differences(self) -> dict[Place, Array]:
         recorded = self.runs.recorded[self.subject]
-        return {index: self.runs.user.differences(index, ours) for index, ours in recorded.items()}
+        return {place: self.runs.user.differences(place, ours) for place, ours in recorded.items()}
+
+    def _mismatches(self, invocation: int) -> Iterator[tuple[tuple[int, ...], Mismatch]]:
+        """The first in each tensor and stage, after its place in the order in which they are computed."""
+        runner, user = self.runs.lineup.runners[self.subject], self.runs.user
+        writers = {index: position for position in runner.graph.working for index in runner.outputs_of(position)}
+        for order, (place, recorded) in enumerate(self.runs.recorded[self.subject].items()):
+            ours = recorded[invocation]
+            if not (wrong := np.flatnonzero(user.apart(place, invocation, ours))).size:
+                continue
+            position = place.position if isinstance(place, Stage) else writers.get(place, len(runner.graph.nodes))
+            operation, indices = runner.operation(position), np.unravel_index(wrong, ours.shape or (1,))
+            is_sequence = operation is not None and operation.call.inputs[0].ndim == ours.ndim
+            time_axis = operation.call.plan.time_axis if operation is not None and is_sequence else None
+            steps = np.zeros_like(wrong) if time_axis is None else indices[time_axis]
+            first = int(steps.argmin())
+            values = ours.flat[wrong[first]].item(), user.piece(place, invocation, ours.size)[wrong[first]].item()
+            found = invocation, [int(axis[first]) for axis in indices][: ours.ndim], *values
+            if isinstance(place, Stage):
+                yield (position, steps[first], 0, order), Mismatch(runner.outputs_of(position)[0], *found, *place)
+            else:
+                yield (position, steps[first], 1, order), Mismatch(place, *found)
 
     @cached_property
     def first_mismatch(self) -> Mismatch | None:
-        """The earliest invocation with one, and in it the earliest tensor."""
-        user, recorded, operators = self.runs.user, self.runs.recorded[self.subject], self.runs.lineup.model.operators
-        writer = {index: position for position, operator in enumerate(operators) for index in operator.outputs}
-        for invocation in range(len(self.runs.stimulus)):
-            for index in sorted(recorded, key=lambda index: writer.get(index, len(operators))):
-                ours = recorded[index][invocation]
-                if (wrong := np.flatnonzero(user.apart(index, invocation, ours))).size:
-                    place = [int(axis) for axis in np.unravel_index(wrong[0], ours.shape)]
-                    got = user.piece(index, invocation, ours.size)[wrong[0]]
-                    return Mismatch(index, invocation, place, ours.flat[wrong[0]].item(), got.item())
+        """The earliest invocation with one, and in it the earliest tensor or stage."""
+        for invocation in () if self.ok else range(len(self.runs.stimulus)):
+            if found := dict(self._mismatches(invocation)):
+                return found[min(found)]
         return None
 
     def notes(self) -> list[str]:
         """Where to look next, if no cause was found."""
         if self.ok or self.causes or self.first_bad is None:
             return []
-        outputs = [apart for index, apart in self.differences().items() if index in self.runs.lineup.model.outputs]
+        outputs = [apart for index, apart in self.differences().items() if index in self.runs.lineup.graph.outputs]
         outputs_match = bool(outputs) and not any(apart.any() for apart in outputs)
         return [*self.first_bad.notes(), *([_STALE_DUMPS] if outputs_match else [])]
 
@@ -95,10 +115,10 @@ class Verdict:
 
 
 def _diagnosed(runs: Runs, first_bad: FirstBadOperator) -> Verdict:
-    subject, diagnosis = first_bad.program.runtime.name, diagnose_operator(first_bad)
+    subject, diagnosis = first_bad.runner.runtime.name, diagnose_operator(first_bad)
     if diagnosis is None:
         return Verdict(runs, subject, [], first_bad)
-    where = f"In {operator_label(runs.lineup.model, diagnosis.position)}, {diagnosis.scope}"
+    where = f"In {runs.lineup.graph.node_label(diagnosis.position)}, {diagnosis.scope}"
     causes = [RunCause(cause.ids, f"{where}: {cause.explanation}", (subject,)) for cause in diagnosis.report.causes]
     return Verdict(runs, subject, causes, first_bad, diagnosis)
 
@@ -110,9 +130,9 @@ def _explained(runs: Runs) -> Verdict:
     causes = [] if is_settled else list(whole_run_causes.handling_mistakes(runs))
     likely = [name for name in runs.expected if causes and name in causes[0].runtimes] or runs.expected
     candidates = [name for name in likely if lineup.first_alike[name] == name]
-    found = (FirstBadOperator(lineup.programs[name], runs.stimulus, runs.user, lineup.backend) for name in candidates)
+    found = (FirstBadOperator(lineup.runners[name], runs.stimulus, runs.user) for name in candidates)
     first_bad = min(found, key=FirstBadOperator.distance)
-    subject = first_bad.program.runtime.name
+    subject = first_bad.runner.runtime.name
     # An operator is diagnosed first only where its inputs are known to be the user's.
     if not causes and not is_settled and (matching or len(first_bad.suspects()) > 1):
         for name in candidates:

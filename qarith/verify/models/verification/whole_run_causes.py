@@ -11,17 +11,20 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith._support.domains import RULES
 from qarith.errors import QarithError
+from qarith.graph.program import Program
 from qarith.runtimes.record import Runtime
-from qarith.verify.models.common.lineup import Lineup, Program, Stimulus, plans_alike
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import Lineup
+from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import RuntimeDifference, borrowing, differing_fields
 from qarith.verify.models.common.tally import Tally
-from qarith.verify.models.common.wording import has_state
 from qarith.verify.models.comparison import compare_pairs
 from qarith.verify.models.verification.dump_faults import DUMP_FAULTS, DumpFault, top_bit_flipped
+from qarith.verify.models.verification.places import Place
 from qarith.verify.models.verification.user_tensors import UserTensors
 
-# Each tensor's value in each invocation.
-Recorded = Mapping[int, Sequence[Array]]
+# Our value of each dumped tensor or stage, in each invocation.
+Recorded = Mapping[Place, list[Array]]
 
 
 @dataclass(frozen=True)
@@ -62,22 +65,21 @@ class Runs:
     def tallies(self) -> dict[str, Tally]:
         distinct = {name: Tally() for name in self.lineup.distinct()}
         for name, tally in distinct.items():
-            for index, ours in self.recorded[name].items():
-                tally.add(self.user.differences(index, ours))
-        return {name: distinct[self.lineup.first_alike[name]] for name in self.lineup.programs}
+            for place, ours in self.recorded[name].items():
+                tally.add(self.user.differences(place, ours))
+        return {name: distinct[self.lineup.first_alike[name]] for name in self.lineup.runners}
 
     @property
     def matching(self) -> list[str]:
         return [name for name, tally in self.tallies.items() if not tally.mismatches]
 
-    def gives(self, program: Program, stimulus: Stimulus) -> bool:
-        last = len(program.model.operators) - 1
+    def gives(self, runner: Runner, stimulus: Stimulus) -> bool:
         with suppress(QarithError):
-            for moment in program.walk(stimulus, self.lineup.backend):
+            for moment in runner.run(stimulus):
                 self.user.adopt_close_floats(moment)
-                indices = self.user.arrays if moment.position == last else ()
-                if any(self.user.apart(index, moment.invocation, moment.after(index)).any() for index in indices):
-                    return False
+                for place, ours in self.user.ours_at(runner, moment):
+                    if self.user.apart(place, moment.invocation, ours).any():
+                        return False
             return True
         return False
 
@@ -96,7 +98,7 @@ def other_runtimes(runs: Runs, subject: str) -> Iterator[RunCause]:
 def _cause(runs: Runs, id: str, explanation: str, fits: Callable[[str], bool]) -> Iterator[RunCause]:
     """A runtime that gives the user's values as it is needs no further mistake."""
     fitting = {name for name in runs.lineup.distinct() if name not in runs.matching and fits(name)}
-    names = tuple(name for name in runs.lineup.programs if runs.lineup.first_alike[name] in fitting)
+    names = tuple(name for name in runs.lineup.runners if runs.lineup.first_alike[name] in fitting)
     given_that = f"{explanation} Given that, the values are those of {', '.join(names)}"
     if set(names) & set(runs.expected):
         yield RunCause((id,), f"{given_that}.", names)
@@ -105,17 +107,17 @@ def _cause(runs: Runs, id: str, explanation: str, fits: Callable[[str], bool]) -
 
 
 def _replayed(runs: Runs, id: str, explanation: str, stimulus: Stimulus) -> Iterator[RunCause]:
-    return _cause(runs, id, explanation, lambda name: runs.gives(runs.lineup.programs[name], stimulus))
+    return _cause(runs, id, explanation, lambda name: runs.gives(runs.lineup.runners[name], stimulus))
 
 
 def _is_dumped_with(runs: Runs, fault: DumpFault, name: str) -> bool:
     """The fault may spare some tensors."""
 
-    def fits(index: int, arrays: Sequence[Array]) -> bool:
-        return not runs.user.differences(index, arrays).any()
+    def fits(place: Place, arrays: Sequence[Array]) -> bool:
+        return not runs.user.differences(place, arrays).any()
 
-    def fits_with_fault(index: int, arrays: Sequence[Array]) -> bool:
-        return len({array.shape for array in arrays}) == 1 and fits(index, list(fault.dumped(np.stack(arrays))))
+    def fits_with_fault(place: Place, arrays: Sequence[Array]) -> bool:
+        return len({array.shape for array in arrays}) == 1 and fits(place, list(fault.dumped(np.stack(arrays))))
 
     return all(fits(*tensor) or fits_with_fault(*tensor) for tensor in runs.recorded[name].items())
 
@@ -123,7 +125,7 @@ def _is_dumped_with(runs: Runs, fault: DumpFault, name: str) -> bool:
 def handling_mistakes(runs: Runs) -> Iterator[RunCause]:
     """Mistakes in how the model was driven, or its tensors dumped."""
     stimulus = runs.stimulus
-    if has_state(runs.lineup.model) and len(stimulus) > 1:
+    if runs.lineup.graph.variables and len(stimulus) > 1:
         other_way = replace(stimulus, reset=not stimulus.reset)
         if stimulus.reset:
             explanation = "Your state carries over between invocations: drop --reset."
@@ -159,9 +161,9 @@ def _edits_of_one_operator(ours: Runtime, operator: str, others: Sequence[Runtim
 
 def edited_arithmetic(runs: Runs, name: str, rules_only: bool = False) -> Iterator[RunCause]:
     """Another rule, throughout or in one kind of operator; or another runtime's kernel, or one trait of it."""
-    base = runs.lineup.programs[name]
-    edits, others = list(_rules_throughout(base.runtime)), [p.runtime for p in runs.lineup.distinct().values()]
-    used = dict.fromkeys(node.public_call.function.__name__ for node in base.nodes if node.public_call)
+    base = runs.lineup.runners[name]
+    edits, others = list(_rules_throughout(base.runtime)), [each.runtime for each in runs.lineup.distinct().values()]
+    used = dict.fromkeys(operation.spec.name for operation in base.program.operations.values())
     for operator in () if rules_only else used:
         edits += _edits_of_one_operator(base.runtime, operator, others)
     records, tried = [base.runtime], [base]
@@ -170,8 +172,8 @@ def edited_arithmetic(runs: Runs, name: str, rules_only: bool = False) -> Iterat
             continue
         records.append(edit.runtime)
         with suppress(QarithError):
-            program = Program(runs.lineup.model, edit.runtime, tried)
-            if not any(plans_alike(program, other) for other in tried):
-                tried.append(program)
-                if runs.gives(program, runs.stimulus):
+            runner = Runner(Program(runs.lineup.graph, edit.runtime), base.backend, tried)
+            if not any(map(runner.is_like, tried)):
+                tried.append(runner)
+                if runs.gives(runner, runs.stimulus):
                     yield RunCause((edit.id,), f"These are the values of {name} with {edit.change}.", (name,))

@@ -1,0 +1,88 @@
+"""Where an operator can leave the mathematics without an error, for these weights and any input."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from math import ceil, log2
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.errors import QarithError
+from qarith.graph.structure import Graph
+from qarith.graph.values import ValueNotYetKnown
+from qarith.ops.calls import Call
+from qarith.ops.spec import Finding
+from qarith.plans.spans import Span, StageSpan
+from qarith.runtimes.limits import Refusal
+from qarith.runtimes.record import Runtime
+
+_PROCESSOR_ADVICE = "qarith refuses the inputs that meet this. Run your data with this runtime to see whether any does."
+
+
+def _beyond(span: Span, bits: int) -> Array:
+    return np.atleast_1d((span.low < -(2.0 ** (bits - 1))) | (span.high >= 2.0 ** (bits - 1)))
+
+
+def _excess(span: Span, bits: int) -> int:
+    """The power of two by which it is too large."""
+    return int(2 ** max(1, ceil(log2(span.peak())) - (bits - 1)))
+
+
+def _channels(where: Array) -> str:
+    return f" in {where.sum()} of {where.size} channels (first: {where.argmax()})" if where.size > 1 else ""
+
+
+def _overflows(part: StageSpan) -> Iterator[Finding]:
+    stage, span, rescale = (
+        "the output" if part.stage == "acc" else part.stage.removesuffix("_acc"),
+        part.span,
+        part.rescale,
+    )
+    if part.bits < 64 and (where := _beyond(span, part.bits)).any():
+        yield Finding(
+            "accumulator_overflow",
+            f"The {part.bits}-bit accumulator of {stage} can overflow{_channels(where)}: "
+            f"it can reach {span.peak():,.0f}.",
+            f"Make the scale of the input, or of any weights, {_excess(span, part.bits):,} times as large, or split "
+            "the sum. With weights and an int16 input, an int64 bias gives a wider accumulator.",
+        )
+    if rescale is None or rescale.rule.startswith("float"):
+        return
+    # Double rounding shifts before it multiplies. The other rules wrap only their result.
+    shifted = span.scaled(2.0**rescale.shift if rescale.rule.startswith("double") else rescale.scale)
+    if (where := _beyond(shifted, 32) & (rescale.shift > 0)).any():
+        yield Finding(
+            "left_shift_wrap",
+            f"The left shift of {stage}, by up to {rescale.shift.max()} bits, can wrap{_channels(where)}: "
+            "a large value then changes its sign instead of saturating.",
+            f"Make the scale of its result {_excess(shifted, 32):,} times as large, or more.",
+        )
+
+
+def _sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def plan_hazards(call: Call[Any]) -> Iterator[Finding]:
+    for part in call.plan.spans(*call.inputs):
+        yield from _overflows(part)
+    for fault in call.plan.faults():
+        yield Finding("processor_dependent", _sentence(fault.reason), _PROCESSOR_ADVICE)
+
+
+def refusal_hazards(error: BaseException | None) -> Iterator[Finding]:
+    """qarith refuses some calls that the runtime runs, and gets wrong. Such a hazard is named after its condition."""
+    while error is not None and not isinstance(error, Refusal):
+        error = error.__cause__
+    if error is not None and error.limit is not None and error.limit.advice:
+        yield Finding(next(iter(error.limit.when)), _sentence(error.limit.reason), error.limit.advice)
+
+
+def node_hazards(graph: Graph, position: int, runtime: Runtime) -> Iterator[Finding]:
+    """These need no plan, so they cover what the runtime refuses too."""
+    node, known = graph.nodes[position], graph.as_declared()
+    yield from node.hazards(known, runtime)
+    with suppress(QarithError, ValueNotYetKnown):
+        if node.spec is not None:
+            yield from node.spec.hazards(node.spec.with_defaults(node.bind(known, None).arguments), runtime)
