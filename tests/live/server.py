@@ -12,6 +12,7 @@ import tempfile
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from litert_script import resize_and_sign
 
 if platform.machine() != "aarch64":  # It has no wheel there.
     from tflite_micro import runtime as micro
@@ -63,6 +64,10 @@ def call(runtime, model, calls):
     return [getattr(interpreter, name)(*arguments) for name, *arguments in calls]
 
 
+def script(runtime, model, *arguments):
+    return resize_and_sign(litert(runtime, model), *arguments)
+
+
 def answer(function, arguments):
     """("ran", result), ("refused", message) or ("crashed", message)."""
     with tempfile.TemporaryFile() as result, tempfile.TemporaryFile() as log:
@@ -87,7 +92,7 @@ def answer(function, arguments):
 def serve():
     while sys.stdin.buffer.peek(1):
         name, *arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(answer({"run": run, "call": call}[name], arguments), sys.stdout.buffer)
+        pickle.dump(answer({"run": run, "call": call, "script": script}[name], arguments), sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
 

@@ -1,9 +1,13 @@
 """A script written for LiteRT gets the same answers from our Interpreter."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from qarith import tflite
+from qarith.tflite.contents import Signature
+from tests.live.litert_script import resize_and_sign
 from tests.live.random_models import random_case
 
 
@@ -38,3 +42,13 @@ def test_everyday_calls(real, kind, seed):
             assert_same(got, wanted)
     # LiteRT lists its kernels' scratch tensors after those of the file.
     assert_same(interpreter.get_tensor_details(), theirs[-1][: len(model.tensors)])
+
+
+def test_resizing_views_and_signatures(real):
+    model, ((x,), *_), _ = random_case("open_batch-int8", 0)
+    signature = Signature("serving_default", (("features", *model.inputs),), (("flat", *model.outputs),))
+    data, batches = replace(model, signatures=(signature,)).to_bytes(), (np.tile(x, (4, 1, 1)), x[:1])
+    verdict, theirs = real.ask("script", "litert_ref", data, *batches)
+    assert verdict == "ran", theirs
+    interpreter = tflite.Interpreter(model_content=data, runtime="litert_ref", backend="reference", num_threads=2)
+    assert_same(resize_and_sign(interpreter, *batches), theirs)
