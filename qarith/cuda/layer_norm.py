@@ -20,19 +20,7 @@ from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.rescaling import rescale
 from qarith.fixedpoint.words import widen, wrap32
 from qarith.kernels.buffers import Step
-from qarith.kernels.layer_norm import (
-    EXACT_COLUMNS,
-    GUARD,
-    RULE,
-    START,
-    STOP,
-    TERMS,
-    TIES_AWAY,
-    WRAPPING_COLUMNS,
-    mean_and_deviation,
-    part_settings,
-    weighted,
-)
+from qarith.kernels.layer_norm import Part, mean_and_deviation, parts_of, weighted
 from qarith.kernels.requantize import terms_at
 from qarith.plans.layer_norm import LayerNorm
 
@@ -62,11 +50,11 @@ def _partial_sums(row: Buffer, lane: int, wrapping_columns: int) -> tuple[Word, 
 
 
 @body
-def _store_statistics(shared: Any, slot: int, lanes: int, width: int, settings: Any) -> None:
+def _store_statistics(shared: Any, slot: int, lanes: int, width: int, part: Part) -> None:
     total = squares = widen(0)
     for at in range(slot * _WARP, slot * _WARP + lanes):
         total, squares = total + shared[_TOTALS + at], squares + shared[_SQUARES + at]
-    mean, terms = mean_and_deviation(total, squares, width, settings[GUARD], settings[RULE])
+    mean, terms = mean_and_deviation(total, squares, width, part.variance_guard, part.rule)
     shared[_MEANS + slot], at = mean, _DEVIATIONS + 6 * slot
     shared[at], shared[at + 1], shared[at + 2], shared[at + 3], shared[at + 4], shared[at + 5] = terms
 
@@ -86,7 +74,7 @@ def _normalize_columns(arrays: Any, column: int, stop: int, exact: bool, constan
 
 
 @cuda.jit
-def _normalize(x: Buffer, out: Buffer, rows: int, weight: Buffer, bias: Buffer, settings: Any) -> None:
+def _normalize(x: Buffer, out: Buffer, rows: int, weight: Buffer, bias: Buffer, part: Part) -> None:
     """`out` may be `x` itself."""
     # Sized at the launch, since the simulator's threads race to allocate an array of a fixed size.
     shared = cuda.shared.array(0, int64)
@@ -94,29 +82,29 @@ def _normalize(x: Buffer, out: Buffer, rows: int, weight: Buffer, bias: Buffer, 
     width, first_row = weight.size, cuda.blockIdx.x * slots
     start, has_row = (first_row + slot) * width, first_row + slot < rows
     if has_row:
-        sums = _partial_sums(x[start : start + width], lane, settings[WRAPPING_COLUMNS])
+        sums = _partial_sums(x[start : start + width], lane, part.wrapping_columns)
         shared[_TOTALS + slot * _WARP + lane], shared[_SQUARES + slot * _WARP + lane] = sums
     cuda.syncthreads()
     thread = slot * lanes + lane
     if thread < min(slots, rows - first_row):
-        _store_statistics(shared, thread, lanes, width, settings)
+        _store_statistics(shared, thread, lanes, width, part)
     cuda.syncthreads()
     if has_row:
         by_deviation, to_output = (
             narrowed(terms_at(shared, _DEVIATIONS + 6 * slot)),
-            narrowed(terms_at(settings, TERMS)),
+            narrowed(part.to_output),
         )
-        constants = shared[_MEANS + slot], by_deviation, to_output, settings[TIES_AWAY] & 1
+        constants = shared[_MEANS + slot], by_deviation, to_output, part.ties_away
         arrays = x[start : start + width], out[start : start + width], weight, bias
-        exact_columns = min(settings[EXACT_COLUMNS], settings[STOP])
-        column = _normalize_columns(arrays, settings[START] + lane, exact_columns, True, constants)
-        _normalize_columns(arrays, column, settings[STOP], False, constants)
+        exact_columns = min(part.exact_columns, part.stop)
+        column = _normalize_columns(arrays, part.start + lane, exact_columns, True, constants)
+        _normalize_columns(arrays, column, part.stop, False, constants)
 
 
 def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
     """A function from flat int16 rows into their outputs."""
     width = plan.weight.size
-    parts = [tuple(part_settings(columns, part).tolist()) for columns, part in plan.parts() if columns]
+    parts = [part for part in parts_of(plan) if part.start < part.stop]
     parameters = memory.send((plan.weight, plan.bias.astype(np.int32)))
 
     def run(x: Buffer, out: Buffer) -> None:
@@ -125,8 +113,8 @@ def normalizer(plan: LayerNorm) -> Callable[[Buffer, Buffer], None]:
         if len(parts) > 1 and x is out:  # The second launch needs the row as it was.
             x = memory.allocate(out.size, out.dtype)
             map_into(unchanged, out, x, ())
-        for settings in parts:
-            arguments = x, out, rows, *parameters, settings
+        for part in parts:
+            arguments = x, out, rows, *parameters, part
             launch(_normalize, groups_of(_ROWS, rows), threads, *arguments, shared_bytes=_SHARED_BYTES)
 
     return run

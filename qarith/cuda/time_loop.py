@@ -2,22 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from qarith.cuda import memory
 from qarith.cuda.arrays import DeviceArray
 from qarith.cuda.launching import for_each
 from qarith.cuda.memory import Buffer
 from qarith.cuda.product import Matrix
+from qarith.fixedpoint.compiler import body
 from qarith.kernels.buffers import Step
 from qarith.kernels.time_loop import OUTPUT_GATE
+
+
+class GateStage(NamedTuple):
+    """What the gate kernel takes as `own`, and what then normalizes its values in place, if anything."""
+
+    constants: Any
+    normalize: Callable[[Buffer], None] | None
+
+
+@body
+def sum_position(cells: int, first_gate: int, gate: int, at: int) -> int:
+    """Where a gate's sum lies for the cell at flat position `at`. A row of sums holds each gate that is present."""
+    return (at // cells * (OUTPUT_GATE + 1 - first_gate) + gate - first_gate) * cells + at % cells
 
 
 @dataclass(frozen=True)
 class Stages:
     """Four kernels for `for_each`, with a thread for each value that they write, and the layer norms.
 
-    gate        (constants, gate, batch, input_sums, recurrent_sums, cell, values): a gate before its activation
+    gate        (constants, own, gate, batch, input_sums, recurrent_sums, cell, values): a gate before its activation
     cell        (constants, input_gate, forget_gate, cell_gate, cell)
     hidden      (constants, output_gate, cell, target, first, pitch): into rows `pitch` apart from `first`
     projection  (constants, sums, target, first, pitch)
@@ -28,8 +42,8 @@ class Stages:
     hidden: Any
     projection: Any
     constants: Any
-    # For each gate that is present, what normalizes its values in place, if anything.
-    norms: Mapping[int, Callable[[Buffer], None] | None]
+    # Those that are present.
+    gates: Mapping[int, GateStage]
 
 
 def prepare_time_loop(stages: Stages, matrices: Sequence[Matrix], time_major: bool) -> Step:
@@ -48,10 +62,10 @@ def prepare_time_loop(stages: Stages, matrices: Sequence[Matrix], time_major: bo
         for step in range(steps):
             by_input.multiply(x.buffer, input_sums, (step * time_stride * inputs, batch_stride * inputs))
             by_state.multiply(state, state_sums, place)
-            for gate, normalize in stages.norms.items():
+            for gate, (own, normalize) in stages.gates.items():
                 if gate == OUTPUT_GATE:  # Its peephole sees the new cell.
                     for_each(stages.cell, size, (constants, *gates[:OUTPUT_GATE], cell))
-                for_each(stages.gate, size, (constants, gate, batch, input_sums, state_sums, cell, gates[gate]))
+                for_each(stages.gate, size, (constants, own, gate, batch, input_sums, state_sums, cell, gates[gate]))
                 if normalize:
                     normalize(gates[gate])
             state, place = y.buffer, (step * time_stride * outputs, batch_stride * outputs)

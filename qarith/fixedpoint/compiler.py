@@ -79,7 +79,8 @@ def _digest(data: bytes) -> str:
 @cache
 def _source(path: Path) -> tuple[str, list[Path]]:
     """A file's digest, and the compiled files that it names. To name a package is to name all of it."""
-    text, named = path.read_bytes(), []
+    text = path.read_bytes()
+    named: list[Path] = []
     for package, module in set(_COMPILED_MODULE.findall(text)):
         file = _ROOT / package.decode() / f"{module.decode()}.py"
         named += [file] if file.exists() else file.parent.rglob("*.py")

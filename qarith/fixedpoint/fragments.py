@@ -7,7 +7,7 @@ again in every caller up the chain.
 import gc
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
@@ -34,7 +34,16 @@ def _entry_point(library: _FragmentLibrary, descriptor: Any, environment: Any) -
     return object().__sizeof__
 
 
-class KernelCompiler(compiler.Compiler):
+class _Compiler(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        """Without the pass that fuses expressions on whole arrays, which no kernel has."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0] is not typed_passes.NopythonRewrites]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.library = _KernelLibrary(self.state.targetctx.codegen(), "kernel")
@@ -51,7 +60,7 @@ class KernelCompiler(compiler.Compiler):
                 gc.enable()
 
 
-class FragmentCompiler(compiler.Compiler):
+class FragmentCompiler(_Compiler):
     """For a function that only compiled code calls. It stops at LLVM's IR."""
 
     def __init__(self, *arguments: Any) -> None:

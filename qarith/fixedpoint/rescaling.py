@@ -40,6 +40,10 @@ class Terms(NamedTuple):
     high_places: Word
 
 
+# Stands in for a stage that a layer lacks.
+NO_TERMS = Terms(0, 0, 0, 0, 0, 0)
+
+
 @body
 def quantize_multiplier(scale: Word, bits: int = 32) -> tuple[Word, Word]:
     fraction, exponent = math.frexp(np.float64(scale))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
@@ -92,6 +92,21 @@ def over_items(
         return out
 
     return run
+
+
+def _record_type(value: Any) -> np.dtype[Any]:
+    if not isinstance(value, tuple):
+        return np.dtype(type(value))
+    names = cast(NamedTuple, value)._fields
+    return np.dtype([(name, _record_type(item)) for name, item in zip(names, value, strict=True)], align=True)
+
+
+def as_records(*values: tuple[Any, ...]) -> Array:
+    """NamedTuples of Python numbers, as an array whose elements have their fields in compiled code.
+
+    A kernel takes an array in a constant time, but a tuple in a time for each number.
+    """
+    return np.array(list(values), _record_type(values[0]))
 
 
 def rounded_up(size: int, multiple: int) -> int:

@@ -1,7 +1,7 @@
 """One step of the float LSTM for one row. Products are float32, and the rest is float64 rounded to float32."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
 from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step
+from qarith.kernels.buffers import Step, as_records
 from qarith.kernels.time_loop import (
     CELL_GATE,
     FORGET_GATE,
@@ -23,23 +23,46 @@ from qarith.kernels.time_loop import (
 from qarith.layers import GATE_NAMES
 from qarith.plans.lstm import FloatLstm
 
-# The constants are integer settings, real settings, and three vectors for each gate.
-CELLS, OUTPUTS, FIRST_GATE, HAS_PEEPHOLE, HAS_NORM, GATE_ACTIVATION, CELL_ACTIVATION = range(7)
-CELL_CLIP, PROJECTION_CLIP, NORM_EPSILON = range(3)
+# Each gate has three vectors.
 PEEPHOLE, NORM_WEIGHT, BIAS = range(3)
 
 
-def constants_of(plan: FloatLstm) -> tuple[Array, Array, Array]:
-    layer, forget = plan.layer, plan.layer.forget_gate
-    options = layer.input_gate is None, forget.peephole is not None, forget.layer_norm is not None
-    activations = FUNCTION_CODES[plan.gate_activation], FUNCTION_CODES[plan.cell_activation]
-    clips = layer.cell_clip or np.inf, (layer.projection.clip if layer.projection else None) or np.inf
-    vectors = np.zeros((4, 3, layer.cells), np.float32)
-    for name, gate in layer.gates.items():
+class Settings(NamedTuple):
+    cells: int
+    outputs: int
+    first_gate: int
+    has_peephole: bool
+    has_norm: bool
+    gate_activation: int
+    cell_activation: int
+    cell_clip: float
+    projection_clip: float
+    norm_epsilon: float
+
+
+def settings_of(plan: FloatLstm) -> Settings:
+    layer = plan.layer
+    return Settings(
+        layer.cells,
+        layer.outputs,
+        first_gate=FORGET_GATE if layer.input_gate is None else INPUT_GATE,
+        has_peephole=layer.forget_gate.peephole is not None,
+        has_norm=layer.forget_gate.layer_norm is not None,
+        gate_activation=FUNCTION_CODES[plan.gate_activation],
+        cell_activation=FUNCTION_CODES[plan.cell_activation],
+        cell_clip=float(layer.cell_clip or np.inf),
+        projection_clip=float((layer.projection and layer.projection.clip) or np.inf),
+        norm_epsilon=float(plan.norm_epsilon),
+    )
+
+
+def vectors_of(plan: FloatLstm) -> Array:
+    """[gate, vector, cell], with zeros for what a gate lacks."""
+    vectors = np.zeros((len(GATE_NAMES), 3, plan.layer.cells), np.float32)
+    for name, gate in plan.layer.gates.items():
         for slot, values in ((PEEPHOLE, gate.peephole), (NORM_WEIGHT, gate.layer_norm), (BIAS, gate.bias)):
             vectors[GATE_NAMES.index(name), slot] = 0 if values is None else values
-    settings = np.array([layer.cells, layer.outputs, *options, *activations], np.int64)
-    return settings, np.array([*clips, plan.norm_epsilon]), vectors
+    return vectors
 
 
 @body
@@ -62,18 +85,17 @@ def normalize(values: Array, cells: int, weight: Array, epsilon: float) -> None:
 
 
 @routine
-def _gate(constants: Any, gate: int, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
-    settings, reals, vectors = constants
-    cells, first = settings[CELLS], (gate - settings[FIRST_GATE]) * settings[CELLS]
-    from_input, from_state, own = sums[0][first:], sums[1][first:], vectors[gate]
+def _gate(settings: Settings, own: Array, gate: int, sums: tuple[Array, Array], cell: Array, values: Array) -> None:
+    cells, first = settings.cells, (gate - settings.first_gate) * settings.cells
+    from_input, from_state = sums[0][first:], sums[1][first:]
     for at in range(cells):
         values[at] = from_input[at] + from_state[at]
-    if settings[HAS_PEEPHOLE] and gate != CELL_GATE:
+    if settings.has_peephole and gate != CELL_GATE:
         for at in range(cells):
             values[at] += own[PEEPHOLE, at] * cell[at]
-    if settings[HAS_NORM]:
-        normalize(values, cells, own[NORM_WEIGHT], reals[NORM_EPSILON])
-    function = settings[GATE_ACTIVATION] if gate == CELL_GATE else LOGISTIC
+    if settings.has_norm:
+        normalize(values, cells, own[NORM_WEIGHT], settings.norm_epsilon)
+    function = settings.gate_activation if gate == CELL_GATE else LOGISTIC
     for at in range(cells):
         values[at] = real_activation(values[at] + own[BIAS, at], function)
 
@@ -82,22 +104,25 @@ def _gate(constants: Any, gate: int, sums: tuple[Array, Array], cell: Array, val
 def _update_cells(
     constants: Any, place: Place, input_sums: Array, recurrent_sums: Array, gates: Array, cell: Array, hidden: Array
 ) -> None:
-    settings, reals, _ = constants
-    for gate in range(settings[FIRST_GATE], OUTPUT_GATE + 1):
+    records, vectors = constants
+    settings = records[0]
+    for gate in range(settings.first_gate, OUTPUT_GATE + 1):
         if gate == OUTPUT_GATE:
-            for at in range(settings[CELLS]):
+            for at in range(settings.cells):
                 forget = np.float64(gates[FORGET_GATE, at])
-                admitted = gates[INPUT_GATE, at] if settings[FIRST_GATE] == INPUT_GATE else 1 - forget
-                cell[at] = clipped(forget * cell[at] + admitted * gates[CELL_GATE, at], reals[CELL_CLIP])
-        _gate(constants, gate, (input_sums, recurrent_sums), cell, gates[gate])
-    for at in range(settings[CELLS]):
-        hidden[at] = gates[OUTPUT_GATE, at] * real_activation(cell[at], settings[CELL_ACTIVATION])
+                admitted = gates[INPUT_GATE, at] if settings.first_gate == INPUT_GATE else 1 - forget
+                cell[at] = clipped(forget * cell[at] + admitted * gates[CELL_GATE, at], settings.cell_clip)
+        _gate(settings, vectors[gate], gate, (input_sums, recurrent_sums), cell, gates[gate])
+    for at in range(settings.cells):
+        hidden[at] = gates[OUTPUT_GATE, at] * real_activation(cell[at], settings.cell_activation)
 
 
 @body
 def _finish_projection(constants: Any, place: Place, sums: Array, output: Array) -> None:
-    for at in range(constants[0][OUTPUTS]):
-        output[at] = clipped(sums[at], constants[1][PROJECTION_CLIP])
+    records, _ = constants
+    settings = records[0]
+    for at in range(settings.outputs):
+        output[at] = clipped(sums[at], settings.projection_clip)
 
 
 _lstm = time_loop(_update_cells, _finish_projection)
@@ -114,4 +139,5 @@ def prepare_float_lstm(plan: FloatLstm) -> Step:
     if projection := layer.projection:
         bias = np.zeros(layer.outputs, np.float32) if projection.bias is None else projection.bias
         products.append((projection.weights, bias))
-    return prepare_time_loop(_lstm, products, constants_of(plan), np.dtype(np.float32), plan.time_major)
+    constants = as_records(settings_of(plan)), vectors_of(plan)
+    return prepare_time_loop(_lstm, products, constants, np.dtype(np.float32), plan.time_major)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,34 +10,70 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, kernel, routine
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.functions import inverse_sqrt_multiplier
-from qarith.fixedpoint.rescaling import RULE_CODES, Terms, as_right_shift, rescale, rescale_terms, shifts_right
-from qarith.fixedpoint.words import clamp, widen, wrap32
+from qarith.fixedpoint.rescaling import (
+    NO_TERMS,
+    RULE_CODES,
+    Terms,
+    as_high_word,
+    as_right_shift,
+    rescale,
+    rescale_terms,
+)
+from qarith.fixedpoint.words import where, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, flat, over_rows, zero_padded
+from qarith.kernels.buffers import Step, as_records, flat, over_rows, zero_padded
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
-from qarith.kernels.requantize import terms_at, terms_of
+from qarith.kernels.requantize import read_terms, terms_of
 from qarith.kernels.tile import pair_moments
 from qarith.plans.layer_norm import LayerNorm
 
-# Where each setting of the columns from START to STOP lies in the array that `part_settings` makes.
-START, STOP, RULE, TIES_AWAY, GUARD, EXACT_COLUMNS, WRAPPING_COLUMNS, TERMS = range(8)
-SAFE_NORMALIZED, PART_SETTINGS = TERMS + 6, TERMS + 7
-# A row has two parts, the vector body and the rest. The second may be empty.
-SETTINGS = 2 * PART_SETTINGS
 _NANOSECONDS_A_VALUE = 0.7
 
 
-def part_settings(part: range, plan: LayerNorm) -> Array:
-    rule, ties_away = RULE_CODES[plan.rescale.rule], plan.product_rounding == "half_away"
-    columns = plan.exact_columns, plan.wrapping_columns
+class Part(NamedTuple):
+    """The settings of the columns from `start` to `stop`: a row's vector body, or its rest. It may be empty."""
+
+    start: int = 0
+    stop: int = 0
+    rule: int = 0
+    ties_away: bool = False
+    variance_guard: int = 1
+    exact_columns: int = 0
+    wrapping_columns: int = 0
+    to_output: Terms = NO_TERMS
+    # Below this, no normalized value takes a later step beyond 32 bits.
+    safe_normalized: int = 0
+
+
+class _Row(NamedTuple):
+    """What takes each value of one row to its output."""
+
+    mean: Word
+    by_deviation: Terms
+    ties_away: bool
+    to_output: Terms
+
+
+def _part(columns: range, plan: LayerNorm) -> Part:
     weight, bias = (int(np.abs(values, dtype=np.int64).max()) for values in (plan.weight, plan.bias))
-    safe = (2**31 - 1024 - bias) // max(weight, 1)
-    settings = part.start, part.stop, rule, ties_away, plan.variance_guard, *columns, *terms_of(plan.rescale), safe
-    return np.array(settings, np.int64)
+    to_output = terms_of(plan.rescale)
+    largest_product = min(2**31, 2**40 >> as_high_word(to_output).left)
+    return Part(
+        columns.start,
+        columns.stop,
+        RULE_CODES[plan.rescale.rule],
+        plan.product_rounding == "half_away",
+        plan.variance_guard,
+        plan.exact_columns,
+        plan.wrapping_columns,
+        to_output,
+        safe_normalized=(largest_product - 1024 - bias) // max(weight, 1),
+    )
 
 
-def settings_of(plan: LayerNorm) -> Array:
-    return zero_padded(np.concatenate([part_settings(*part) for part in plan.parts()]), SETTINGS, np.int64)
+def parts_of(plan: LayerNorm | None) -> tuple[Part, Part]:
+    first, second, *_ = *(_part(*part) for part in (plan.parts() if plan else ())), Part(), Part()
+    return first, second
 
 
 def parameters_of(plan: LayerNorm) -> Array:
@@ -61,13 +97,13 @@ def mean_and_deviation(total: Word, squares: Word, width: int, guard: int, rule:
 
 
 @body
-def _drop_ten_bits(product: Word, ties_away: int) -> Word:
+def _drop_ten_bits(product: Word, ties_away: bool) -> Word:
     """`nearest_shift` in fewer steps, for a product with room above it."""
-    return (product + 512 - ((product < 0) & ties_away)) >> 10
+    return (product + where(product < 0, 511 if ties_away else 512, 512)) >> 10
 
 
 @body
-def weighted(normalized: Word, weight: Word, bias: Word, exact: bool, ties_away: int) -> Word:
+def weighted(normalized: Word, weight: Word, bias: Word, exact: bool, ties_away: bool) -> Word:
     if exact:
         return wrap32(_drop_ten_bits(widen(normalized) * widen(weight) + widen(bias), ties_away))
     return nearest_shift(wrap32(normalized * weight + bias), 10, ties_away)
@@ -98,73 +134,67 @@ def _sums(row: Array, wrapping_columns: int) -> tuple[Word, Word, Word]:
 
 
 @body
-def _normalized(row: Array, at: int, count: int, constants: Any, parameters: Array) -> tuple[Word, Word, Word]:
-    """A vector of the row over its deviation, with its weight and bias."""
-    normalized = rescale((load(row, at, count) << 10) - constants[0], constants[1])
-    return normalized, load(parameters, at, LANES), load(parameters, parameters.shape[1] + at, LANES)
+def _small_product(row: Array, at: int, own: _Row, parameters: Array) -> Word:
+    """The left shift of `by_deviation` joins that which gives the values ten fraction bits."""
+    left = own.by_deviation.left
+    normalized = rescale((load(row, at, LANES) << (10 + left)) - (own.mean << left), as_right_shift(own.by_deviation))
+    return normalized * load(parameters, at, LANES) + load(parameters, parameters.shape[1] + at, LANES)
 
 
 @body
-def _small_product(row: Array, at: int, constants: Any, parameters: Array) -> Word:
-    normalized, weight, bias = _normalized(row, at, LANES, constants, parameters)
-    return normalized * weight + bias
-
-
-@body
-def _normalize_small(row: Array, out: Array, stop: int, constants: Any, parameters: Array) -> None:
-    """Whole vectors whose products fit 32 bits. Each pass begins the next vector, since two short chains of
+def _normalize_small(row: Array, out: Array, stop: int, own: _Row, parameters: Array) -> None:
+    """Whole vectors in which nothing passes 32 bits. Each pass begins the next vector, since two short chains of
     dependent instructions overlap better than one long one.
     """
-    _, _, to_output, ties_away = constants
-    product = _small_product(row, 0, constants, parameters)
+    product = _small_product(row, 0, own, parameters)
     for at in range(0, stop, LANES):
-        following = _small_product(row, min(at + LANES, stop - LANES), constants, parameters)
-        store(out, at, LANES, rescale(_drop_ten_bits(product, ties_away), to_output))
+        following = _small_product(row, min(at + LANES, stop - LANES), own, parameters)
+        store(out, at, LANES, rescale(_drop_ten_bits(product, own.ties_away), own.to_output))
         product = following
 
 
 @body
-def _normalize_columns(row: Array, out: Array, columns: Any, constants: Any, parameters: Array) -> None:
-    (start, stop, exact), (_, _, to_output, ties_away) = columns, constants
-    for at in range(start, stop, LANES):
-        count = min(LANES, stop - at)
-        normalized, weight, bias = _normalized(row, at, count, constants, parameters)
-        store(out, at, count, rescale(weighted(normalized, weight, bias, exact, ties_away), to_output))
-
-
-@body
-def _normalize_part(row: Array, out: Array, sums: tuple[Word, Word, Word], parameters: Array, settings: Array) -> None:
-    (total, squares, largest), done, stop = sums, settings[START], settings[STOP]
-    mean, by_deviation = mean_and_deviation(total, squares, row.size, settings[GUARD], settings[RULE])
-    to_output, ties_away = terms_at(settings, TERMS), settings[TIES_AWAY]
-    is_small = rescale(1024 * largest + abs(mean), by_deviation) < settings[SAFE_NORMALIZED]
-    if is_small and done == 0 and stop >= LANES and shifts_right(by_deviation) and shifts_right(to_output):
-        done = stop - stop % LANES
-        simpler = mean, as_right_shift(by_deviation), as_right_shift(to_output), ties_away
-        _normalize_small(row, out, done, simpler, parameters)
-    constants, exact_columns = (mean, by_deviation, to_output, ties_away), clamp(settings[EXACT_COLUMNS], done, stop)
-    _normalize_columns(row, out, (done, exact_columns, True), constants, parameters)
-    _normalize_columns(row, out, (exact_columns, stop, False), constants, parameters)
+def _normalize_any(row: Array, out: Array, start: int, part: Part, own: _Row, parameters: Array) -> None:
+    at = start
+    while at < part.stop:
+        is_exact = at < part.exact_columns
+        count = min(LANES, part.stop - at, part.exact_columns - at if is_exact else LANES)
+        normalized = rescale((load(row, at, count) << 10) - own.mean, own.by_deviation)
+        weight, bias = load(parameters, at, LANES), load(parameters, parameters.shape[1] + at, LANES)
+        store(out, at, count, rescale(weighted(normalized, weight, bias, is_exact, own.ties_away), own.to_output))
+        at += count
 
 
 @routine
-def normalize_row(row: Array, out: Array, parameters: Array, settings: Array) -> None:
-    """`out` may be `row` itself."""
-    sums = _sums(row, settings[WRAPPING_COLUMNS])
-    for part in range(0, SETTINGS, PART_SETTINGS):
-        if settings[part + START] < settings[part + STOP]:
-            _normalize_part(row, out, sums, parameters, settings[part:])
+def normalize_row(row: Array, out: Array, parameters: Array, parts: Array) -> None:
+    """`out` may be `row` itself. `parts` are the records of `parts_of`."""
+    total, squares, largest = _sums(row, parts[0].wrapping_columns)
+    for index in range(parts.size):
+        part = parts[index]
+        if part.start == part.stop:
+            continue
+        mean, by_deviation = mean_and_deviation(total, squares, row.size, part.variance_guard, part.rule)
+        to_output, done = read_terms(part.to_output), part.start
+        if (
+            done == 0
+            and part.stop >= LANES
+            and rescale(1024 * largest + abs(mean), by_deviation) < part.safe_normalized
+        ):
+            done = part.stop - part.stop % LANES
+            quicker = _Row(mean, as_high_word(by_deviation), part.ties_away, as_high_word(to_output))
+            _normalize_small(row, out, done, quicker, parameters)
+        _normalize_any(row, out, done, part, _Row(mean, by_deviation, part.ties_away, to_output), parameters)
 
 
 @kernel
-def _normalize(width: int, parameters: Array, settings: Array, x: Array, out: Array) -> None:
+def _normalize(width: int, parameters: Array, parts: Array, x: Array, out: Array) -> None:
     for start in range(0, x.size, width):
-        normalize_row(x[start : start + width], out[start : start + width], parameters, settings)
+        normalize_row(x[start : start + width], out[start : start + width], parameters, parts)
 
 
 @cpu_kernel(LayerNorm)
 def prepare_layer_norm(plan: LayerNorm) -> Step:
-    loop = partial(_normalize, plan.weight.size, parameters_of(plan), settings_of(plan))
+    loop = partial(_normalize, plan.weight.size, parameters_of(plan), as_records(*parts_of(plan)))
 
     def run(x: Array) -> Array:
         out = np.empty(x.shape, np.int16)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import types
@@ -28,12 +28,18 @@ from qarith.kernels.buffers import Step, flat, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
-# The bounds of the rescaled value, and the zero point that is added after them.
-Limits = tuple[Any, Any, int]
 # The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
 _BLOCK_ELEMENTS = 4096
 _PREFETCH_ELEMENTS = 1024
 _NANOSECONDS_A_VALUE = 0.25
+
+
+class Limits(NamedTuple):
+    """The bounds of the rescaled value, and the zero point that is added after them."""
+
+    low: Any
+    high: Any
+    zero_point: int
 
 
 def terms_of(plan: Rescale) -> Terms:
@@ -42,12 +48,17 @@ def terms_of(plan: Rescale) -> Terms:
     return Terms(*map(int, terms))
 
 
+def body_terms_of(plan: Rescale) -> Terms:
+    """The same for its vector body, if it has one."""
+    return terms_of(plan.throughout(plan.vector.rule) if plan.vector else plan)
+
+
 def limits_of(plan: Requantize) -> Limits:
     """A float rule can pass 32 bits, so for a 32-bit output its limits are floats, which picks the wider formula."""
     if plan.rescale.rule in FLOAT_RULES and plan.dtype.itemsize == 4:
-        return float(plan.low - plan.zero_point), float(plan.high - plan.zero_point), plan.zero_point
+        return Limits(float(plan.low - plan.zero_point), float(plan.high - plan.zero_point), plan.zero_point)
     lowest, highest = signed_range(32)
-    return max(plan.low - plan.zero_point, lowest), min(plan.high - plan.zero_point, highest), plan.zero_point
+    return Limits(max(plan.low - plan.zero_point, lowest), min(plan.high - plan.zero_point, highest), plan.zero_point)
 
 
 def scaling_table(plan: Rescale, channels: int) -> Array:
@@ -65,6 +76,14 @@ def scaling_table(plan: Rescale, channels: int) -> Array:
     if vector := plan.vector:
         table[:, : vector.length] = scaling_table(plan.throughout(vector.rule), channels)[:, : vector.length]
     return table
+
+
+@body
+def read_terms(stored: Any) -> Terms:
+    """From a record into registers. The compiler would otherwise read them again after every store."""
+    return Terms(
+        stored.left, stored.multiplier, stored.nudge, stored.negative_nudge, stored.low_places, stored.high_places
+    )
 
 
 @body

@@ -25,6 +25,8 @@ _BLOCK_ROWS = 32
 # Each thread reads all the weights, which pays only if it has a whole tile of rows.
 _ROWS_WORTH_THREADS = 2 * TILE_ROWS
 _STATE, _HIDDEN, _CELL, _GATES, _PLANES = range(5)
+# The planes of sums: the input's for a block of steps, and the recurrent or the projection's for this step.
+_BY_INPUT, _LATEST = range(2)
 
 
 def stacked(gates: Iterable[Affine]) -> Affine:
@@ -43,10 +45,10 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
 
     def lstm(layer: Any, given: Any, results: Any, start: int, stop: int, work: Any) -> None:
         (x, first_output, first_cell), (y, last_output, last_cell) = given, results
-        (time_major, projects, matrices, starts, constants), (staged, signals, sums) = layer, work
+        (time_major, projects, by_input, by_state, projection, starts, constants), (staged, signals, sums) = layer, work
         batch, cells, inputs, outputs = first_cell.shape[0], first_cell.shape[1], x.shape[2], y.shape[2]
         steps, batch_stride, time_stride = (x.shape[0], 1, batch) if time_major else (x.shape[1], x.shape[1], 1)
-        state, cell = signals[_STATE], signals[_CELL]
+        state, cell, latest = signals[_STATE], signals[_CELL], sums[_LATEST]
         hidden, pitch, sum_pitch = signals[_HIDDEN if projects else _STATE], signals.shape[2], sums.shape[2]
         for first in range(start, stop, _BLOCK_ROWS):
             rows, done, ready = min(_BLOCK_ROWS, stop - first), 0, 0
@@ -60,17 +62,17 @@ def time_loop(update_cells: Step, finish_projection: Step) -> Step:
                         for row in range(first, first + rows):
                             stage(x, (row * batch_stride + later * time_stride) * inputs, staged, starts[ready], inputs)
                             ready += 1
-                    multiply(staged, starts, ready, matrices[0], sums[0], sum_pitch)
-                stage_and_multiply(state, (rows, outputs, 0, pitch), staged, starts, matrices[1], sums[1], sum_pitch)
+                    multiply(staged, starts, ready, by_input, sums[_BY_INPUT], sum_pitch)
+                stage_and_multiply(state, (rows, outputs, 0, pitch), staged, starts, by_state, latest, sum_pitch)
                 for row in range(rows):
-                    row_sums = sums[0, done + row], sums[1, row]
+                    row_sums = sums[_BY_INPUT, done + row], latest[row]
                     update_cells(constants, (first + row, batch), *row_sums, signals[_GATES], cell[row], hidden[row])
                 done += rows
                 if projects:
-                    stage_and_multiply(hidden, (rows, cells, 0, pitch), staged, starts, matrices[2], sums[1], sum_pitch)
+                    stage_and_multiply(hidden, (rows, cells, 0, pitch), staged, starts, projection, latest, sum_pitch)
                 for row in range(rows):
                     if projects:
-                        finish_projection(constants, (first + row, batch), sums[1, row], state[row])
+                        finish_projection(constants, (first + row, batch), latest[row], state[row])
                     copy(state, row * pitch, y, ((first + row) * batch_stride + step * time_stride) * outputs, outputs)
             for row in range(rows):
                 copy(state, row * pitch, last_output, (first + row) * outputs, outputs)
@@ -87,7 +89,8 @@ def prepare_time_loop(
     matrices, depths = [pack(*product, form) for product in products], [weights.shape[1] for weights, _ in products]
     # Without a projection there are as many outputs as cells, so the last product always reads the cells.
     outputs, cells, spacing = depths[1], depths[-1], staged_pitch(max(depths), form)
-    layer = time_major, len(matrices) == 3, (*matrices, matrices[1])[:3], np.arange(_BLOCK_ROWS) * spacing, constants
+    by_input, by_state, projects = matrices[0], matrices[1], len(matrices) == 3
+    layer = time_major, projects, by_input, by_state, matrices[-1], np.arange(_BLOCK_ROWS) * spacing, constants
     signals = _PLANES, _BLOCK_ROWS, rounded_up(max(cells, outputs), LANES) + LANES
     sums = 2, _BLOCK_ROWS, max(matrix.bias.size for matrix in matrices) + LANES
     signal_type, sum_type = dtype if dtype.kind == "f" else np.dtype(np.int16), matrices[0].bias.dtype

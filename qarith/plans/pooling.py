@@ -60,6 +60,9 @@ def plan_pool(
     runtime = select(runtime, operator, x.dtype.name, stride_beyond_window=skips_cells).runtime
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
+    cells = prod(map(min, window.size, window.image))
+    if operator == "average_pool_2d" and x.dtype.name == "uint8" and 255 * cells + cells // 2 >= 2**31:
+        raise UnsupportedError(f"the sum of {cells:,} uint8 cells can pass 31 bits, where LiteRT's kernel sets differ")
     if output != x.qparams:
         is_close = output.zero_point == x.qparams.zero_point and float(abs(output.scale - x.qparams.scale)) <= 1e-6
         accepting = ("ignored", "close") if is_close else ("ignored",)

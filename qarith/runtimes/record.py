@@ -123,7 +123,9 @@ class Runtime:
         widths: dict[str, Any] = {field: value for field, value in given if value is not None}
         delegate = self.delegate
         if delegate is not None:
-            shared = {key: value for key, value in operators.items() if key in delegate.fallback.operators}
+            shared: dict[str, Any] = {
+                key: value for key, value in operators.items() if key in delegate.fallback.operators
+            }
             fallback = delegate.fallback.replace(name=name, rule=rule, **widths, **shared)
             delegate = dataclasses.replace(delegate, fallback=fallback)
         return dataclasses.replace(self, name=name, operators=edited, delegate=delegate, **widths)

@@ -49,3 +49,8 @@ def test_a_product_wraps_in_its_sum(real, runtime):
     y = builder.operator("FULLY_CONNECTED", [x, weights], builder.signal("y", (1, 3), QParams(2.0**25)))
     model = tflite.Model.of(builder.graph([x], [y]))
     assert_as_real(real, runtime, model, [[np.full((1, depth), code, np.int8)] for code in (127, 120, 0)])
+
+
+def test_a_uint8_sum_that_the_kernel_sets_hold_differently_is_refused():
+    assert "can pass 31 bits" in predict("litert_opt", global_average(2900, "uint8"), [], "reference")[1]
+    assert predict("litert_opt", global_average(2899, "uint8"), [], "reference") == ("ran", [])
