@@ -37,13 +37,12 @@ def resize_nearest_neighbor(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
     runtime: RuntimeLike | None = None,
-    backend: Backend = "cpu",
 ) -> Call[Signal]:
     """Each output is a copy of one pixel. `size` is the output's (height, width).
 
     Codes need a runtime, as the runtimes choose differently where an output lies on the border of two pixels.
     """
-    values, output = signal_values(x, backend), tied_output("resize_nearest_neighbor", x, output_qparams)
+    values, output = signal_values(x, "cpu"), tied_output("resize_nearest_neighbor", x, output_qparams)
     resizing = plans.plan_resizing(values.shape, size, align_corners, half_pixel_centers)
     has_fixed_point_step = False
     if runtime is not None or output is not None:
@@ -64,7 +63,8 @@ def _drifting_positions(arguments: Arguments, runtime: Runtime) -> Iterator[Find
         problem = (
             f"The step between outputs is rounded, so they lie up to {drift:.2g} pixels off, worth {codes:.0f} codes"
         )
-        yield Finding("resize_drifts", problem, "Resize by a factor that is a power of two.")
+        advice = "Resize by a power of two. With align_corners, that is the ratio of the sides less one."
+        yield Finding("resize_drifts", problem, advice)
 
 
 @operator(cases=_resize_case, output_qparams="tied", hazards=_drifting_positions)
