@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
-from numba.core.errors import NumbaError
 
-from qarith.cuda import memory
-from qarith.cuda.launching import for_each, require_device
+from qarith.cuda import lowering, memory
+from qarith.cuda.launching import SIMULATED, for_each, launch, require_device
 from qarith.cuda.memory import Buffer
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.words import widen
@@ -32,7 +31,7 @@ def _sweep(first_function: Any, second_function: Any, bits: int) -> Any:
     f, g = _for_device(first_function), _for_device(second_function)
     lowest, length = -(2 ** (bits - 1)), min(_INPUTS_A_THREAD, 2**bits)
 
-    @cuda.jit
+    @cuda.jit(**({} if SIMULATED else {"lto": False}))  # The linker would optimize it again, and fuse.
     def sweep(threads: int, found: Buffer) -> None:
         """Inputs are ranked 0, -1, 1, -2, 2 and so on."""
         thread = cuda.grid(1)
@@ -42,7 +41,7 @@ def _sweep(first_function: Any, second_function: Any, bits: int) -> Any:
         for offset in range(length):
             x = widen(first + offset)
             if f(x) != g(x):
-                count, best = count + 1, min(best, 2 * abs(x) - (x < 0))
+                count, best = count + 1, min(best, -2 * x - 1 if x < 0 else 2 * x)
         if count:
             cuda.atomic.add(found, _COUNT, count)
             cuda.atomic.min(found, _RANK, best)
@@ -50,14 +49,23 @@ def _sweep(first_function: Any, second_function: Any, bits: int) -> Any:
     return sweep
 
 
+def _compile(sweep: Any, found: Buffer) -> None:
+    """By a launch with no inputs. The compiler's errors have no common class: some are a KeyError."""
+    try:
+        with lowering.without_fusing():
+            launch(sweep, 1, 1, 0, found)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        advice = 'write them with @numba.njit, no signature and the math module, or use backend="cpu"'
+        raise UnsupportedError(f"the functions do not compile for the GPU ({cause}): {advice}") from error
+
+
 def count_mismatches(f: Callable[[int], Any], g: Callable[[int], Any], bits: int) -> tuple[int, int | None]:
     """On how many signed inputs of `bits` bits f and g differ, and the smallest: by magnitude, then the negative."""
     require_device()
     sweep, found = _sweep(f, g, bits), memory.send(np.array([0, 2**bits], np.int64))
-    try:
-        for_each(sweep, max(2**bits // _INPUTS_A_THREAD, 1), found)
-    except NumbaError as error:
-        advice = 'write them with @numba.njit and no signature, or use backend="cpu"'
-        raise UnsupportedError(f"the functions do not compile for the GPU: {advice}") from error
+    if not SIMULATED:
+        _compile(sweep, found)
+    for_each(sweep, max(2**bits // _INPUTS_A_THREAD, 1), found)
     count, rank = memory.receive(found).tolist()
     return count, (rank // 2 if rank % 2 == 0 else -(rank + 1) // 2) if count else None

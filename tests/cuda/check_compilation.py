@@ -1,5 +1,6 @@
 """Every kernel through NVIDIA's compiler, which needs no GPU. The simulator says nothing of types or of lowering."""
 
+import math
 import re
 from functools import cache
 from types import SimpleNamespace
@@ -67,10 +68,33 @@ def test_primitives_compile_in_a_users_kernel(compiled):
     assert compiled[0].count("st.global") >= 19
 
 
-def test_the_sweep_compiles_or_says_why_not(compiled):
+def test_the_sweep_compiles(compiled):
     double = njit(lambda x: fixedpoint.multiply_by_quantized_multiplier(x, 1518500250, -9))
     count_mismatches(double, lambda x: x >> 9, 32)
     assert re.search(r"(atom|red)\.global\.min\.s64", compiled[0])
-    for function in (lambda x: np.zeros(3).sum(), njit("int64(int64)")(lambda x: x)):
-        with pytest.raises(UnsupportedError, match="do not compile for the GPU"):
-            count_mismatches(double, function, 32)
+
+
+@pytest.mark.parametrize("number", [np.float32, np.float64])
+@pytest.mark.parametrize("decorate", [njit, lambda function: function])
+def test_the_sweep_keeps_a_users_product_apart_from_the_sum(number, decorate, compiled):
+    count_mismatches(decorate(lambda x: np.floor(number(x) * number(0.1) + number(0.5))), lambda x: x // 10, 16)
+    assert "fma." not in compiled[0]
+    assert re.search(r"mul\.rn\.f", compiled[0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.zeros(3).sum(),
+        njit("int64(int64)")(lambda x: x),
+        njit(lambda x: np.round(x / 3)),
+        lambda x: np.sign(x),
+        lambda x: np.cbrt(x / 3),
+        lambda x: np.clip(x, 0, 5),
+        lambda x: len(str(x)),
+        lambda x: math.gcd(x, 6),
+    ],
+)
+def test_the_sweep_says_when_a_function_does_not_compile(function, compiled):
+    with pytest.raises(UnsupportedError, match="do not compile for the GPU"):
+        count_mismatches(lambda x: x, function, 32)
