@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import Array, type_rangeLike
 
 from qarith._support.arguments import Array
 from qarith.errors import DomainError
@@ -26,8 +27,14 @@ def _rows(name: str, x: QTensor | ArrayLike, backend: Backend) -> Array:
 
 
 def _log_softmax_case(draw: Draw) -> Positional:
-    """Odd turns have a scale whose steps are half of the output's."""
-    x = draw.tensor((9, draw.width), 2.0**-5 if draw.turn % 2 else draw.log_uniform(-6, -2))
+    """In odd turns one code stands so far above the rest that the logarithm is 0, and half of the rest are ties."""
+    shape, highest = (9, draw.width), type_range(draw.dtype)[1]
+    if draw.turn % 2:
+        below = draw.rng.integers(149, 175, shape)
+        below[np.arange(9), draw.rng.integers(draw.width, size=9)] = 0
+        x = QTensor(highest - draw.rng.integers(80, size=(9, 1)) - below, draw.qparams(3 / 32))
+    else:
+        x = draw.tensor(shape, draw.log_uniform(-6, -2))
     return x, plans.log_softmax_output(draw.dtype)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from qarith._support.arguments import type_range
 from qarith.errors import DomainError
 from qarith.ops.calls import Backend, Call, Signal
-from qarith.ops.cases.draw import Draw, Positional
+from qarith.ops.cases.draw import OUTPUT, Draw, Positional
 from qarith.ops.operands import signal_values, tied_output
 from qarith.ops.spec import Arguments, Finding, operator
 from qarith.plans import resampling as plans
@@ -17,15 +17,16 @@ from qarith.runtimes.measured.resampling import Blending
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor
 
-# From and to. Doubling gives ties, and the middle output of 14 to 46 lies on the border of two pixels.
-_SIZES = (((3, 5), (7, 13)), ((3, 4), (6, 8)), ((9, 11), (4, 7)), ((2, 14), (3, 46)), ((3, 3), (5, 9)))
+# From and to. Doubling gives ties, and tenths give ties that float32 misses.
+# The middle output of 14 to 46 lies on the border of two pixels.
+_SIZES = (((3, 5), (7, 13)), ((3, 4), (6, 8)), ((9, 11), (4, 7)), ((2, 14), (3, 46)), ((3, 3), (10, 6)))
 _HARMLESS_CODES = 8
 
 
 def _resize_case(draw: Draw) -> Positional:
     source, target = _SIZES[draw.turn % len(_SIZES)]
-    x = draw.tensor((2, *source, draw.width), draw.log_uniform(-6, -3))
-    return x, target, x.qparams
+    x = draw.tensor(draw.shape("x", (2, *source, draw.width)), draw.log_uniform(-6, -3))
+    return x, draw.shape(OUTPUT, (2, *target, draw.width))[1:3], x.qparams
 
 
 @operator(cases=_resize_case, output_qparams="tied")

@@ -117,6 +117,8 @@ def plan_axes(shape: Shape, axes: ArrayLike, keep_dims: bool) -> Axes:
     """An axis may be named twice. A tensor without axes may be reduced over axis 0, which does nothing."""
     rank = len(shape)
     named = [integer(axis, "axes", -rank, max(rank - 1, 0)) for axis in integer_list(axes, "axes")]
+    if not rank and len(named) > 1:
+        raise UnsupportedError(f"x has no axes, so it cannot be reduced over {len(named)}")
     listed = [axis % rank for axis in named] if rank else []
     planned = Axes(shape, tuple(sorted(set(listed))), len(listed), flag(keep_dims, "keep_dims"))
     if planned.terms == 0:

@@ -85,6 +85,9 @@ for _runtime in ("tflm", "litert_opt", "litert_xnnpack"):
     _add(f"dequantize-{_runtime}", _unary, ops.dequantize, "int8", _runtime)
 for _op in (ops.logistic, ops.tanh, ops.softmax):
     _add(f"{_op.__name__}-float", _unary, _op, "float32", None)
+for _op in (ops.log_softmax, ops.l2_normalization):
+    _add(f"{_op.__name__}-int8", _unary, _op, "int8", "tflm")
+    _add(f"{_op.__name__}-float", _unary, _op, "float32", None)
 _add("softmax-uint8", _unary, ops.softmax, "uint8", "litert_opt")
 _add("softmax-int16", _unary, ops.softmax, "int16", "tflm", scale=1e-4)
 
