@@ -15,6 +15,7 @@ from qarith.reference.exact import Real, real
 from qarith.reference.layer_norm import layer_norm
 from qarith.reference.requantize import offset_and_clamp, rescale
 from qarith.reference.stages import Stages, replaceable
+from qarith.reference.steps import dot
 from qarith.reference.weighted import accumulate, refuse_fault
 
 if TYPE_CHECKING:
@@ -114,9 +115,12 @@ def integer_lstm(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell:
 
 def _float_gate(stages: Stages, plan: FloatLstm, x: Real, output: Real, name: str, cell: Real) -> Real:
     gate = plan.layer.gates[name]
-    bias_first = gate.bias if gate.layer_norm is None else 0
-    total = stages.keep(f"{name}.input", x @ real(gate.input_weights).T + bias_first)
-    total = stages.keep(f"{name}.recurrent", total + output @ real(gate.recurrent_weights).T)
+    no_bias = np.zeros(plan.layer.cells)
+    bias_first = gate.bias if gate.layer_norm is None else no_bias
+    from_input = dot(stages, "sum of products", x, real(gate.input_weights), real(bias_first), False)
+    total = stages.keep(f"{name}.input", from_input)
+    recurrent = dot(stages, "sum of products", output, real(gate.recurrent_weights), no_bias, False)
+    total = stages.keep(f"{name}.recurrent", total + recurrent)
     if gate.peephole is not None:
         total = stages.keep(f"{name}.peephole", total + gate.peephole * cell)
     if gate.layer_norm is not None:
@@ -137,9 +141,10 @@ def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Re
     opening = gate("output_gate", cell) if waits else gates["output_gate"]
     output = stages.keep("hidden", opening * REAL_FUNCTIONS[plan.cell_activation](cell))
     if projection := layer.projection:
-        bias = 0 if projection.bias is None else projection.bias
+        bias = np.zeros(layer.outputs) if projection.bias is None else projection.bias
         limit = projection.clip or np.inf
-        output = stages.clamp(stages.keep("projection_acc", output @ real(projection.weights).T + bias), -limit, limit)
+        projected = dot(stages, "sum of products", output, real(projection.weights), real(bias), False)
+        output = stages.clamp(stages.keep("projection_acc", projected), -limit, limit)
     return stages.keep("output", output), cell
 
 

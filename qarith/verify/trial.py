@@ -16,6 +16,7 @@ from qarith.ops.spec import spec_of
 from qarith.plans.conversion import Quantize
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 from qarith.reference.exact import Real, real, to_float32
+from qarith.reference.float_bound import disagree, is_float_arithmetic, spreads_of
 from qarith.reference.requantize import by_position
 from qarith.reference.stages import Stages, Trace
 from qarith.verify.scaling import Scaling
@@ -119,8 +120,15 @@ class Trial:
         """Where two results differ. Only an operator from floats to floats has a tolerance."""
         if self.call.dtype.kind != "f":
             return a != b
-        tolerance = 1e-5 if self.call.inputs[0].dtype.kind == "f" else 0
-        return np.asarray(~np.isclose(to_float32(a), to_float32(b), tolerance, tolerance, equal_nan=True))
+        a, b = np.broadcast_arrays(to_float32(a), to_float32(b))
+        if not is_float_arithmetic(self.call.plan, self.call.inputs):
+            return np.asarray((a != b) & ~(np.isnan(a) & np.isnan(b)))
+        # A part of the output, or a stage, takes the widest spread.
+        return disagree(a, b, lambda: self._spread if a.shape == self._spread.shape else self._spread.max())
+
+    @cached_property
+    def _spread(self) -> Array:
+        return spreads_of(self.call.plan, tuple(map(np.asarray, self.call.inputs)))[0]
 
 
 def is_multiply(op: Op) -> bool:

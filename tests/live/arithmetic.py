@@ -55,8 +55,8 @@ def weighted(s, name, source, weight_shape, axis, shape, options):
     inputs = [source, s.constant("weights", weights), s.constant("bias", bias)]
     if s.odd("fed weights"):
         s.feed(inputs[s.pick(1, 2)])
-    if weights_axis := axis * (np.size(s.tensors[inputs[1]].qparams.scale if axis else 0) == 1) * s.chance(0.5):
-        s.tensors[inputs[1]] = replace(s.tensors[inputs[1]], declared_axis=weights_axis)
+    if s.chance(0.5) and axis and output and weights.qparams.scale.size == 1:
+        s.tensors[inputs[1]] = replace(s.tensors[inputs[1]], declared_axis=axis)
     if s.odd("no bias"):
         inputs[2:] = s.pick([ABSENT], [])
     if x.dtype == "int16" and name != "DEPTHWISE_CONV_2D" and s.chance(0.5):

@@ -102,8 +102,6 @@ def _svdf_constants(s, x, state_type, shapes):
 def svdf(s, dtype):
     batch, depth, rank, units, memory = (s.between(1, most) for most in (3, 40, 3, 20, 6))
     source, state_type = s.input((batch, depth), dtype), s.pick("int16", "int16", "int8") if dtype == "int8" else dtype
-    if state_type == "int8":
-        s.oddities.append("int8 state")
     shapes = (units * rank, depth), (units * rank, memory), (units,)
     constants, state, output = _svdf_constants(s, s.tensors[source].qparams, state_type, shapes)
     inputs = [source, *map(s.constant, ("weights", "time weights", "bias"), constants)]

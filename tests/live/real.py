@@ -5,11 +5,16 @@ import pickle
 import platform
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from qarith import UnsupportedError, tflite
+from qarith.formats import open_graph
+from qarith.graph.program import Program
+from qarith.reference.float_bound import disagree
+from qarith.verify.models.common.float_spreads import FloatSpreads
 
 # The other two kernel sets have vector code of their own on each kind of CPU.
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -29,7 +34,6 @@ FLOAT_ARITHMETIC += (
 )
 FLOAT_ARITHMETIC += ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL", "SVDF")
 FLOAT_ARITHMETIC += ("HARD_SWISH", "ELU", "GELU", "EXP", "LOG", "SQRT", "RSQRT", "SQUARED_DIFFERENCE")
-FLOAT_TOLERANCE = 1e-5
 
 
 class RealRuntimes:
@@ -61,14 +65,22 @@ def predict(runtime, model, invocations, backend):
         return "refused", str(error)
 
 
-def difference(model, ours, theirs):
-    """What sets two lists of invocations' outputs apart, or None. Only float arithmetic has a tolerance."""
-    is_float = any(o.name in FLOAT_ARITHMETIC and model.tensors[o.inputs[0]].dtype.kind == "f" for o in model.operators)
-    for our_outputs, their_outputs in zip(ours, theirs, strict=True):
-        for got, wanted in zip(our_outputs, their_outputs, strict=True):
+def difference(model, ours, theirs, invocations=()):
+    """What sets two lists of invocations' outputs apart, or None. Only float arithmetic has a tolerance.
+
+    With the inputs of the `invocations`, that is the whole bound of `float_bound`.
+    """
+    arithmetic = [o for o in model.operators if o.name in FLOAT_ARITHMETIC]
+    is_float = any(model.tensors[o.outputs[0]].dtype.kind == "f" for o in arithmetic)
+    spreads = cache(lambda: FloatSpreads(Program(open_graph(model), None), invocations, False, model.outputs))
+    for turn, (our_outputs, their_outputs) in enumerate(zip(ours, theirs, strict=True)):
+        for index, got, wanted in zip(model.outputs, our_outputs, their_outputs, strict=True):
             if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
                 return f"we give {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
-            wrong = ~np.isclose(got, wanted, FLOAT_TOLERANCE, FLOAT_TOLERANCE) if is_float else got != wanted
+            wrong = got != wanted
+            if is_float and got.dtype.kind == "f":
+                spread_of = lambda index=index, turn=turn: spreads().of(index, turn)  # noqa: E731
+                wrong = disagree(got.ravel(), wanted.ravel(), spread_of).reshape(got.shape)
             if wrong.any():
                 first = f"at {np.flatnonzero(wrong)[:6]} we give {got[wrong][:6]}, not {wanted[wrong][:6]}"
                 return f"{wrong.sum()} of {wrong.size} values differ: {first}"

@@ -19,6 +19,8 @@ DELIBERATE_REFUSALS = (
     "it pads with whatever its arena held",
     "litert_xnnpack refuses or does not define (SPLIT|DEPTH_TO_SPACE|SPACE_TO_DEPTH) on float16",
     "tflm refuses or does not define DEPTHWISE_CONV_2D on int16;",  # It reads an int32 bias as int64.
+    "and so gives garbage",
+    "an int8 state for int16",
     "which its vectors wrap at 16 bits",
     "a tensor times itself",
     "reads beyond the image",
@@ -82,7 +84,7 @@ def fault(real, case, runtime, counted):
             return None if their_verdict != "ran" or is_deliberate else f"only we refuse: {ours}"
         if their_verdict != "ran":
             return f"we run, but it {their_verdict}: {theirs}"
-        if found := difference(case.model, ours, theirs):
+        if found := difference(case.model, ours, theirs, case.invocations):
             return f"on {backend}, {found}"
     counted["run by both"] += 1
     counted["values"] += sum(output.size for outputs in theirs for output in outputs)

@@ -75,7 +75,7 @@ def test_a_float_dump_settles_the_ties_that_it_feeds():
     (x,) = seeded(model, invocations=2)
     middle = np.tanh(x) + np.float32(8e-6)
     y = model.tensors[2].qparams.quantize(middle).data
-    assert "within 1e-5 of a tie" in judged(model, x, y, runtime="tflm")["notes"][-1]
+    assert "within their bound of a tie" in judged(model, x, y, runtime="tflm")["notes"][-1]
     assert judged(model, x, {"tanh": middle, "y": y}, runtime="tflm")["ok"]
 
 

@@ -25,7 +25,6 @@ _CMSIS_NN = Svdf(scale_arithmetic="float32")
 ROWS: Rows = {
     "svdf": {
         "tflm": {f"int8|{NARROW}": Svdf(uses_state_zero_point=True), "float32": ACCEPTED},
-        # An int8 state is taken for int16, and corrupts the heap.
         "litert_ref": {"int8": Svdf(), "float32": ACCEPTED},
         f"litert_opt|litert_xnnpack|{ARM}": AS_BASE,
         "tflm_cmsis_nn": {"int8": _CMSIS_NN, NARROW: replace(_CMSIS_NN, saturates_to_state=False), "float32": None},
@@ -33,6 +32,14 @@ ROWS: Rows = {
 }
 
 LIMITS = [
+    refuses(
+        "litert_ref",
+        "svdf",
+        "int8",
+        "it takes an int8 state for int16, and writes beyond it",
+        advice="Use an int16 state and int16 time weights.",
+        int8_state=True,
+    ),
     refuses("litert_ref", "svdf", "int8", "the fused activation must be RELU", relu=False),
     refuses("tflm", "svdf", "*", "it crashes without a bias", no_bias=True),
     refuses("tflm", "svdf", "*", "the bias's scale is not the state's times the time weights'", wrong_bias_scale=True),

@@ -19,6 +19,7 @@ _BIAS_SCALE_TOLERANCE = 1e-5
 class Svdf(Form):
     def traits(self, operands: Operands) -> dict[str, Any]:
         traits = {"computed_weights": not operands.is_constant(self.slot("weights"))}
+        traits["int8_state"] = operands.tensor(self.slot("state")).dtype == np.int8
         if operands.has(self.slot("bias")):
             bias, state, taps = (
                 single_scale(operands.tensor(self.slot(name))) for name in ("bias", "state", "time_weights")

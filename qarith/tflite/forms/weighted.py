@@ -39,6 +39,7 @@ class Weighted(Form):
             "weight_zero_point": bool(is_int8 and weights.qparams and np.any(weights.qparams.zero_point)),
             "zero_weights_scale": weights.has_zero_scale,
             "int4": weights.declared_type == "int4",
+            "odd_depth": any(size % 2 for size in weights.shape[-1:]),
             "no_options_table": not operands.operator.has_table,
         }
         if not operands.has(self.slot("bias")):

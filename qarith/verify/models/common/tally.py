@@ -1,5 +1,6 @@
 """How far two tensors are apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,20 +8,20 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith._support.wording import percent
-
-# What float operators promise, absolute plus relative.
-FLOAT_TOLERANCE = 1e-5
+from qarith.reference.float_bound import disagree
 
 
-def difference(got: Array, expected: Array, tolerance: float = FLOAT_TOLERANCE) -> Array:
-    """got - expected, and 0 where they agree. The tolerance is for floats alone."""
+def difference(got: Array, expected: Array, spread_of: Callable[[], Any] | None = None) -> Array:
+    """got - expected, and 0 where they agree. Given their spread, floats agree within their bound."""
     if got is expected:
         return np.zeros(expected.shape, np.int8)
     if expected.dtype.kind != "f":
         return np.asarray(np.subtract(got, expected, dtype=np.int64))
     with np.errstate(invalid="ignore", over="ignore"):
         apart = np.nan_to_num(np.subtract(got, expected, dtype=np.float64), nan=np.inf, posinf=np.inf, neginf=-np.inf)
-        return np.where(np.isclose(got, expected, tolerance, tolerance, equal_nan=True), 0, apart)
+    if spread_of is None:
+        return np.where((got == expected) | (np.isnan(got) & np.isnan(expected)), 0, apart)
+    return np.where(disagree(got, expected, spread_of), apart, 0)
 
 
 @dataclass

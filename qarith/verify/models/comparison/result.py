@@ -161,7 +161,7 @@ class Comparison(Showable):
             (names,) = self._groups.values()
             blocks.append(Text(f"All give the same bits: {', '.join(names)}.", "good"))
         if any(self.graph.tensors[i].dtype.kind == "f" for node in self.graph.nodes for i in node.outputs):
-            blocks.append(Text("Float operators are modelled to 1e-5: the real ones also differ in their last bits."))
+            blocks.append(Text("Float operators are not modelled to the bit: the real ones also differ in rounding."))
         return Document("Runtimes compared", [*blocks, *_charts(pairs or self.pairs[:1])])
 
     def to_dict(self) -> dict[str, Any]:

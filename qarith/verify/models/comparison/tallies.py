@@ -44,7 +44,7 @@ class PairTallies:
         if any(theirs[index].shape != values.shape for index, values in ours.results.items()):
             names = f"{self.ours.runtime.name} and {self.theirs.runtime.name}"
             raise UnsupportedError(f"{self.ours.graph.node_label(ours.position)} has another shape in {names}")
-        return {index: difference(theirs[index], values, tolerance=0) for index, values in ours.results.items()}
+        return {index: difference(theirs[index], values) for index, values in ours.results.items()}
 
     def observe(self, ours: Moment, theirs: Moment) -> None:
         graph, position, apart = self.ours.graph, ours.position, self._apart(ours, theirs.results)
@@ -73,7 +73,7 @@ class PairTallies:
                 self.by_step.setdefault(position, _tallies())[step].add(values)
 
     def _observe_output(self, invocation: int, ours: Array, theirs: Array, is_first: bool) -> None:
-        apart = difference(theirs, ours, tolerance=0)
+        apart = difference(theirs, ours)
         self.outputs.add(apart)
         self.by_invocation[invocation].add(apart)
         if is_first and ours.ndim and ours.shape[-1] > 1:

@@ -10,9 +10,10 @@ import numpy as np
 from qarith.errors import UnsupportedError
 from qarith.graph.executor import Moment
 from qarith.plans.layout import Movement
+from qarith.reference.float_bound import TOLERANCE
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.runner import Runner
-from qarith.verify.models.common.tally import FLOAT_TOLERANCE, Tally
+from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.verification.user_tensors import UserTensors
 
 
@@ -43,8 +44,9 @@ class FirstBadOperator:
         source, qparams = graph.nodes[moment.position].inputs[0], graph.tensors[next(iter(moment.results))].qparams
         if qparams is None or source in (*graph.inputs, *self.user.arrays) or graph.tensors[source].dtype.kind != "f":
             return
-        x = np.nan_to_num(moment.before[source].astype(np.float64)).clip(-1e30, 1e30)
-        low, high = (qparams.quantize(x + side * FLOAT_TOLERANCE * (1 + np.abs(x))).data for side in (-1, 1))
+        x = np.nan_to_num(moment.before[source].astype(np.float64)).clip(-1e30, 1e30).ravel()
+        bound = TOLERANCE * (1 + np.abs(x)) + self.user.spreads.of(source, moment.invocation)
+        low, high = (qparams.quantize(x + side * bound).data for side in (-1, 1))
         self._near_ties[moment.position] += int((low != high).sum())
 
     @property
@@ -81,6 +83,6 @@ class FirstBadOperator:
         for position in suspects:
             if count := self._near_ties[position]:
                 yield (
-                    f"{count:,} float inputs of {graph.node_label(position)} lie within 1e-5 of a tie, so a "
+                    f"{count:,} float inputs of {graph.node_label(position)} lie within their bound of a tie, so a "
                     f"correct run may round either way. Dump tensor {graph.nodes[position].inputs[0]} to settle it."
                 )

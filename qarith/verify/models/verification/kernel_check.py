@@ -7,6 +7,7 @@ the inputs keeps that from turning a code further on.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
+from qarith.reference.float_bound import is_float_arithmetic, spreads_of
 from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.tally import Tally, difference
 
@@ -41,10 +43,6 @@ def _as_one_batch(operation: Operation, axes: Sequence[int], moments: Sequence[M
     return [[pieces[target.result][turn] for target in operation.targets] for turn in range(len(moments))]
 
 
-def _differences(moment: Moment, expected: Sequence[Array]) -> list[Array]:
-    return [difference(got.ravel(), ours.ravel()) for got, ours in zip(moment.results.values(), expected, strict=True)]
-
-
 class KernelCheck:
     """`mismatches` goes by operator and invocation."""
 
@@ -66,7 +64,9 @@ class KernelCheck:
             self._check_together(operation, axes, self._waiting.pop(moment.position))
 
     def _check_alone(self, moment: Moment) -> None:
-        self._count(moment, _differences(moment, list(self.reference.apply(moment.position, moment.before).values())))
+        self._count(
+            moment, self._differences(moment, list(self.reference.apply(moment.position, moment.before).values()))
+        )
 
     def _check_together(self, operation: Operation, axes: Sequence[int], moments: Sequence[Moment]) -> None:
         """The rows of a batch are not always independent, so only agreement is taken from it."""
@@ -75,11 +75,27 @@ class KernelCheck:
         except QarithError:
             expected = []
         for turn, moment in enumerate(moments):
-            apart = _differences(moment, expected[turn]) if expected else []
+            apart = self._differences(moment, expected[turn]) if expected else []
             if apart and not any(values.any() for values in apart):
                 self._count(moment, apart)
             else:
                 self._check_alone(moment)
+
+    def _differences(self, moment: Moment, expected: Sequence[Array]) -> list[Array]:
+        @cache
+        def spreads() -> list[Array]:
+            operation = self.reference.operation_at(moment)
+            plan, inputs = operation.call.plan, tuple(map(np.asarray, operation.call.inputs))
+            if not is_float_arithmetic(plan, inputs):
+                return [np.zeros(1)] * len(operation.targets)
+            by_result = spreads_of(plan, inputs)
+            return [by_result[target.result] for target in operation.targets]
+
+        def spread_of(target: int) -> Array:
+            return spreads()[target]
+
+        pairs = enumerate(zip(moment.results.values(), expected, strict=True))
+        return [difference(got.ravel(), ours.ravel(), partial(spread_of, target)) for target, (got, ours) in pairs]
 
     def _count(self, moment: Moment, differences: Sequence[Array]) -> None:
         for apart in differences:

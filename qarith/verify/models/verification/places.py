@@ -43,11 +43,11 @@ class Places:
 
     def __init__(self, runner: Runner, stimulus: Stimulus) -> None:
         self.runner, self.graph, self.invocations = runner, runner.graph, len(stimulus)
-        self._stimulus, self._stages = stimulus, dict[int, dict[str, TensorType]]()
+        self.stimulus, self._stages = stimulus, dict[int, dict[str, TensorType]]()
 
     @cached_property
     def _first_invocation(self) -> dict[int, Moment]:
-        moments = islice(self.runner.run(self._stimulus), len(self.graph.working))
+        moments = islice(self.runner.run(self.stimulus), len(self.graph.working))
         return {moment.position: moment for moment in moments}
 
     @cached_property

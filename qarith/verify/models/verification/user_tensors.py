@@ -11,8 +11,10 @@ from qarith._support.arguments import Array, as_array, integers_within, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
+from qarith.graph.structure import Graph
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import TensorType
+from qarith.verify.models.common.float_spreads import FloatSpreads
 from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.tally import difference
 from qarith.verify.models.verification.places import Place, Places, Stage, place_label
@@ -41,11 +43,33 @@ def _keeps_order(operation: Operation) -> bool:
     return np.array_equal(np.ravel(call.plan.move(positions.reshape(call.inputs[0].shape))), positions)
 
 
+def _through_reshapes(dumped: Mapping[Place, Array], runner: Runner) -> dict[Place, Array]:
+    """With each dump of a reshaped tensor standing for its source too."""
+    arrays, graph = dict(dumped), runner.graph
+    for operation in reversed(runner.program.operations.values()):
+        source, target = operation.sources[0], operation.targets[0].tensor
+        is_passing = {source, target}.isdisjoint(graph.variables) and source not in graph.inputs
+        if target in arrays and is_passing and graph.tensors[source].data is None and _keeps_order(operation):
+            arrays.setdefault(source, arrays[target])
+    return arrays
+
+
+def _tensor_of(graph: Graph, place: Place) -> int:
+    return graph.nodes[place.position].outputs[0] if isinstance(place, Stage) else place
+
+
+def _quantized(graph: Graph) -> set[int]:
+    """The first input of each node that gives codes."""
+    nodes = (graph.nodes[position] for position in graph.working)
+    return {node.inputs[0] for node in nodes if any(graph.tensors[index].qparams for index in node.outputs)}
+
+
 @dataclass(frozen=True, eq=False)
 class UserTensors:
     """Flat values over all invocations, or a prefix of them. Integers may exceed their type."""
 
     arrays: dict[Place, Array]
+    spreads: FloatSpreads
 
     @classmethod
     def of(cls, got: Any, places: Places, prefix: bool) -> "UserTensors":
@@ -57,26 +81,28 @@ class UserTensors:
             arrays[place] = _flat(value, f"got for {place_label(places.graph, place)}", places.type_of(place), prefix)
         if not arrays:
             raise DomainError("got holds no tensor")
-        return cls(
-            {place: arrays[place] for place in sorted(arrays, key=lambda place: (isinstance(place, Stage), place))}
+        runner, order = places.runner, sorted(arrays, key=lambda place: (isinstance(place, Stage), place))
+        judged = {_tensor_of(runner.graph, place) for place in _through_reshapes(arrays, runner)}
+        spreads = FloatSpreads(
+            runner.program, places.stimulus, places.stimulus.reset, judged | _quantized(runner.graph)
         )
+        return cls({place: arrays[place] for place in order}, spreads)
 
     def through_reshapes(self, runner: Runner) -> "UserTensors":
-        """With each dump of a reshaped tensor standing for its source too."""
-        arrays, graph = dict(self.arrays), runner.graph
-        for operation in reversed(runner.program.operations.values()):
-            source, target = operation.sources[0], operation.targets[0].tensor
-            is_passing = {source, target}.isdisjoint(graph.variables) and source not in graph.inputs
-            if target in arrays and is_passing and graph.tensors[source].data is None and _keeps_order(operation):
-                arrays.setdefault(source, arrays[target])
-        return UserTensors(arrays)
+        return UserTensors(_through_reshapes(self.arrays, runner), self.spreads)
 
     def piece(self, place: Place, invocation: int, size: int) -> Array:
         return self.arrays[place][invocation * size : (invocation + 1) * size]
 
     def apart(self, place: Place, invocation: int, expected: Array) -> Array:
         piece = self.piece(place, invocation, expected.size)
-        return difference(piece, expected.ravel()[: piece.size])
+
+        def spread() -> Any:
+            """A stage takes the widest of its operator's output."""
+            found = self.spreads.of(_tensor_of(self.spreads.graph, place), invocation)
+            return found.max() if isinstance(place, Stage) else found[: piece.size]
+
+        return difference(piece, expected.ravel()[: piece.size], spread)
 
     def differences(self, place: Place, expected: Sequence[Array]) -> Array:
         """Flat, given our value in each invocation."""
