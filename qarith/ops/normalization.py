@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import Array, type_rangeLike
+from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, type_range
 from qarith.errors import DomainError
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.draw import Draw, Positional
