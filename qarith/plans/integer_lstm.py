@@ -186,6 +186,8 @@ class _FullKernel:
         if gate.layer_norm is not None and self.signals.gate_scales:
             gate_scale = self.signals.gate_scales[GATE_NAMES.index(name)]
             norm = plan_layer_norm(gate.layer_norm, np.asarray(gate.bias), None, self.runtime)
+            if self.record.exact_norm_products:
+                norm = replace(norm, exact_columns=self.layer.cells)
         of_cell_gate = "tanh" if self.layer.activation == "tanh" else _OTHER_THAN_TANH[self.record.activation_option]
         return GatePlan(
             self.product(gate.input_weights, x.zero_point, None if norm else gate.bias),

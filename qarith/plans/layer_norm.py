@@ -90,8 +90,7 @@ def plan_layer_norm(weight: QTensor, bias: Array, variance_guard: int | None, ru
         guard = 1
     in_vectors = width - width % record.lanes
     exact = in_vectors if record.exact_vector_products else 0
-    if record.exact_vector_products and record.exact_tail_products:
-        exact = width
-    rescale = replace(rescale, vector=vector_body(record.vector_rule, record.rule_lanes, width))
-    wrapping = in_vectors - in_vectors % 4 if record.wrapping_vector_squares else 0
+    rescale = replace(rescale, vector=vector_body(record.vector_rule, record.lanes, width))
+    summed_in_vectors = width - width % max(record.lanes // 2, 1) if record.half_vector_squares else in_vectors
+    wrapping = summed_in_vectors - summed_in_vectors % 4 if record.wrapping_vector_squares else 0
     return LayerNorm(weight.data, np.array(bias), rescale, record.product_rounding, guard, exact, wrapping)

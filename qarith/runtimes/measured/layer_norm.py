@@ -18,11 +18,10 @@ class LayerNorm(Arithmetic):
     lanes: int = 1
     variance_guard: bool = True
     flushes_tiny_scale: bool = True
-    # Where the vectors' products are exact, so are those of the remaining columns.
-    exact_tail_products: bool = False
-    # Whole vectors of `rule_lanes` columns take this rule, and round the product with ties up.
+    # Whole vectors take this rule, and round the product with ties up.
     vector_rule: Literal[IntegerRule, None] = None
-    rule_lanes: int = 1
+    # The squares are summed in vectors of half as many lanes.
+    half_vector_squares: bool = False
 
 
 ROWS: Rows = {
@@ -34,10 +33,9 @@ ROWS: Rows = {
         "litert_ref_arm64|litert_opt_arm64": {
             "int16": {
                 "wrapping_vector_squares": True,
-                "lanes": 8,
-                "exact_tail_products": True,
+                "half_vector_squares": True,
                 "vector_rule": "double_up",
-                "rule_lanes": 16,
+                "lanes": 16,
             }
         },
         "acl_ref": {"int16": LayerNorm(product_rounding="half_up", variance_guard=False, flushes_tiny_scale=False)},

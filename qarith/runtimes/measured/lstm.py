@@ -39,6 +39,8 @@ class IntegerLstm(Arithmetic):
     # The projection's rule in whole vectors of the rows that are processed together.
     projection_vector_rule: Literal[IntegerRule, None] = None
     projection_lanes: int = 1
+    # The layer norm's z * weight + bias is exact in every column. C leaves its overflow to the compiler.
+    exact_norm_products: bool = False
     # Otherwise the input gate times the cell gate is added to the cell before any saturation.
     saturates_cell_update: bool = True
     # Otherwise every invocation starts from rest, and the state is neither read nor written.
@@ -103,7 +105,7 @@ ROWS: Rows = {
         },
         "tflm_cmsis_nn_single": {"int8|int16": {"rule": "single"}, "int8": {"gate_rule": "single"}},
         "litert_ref_arm64|litert_opt_arm64": {
-            "int8": {"projection_vector_rule": "double_up", "projection_lanes": 16},
+            "int8": {"projection_vector_rule": "double_up", "projection_lanes": 16, "exact_norm_products": True},
             "uint8": BasicLstm("single_shifted", one_row_rule="double_up", lowest_code_fault="eight_apart"),
         },
     },
