@@ -58,6 +58,7 @@ def _instruction(step: Step, operation: Operation, shapes: Sequence[Shape], assi
 
 class _Prepared(NamedTuple):
     operation: Operation
+    step: Step
     instruction: Instruction
     # For a node that is planned as the model runs: the shapes and the values for which this plan holds.
     shapes: Mapping[int, Shape] = {}
@@ -107,6 +108,10 @@ class Executor:
             self._invocation = list(map(self._instruction, positions))
         return self._invocation
 
+    def step(self, position: int) -> Step:
+        """That of a node that was planned before the run."""
+        return self._prepared_for(position, []).step
+
     def apply(self, position: int, values: Values) -> Results:
         """What one node writes, given the tensors before it."""
         prepared, after = self._prepared_for(position, values), values.copy()
@@ -143,7 +148,7 @@ class Executor:
     def _planned(self, operation: Operation) -> _Prepared:
         program = self.program
         shapes = [program.shapes.get(index, program.graph.tensors[index].shape) for index in operation.sources]
-        return _Prepared(operation, self._instruction_of(operation, shapes))
+        return _Prepared(operation, *self._step_and_instruction(operation, shapes))
 
     def _planned_now(self, position: int, values: Values) -> _Prepared:
         graph, on_host = self.program.graph, values.copy()
@@ -154,14 +159,14 @@ class Executor:
         operation = plan_node(graph, position, known, self.program.runtime)
         held = sum(array.size for array in values if array is not None)
         check_total_size(held + sum(prod(target.shape) for target in operation.targets))
-        instruction = self._instruction_of(operation, [values[index].shape for index in operation.sources])
+        step, instruction = self._step_and_instruction(operation, [values[index].shape for index in operation.sources])
         computed = [index for index in known.consulted if self.program.constants[index] is None]
         shapes = {index: values[index].shape for index in read}
-        return _Prepared(operation, instruction, shapes, {index: on_host[index].copy() for index in computed})
+        return _Prepared(operation, step, instruction, shapes, {index: on_host[index].copy() for index in computed})
 
-    def _instruction_of(self, operation: Operation, shapes: Sequence[Shape]) -> Instruction:
+    def _step_and_instruction(self, operation: Operation, shapes: Sequence[Shape]) -> tuple[Step, Instruction]:
         step = prepare(operation.call.plan, self.backend)
         if self.backend == "cuda":
             step = cuda_arrays().uploading(step)
         assigns = self.program.graph.tensors[operation.targets[0].tensor].variable
-        return _instruction(step, operation, shapes, assigns)
+        return step, _instruction(step, operation, shapes, assigns)

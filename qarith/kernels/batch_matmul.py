@@ -4,15 +4,14 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ascontiguousarray as contiguous
 
 from qarith._support.arguments import Array, Shape
-from qarith._support.threads import in_shares
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import copy
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, stage_and_multiply
+from qarith.kernels.recording import rearranged, recordable, spread
 from qarith.kernels.requantize import prepare_requantize
 from qarith.kernels.staging import FLOATS, PAIRS, staged_pitch
 from qarith.kernels.tile import PANEL
@@ -72,6 +71,10 @@ def _matrix_numbers(stack: Shape, batch: Shape) -> Array:
     return np.broadcast_to(np.arange(prod(stack[:-2])).reshape(stack[:-2]), batch).flatten()
 
 
+def _transposed(stack: Array) -> Array:
+    return stack.swapaxes(-1, -2)
+
+
 def _prepare_sums(stacks: Stacks, zero_points: tuple[int, int], sum_type: np.dtype[Any]) -> Step:
     """Less its zero point, an integer on the right must fit nine bits."""
     shape, depth, form = stacks.product, stacks.depth, FLOATS if sum_type.kind == "f" else PAIRS
@@ -92,11 +95,11 @@ def _prepare_sums(stacks: Stacks, zero_points: tuple[int, int], sum_type: np.dty
 
     def run(a: Array, b: Array) -> Array:
         out = np.empty(shape, sum_type)
-        arrays = contiguous(a.swapaxes(-1, -2) if stacks.transposes_left else a).ravel(), b.ravel(), out.ravel()
-        in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), layout.lefts.size, nanoseconds)
+        arrays = (rearranged(_transposed, a) if stacks.transposes_left else a).ravel(), b.ravel(), out.ravel()
+        spread(lambda *share: loop.call(*arrays, *share, work.arrays), layout.lefts.size, nanoseconds)
         return out
 
-    return run
+    return recordable(run)
 
 
 @cpu_kernel(BatchMatmul)
@@ -106,7 +109,7 @@ def prepare_batch_matmul(plan: BatchMatmul) -> Step:
         prepare_requantize(plan.output),
     )
     if plan.bits == 32:
-        return lambda a, b: finish(sums(a, b))
+        return recordable(lambda a, b: finish(sums(a, b)), sums, finish)
 
     def run(a: Array, b: Array) -> Array:
         # Two products of int16 by int16 can overflow the tile's 32 bits, so the right side goes a byte at a time.

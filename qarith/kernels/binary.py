@@ -11,6 +11,7 @@ from qarith.fixedpoint.rescaling import Terms, rescale
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.lanes import LANES, load, store
+from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import prepare_requantize, terms_of, with_tail
 from qarith.plans.binary import Add, Mul
 
@@ -45,16 +46,16 @@ def over_pairs(loop: Step, dtype: DTypeLike, *constants: Any) -> Step:
         typed.call(a.ravel(), b.ravel(), out.ravel())
         return out
 
-    return run
+    return recordable(run)
 
 
 def broadcast(operand: Array, shape: Shape) -> Array:
-    return operand if operand.shape == shape else np.broadcast_to(operand, shape)
+    return operand if operand.shape == shape else rearranged(lambda array: np.broadcast_to(array, shape), operand)
 
 
 def _requantized(plan: Add | Mul, accumulate: Step) -> Step:
     finish, shape = prepare_requantize(plan.output), plan.output_shape
-    return lambda a, b: finish(accumulate(broadcast(a, shape), broadcast(b, shape)))
+    return recordable(lambda a, b: finish(accumulate(broadcast(a, shape), broadcast(b, shape))), finish, accumulate)
 
 
 @cpu_kernel(Add)

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from qarith._support.arguments import Array, Shape
-from qarith._support.threads import in_shares, is_brief
+from qarith._support.threads import is_brief
+from qarith.errors import UnsupportedError
+from qarith.kernels.recording import RECORDINGS, KernelCall, current, recordable, spread
 
 Step = Callable[..., Any]
 _CACHE_LINE = 64
@@ -34,7 +36,7 @@ def over_rows(loop: Step, source: Array, target: Array, width: int, nanoseconds_
         loop(source, target)
     else:
         sources, targets = source.reshape(-1, width), target.reshape(-1, width)
-        in_shares(lambda a, b: loop(sources[a:b].ravel(), targets[a:b].ravel()), len(sources), nanoseconds)
+        spread(lambda a, b: loop(sources[a:b].ravel(), targets[a:b].ravel()), len(sources), nanoseconds)
 
 
 class PerThread(threading.local):
@@ -58,22 +60,45 @@ def _type_of(value: Any) -> Any:
     return numba.types.Array(found.dtype, found.ndim, found.layout) if isinstance(value, np.ndarray) else found
 
 
+def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(_type_of, arguments))
+
+
+def launch(dispatcher: Any, *arguments: Any) -> None:
+    """Calls a kernel by Numba's dispatch, or has the call recorded."""
+    recording = current() if RECORDINGS else None
+    if recording is None:
+        dispatcher(*arguments)
+    else:
+        recording.calls.append(KernelCall(dispatcher, arguments))
+
+
 class FixedTypes:
     """A kernel whose arguments always have the types of the first call, which spares Numba's dispatch on the rest.
 
     `constants` are its first arguments. Arrays must be C-ordered, and those that it only reads may be read-only.
+    `refusal` is the message for a kernel that may give False.
     """
 
-    def __init__(self, dispatcher: Any, *constants: Any) -> None:
-        self._dispatcher, self._constants = dispatcher, constants
-        self.call: Step = self._first_call
+    def __init__(self, dispatcher: Any, *constants: Any, refusal: str | None = None) -> None:
+        self._dispatcher, self._constants, self._refusal = dispatcher, constants, refusal
+        self._entry: Step | None = None
 
-    def _first_call(self, *arguments: Any) -> Any:
+    def bound(self, *arguments: Any) -> Step:
+        """The kernel with its constants, for further arguments like these."""
         key = self._dispatcher, _kind_of(self._constants + arguments)
         if key not in _entry_points:
-            _entry_points[key] = self._dispatcher.compile(tuple(map(_type_of, self._constants + arguments)))
-        self.call = partial(_entry_points[key], *self._constants)
-        return self.call(*arguments)
+            _entry_points[key] = self._dispatcher.compile(signature_of(self._constants + arguments))
+        return partial(_entry_points[key], *self._constants)
+
+    def call(self, *arguments: Any) -> Any:
+        if RECORDINGS and (recording := current()):
+            return recording.calls.append(KernelCall(self._dispatcher, self._constants + arguments, self._refusal))
+        if self._entry is None:
+            self._entry = self.bound(*arguments)
+        if (result := self._entry(*arguments)) is False:
+            raise UnsupportedError(self._refusal)
+        return result
 
 
 def over_items(
@@ -88,10 +113,10 @@ def over_items(
             loop.call(x.ravel(), out.ravel(), 0, items, work.arrays)
         else:
             arrays = x.ravel(), out.ravel()
-            in_shares(lambda *share: loop.call(*arrays, *share, work.arrays), items, nanoseconds, grain)
+            spread(lambda *share: loop.call(*arrays, *share, work.arrays), items, nanoseconds, grain)
         return out
 
-    return run
+    return recordable(run)
 
 
 def _record_type(value: Any) -> np.dtype[Any]:

@@ -9,7 +9,8 @@ from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
 from qarith.fixedpoint.words import clamp, rounded_product, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, flat
+from qarith.kernels.buffers import Step, flat, launch
+from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import prepare_requantize, with_tail
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 
@@ -58,15 +59,21 @@ def _dequantize(x: Array, out: Array, constants: Any) -> None:
         out[at] = dequantized(x[at], *constants)
 
 
+@kernel
+def _centre(x: Array, out: Array, zero_point: int) -> None:
+    for at in range(x.size):
+        out[at] = x[at] - zero_point
+
+
 def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
     """A step from a kernel that takes a flat input, a flat output and constants."""
 
     def run(x: Array) -> Array:
         out = np.empty(x.shape, dtype)
-        loop(flat(x), out.ravel(), *constants)
+        launch(loop, flat(x), out.ravel(), *constants)
         return out
 
-    return run
+    return recordable(run)
 
 
 def quantize_constants(plan: Quantize, method: str) -> tuple[Any, ...]:
@@ -99,4 +106,5 @@ def prepare_dequantize(plan: Dequantize) -> Step:
 @cpu_kernel(Convert)
 def prepare_convert(plan: Convert) -> Step:
     finish = prepare_requantize(plan.output)
-    return lambda x: finish(np.asarray(np.subtract(x, plan.input_zero_point, dtype=np.int32)))
+    centred = mapped(_centre, np.int32, plan.input_zero_point)
+    return recordable(lambda x: finish(centred(x)), finish)

@@ -14,6 +14,7 @@ from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, roun
 from qarith.kernels.dense import clip_constants, clip_rows
 from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
+from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import FLOATS, OFFSET_BYTES, PAIRS, stage, staged_type
 from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution
@@ -160,7 +161,9 @@ def _prepare_depthwise(filters: Filters, window: Window, channels: int, images: 
     offsets = _grid(window.size, window.dilation, window.padded[1] * units, units)
     taps = _Taps(offsets, by_tap, zero_padded(filters.bias, width, filters.bias.dtype))
     run = _prepare(filters, window, units, images, _multiply_depthwise, taps, width)
-    return run if repeats == 1 else lambda x: run(x.repeat(repeats, axis=3))
+    return (
+        run if repeats == 1 else recordable(lambda x: run(rearranged(lambda array: array.repeat(repeats, axis=3), x)))
+    )
 
 
 @cpu_kernel(Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution)

@@ -9,7 +9,8 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.words import clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, plain
+from qarith.kernels.buffers import Step, launch, plain
+from qarith.kernels.recording import recordable
 from qarith.plans.pooling import FloatPool, OverWindows, Pool
 
 
@@ -55,7 +56,7 @@ def prepare_pool(plan: OverWindows) -> Step:
 
     def run(x: Array) -> Array:
         out = np.empty(plan.output_shape, x.dtype)
-        pool(plain(x), out, np.empty(x.shape[3], total_type), geometry, plan.averages, plan.low, plan.high)
+        launch(pool, plain(x), out, np.empty(x.shape[3], total_type), geometry, plan.averages, plan.low, plan.high)
         return out
 
-    return run
+    return recordable(run)

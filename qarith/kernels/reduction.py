@@ -14,6 +14,7 @@ from qarith.fixedpoint.words import clamp, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.float32 import multiply_add
+from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.reduction import Axes, ExtremePosition, Float32Sum, Reduction, RescaledSum
 
@@ -66,10 +67,10 @@ def _prepare_fold(axes: Axes, combine: Step, first: Any, dtype: DTypeLike) -> St
 
     def run(x: Array) -> Array:
         totals = np.empty(shape, dtype)
-        fold.call(x.transpose(order).ravel(), totals.ravel())
+        fold.call(rearranged(lambda array: array.transpose(order), x).ravel(), totals.ravel())
         return totals
 
-    return run
+    return recordable(run)
 
 
 def _prepare_extreme(plan: Reduction) -> Step:
@@ -116,14 +117,14 @@ def prepare_extreme_position(plan: ExtremePosition) -> Step:
         search.call(x.ravel(), out.ravel())
         return out
 
-    return run
+    return recordable(run)
 
 
 @cpu_kernel(RescaledSum)
 def prepare_rescaled_sum(plan: RescaledSum) -> Step:
     total = _prepare_fold(plan.axes, _add, -plan.subtracted * plan.axes.terms, np.int32)
     requantize = prepare_requantize(plan.output)
-    return lambda x: requantize(total(x))
+    return recordable(lambda x: requantize(total(x)), requantize)
 
 
 class _Float32Stage(NamedTuple):
@@ -167,4 +168,4 @@ def prepare_float32_sum(plan: Float32Sum) -> Step:
         finish.call(totals.ravel(), out.ravel())
         return out
 
-    return run
+    return recordable(run)

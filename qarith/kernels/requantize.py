@@ -24,8 +24,9 @@ from qarith.fixedpoint.rescaling import (
 )
 from qarith.fixedpoint.words import clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, flat, over_rows, rounded_up
+from qarith.kernels.buffers import Step, flat, launch, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
+from qarith.kernels.recording import recordable
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
 # The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
@@ -203,14 +204,14 @@ def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody |
 
 def _prepare_one_rule(plan: Requantize) -> Step:
     channels = plan.rescale.scale.size
-    stage = partial(requantize_rows, output_constants(plan, channels, channels))
+    stage = partial(launch, requantize_rows, output_constants(plan, channels, channels))
 
     def run(acc: Array, out: Array | None = None) -> Array:
         out = np.empty(acc.shape, plan.dtype) if out is None else out
         over_rows(stage, flat(acc), out.ravel(), channels, _NANOSECONDS_A_VALUE)
         return out
 
-    return run
+    return recordable(run)
 
 
 @cpu_kernel(Requantize)

@@ -12,6 +12,7 @@ from qarith.fixedpoint.words import widen
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.float32 import multiply_add
+from qarith.kernels.recording import recordable
 from qarith.plans.resampling import Bilinear, FixedPointBilinear, Float32Bilinear, FloatBilinear
 
 # Top left, top right, bottom left, bottom right.
@@ -73,7 +74,7 @@ def _prepare(plan: Bilinear, blend: Step, *constants: Any) -> Step:
         resize.call(np.ascontiguousarray(x), out)
         return out
 
-    return run
+    return recordable(run)
 
 
 @cpu_kernel(FloatBilinear)

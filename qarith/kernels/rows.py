@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.kernels.buffers import FixedTypes, Step
+from qarith.kernels.recording import recordable
 
 
 class Method(NamedTuple):
@@ -40,12 +40,11 @@ def _over_rows(row: Step) -> Step:
 
 
 def prepare_rows(method: Method) -> Step:
-    each_row = FixedTypes(_over_rows(method.row), method.constants)
+    each_row = FixedTypes(_over_rows(method.row), method.constants, refusal=method.refusal)
 
     def run(x: Array) -> Array:
         out = np.empty(x.shape, method.dtype)
-        if not each_row.call(x.ravel(), out.ravel(), x.shape[-1]):
-            raise UnsupportedError(method.refusal)
+        each_row.call(x.ravel(), out.ravel(), x.shape[-1])
         return out
 
-    return run
+    return recordable(run)

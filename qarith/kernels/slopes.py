@@ -13,6 +13,7 @@ from qarith.kernels.binary import broadcast, over_pairs
 from qarith.kernels.buffers import Step
 from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.lookup import every_code, prepare_lookup, table_of
+from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import limits_of, terms_of
 from qarith.plans.slopes import Prelu, TwoSlopes
 
@@ -47,7 +48,7 @@ def _prepare(plan: TwoSlopes, alpha_zero_point: int) -> Step:
 @cpu_kernel(Prelu)
 def prepare_prelu(plan: Prelu) -> Step:
     step, shape = _prepare(plan, plan.alpha_zero_point), plan.output_shape
-    return lambda x, alpha: step(broadcast(x, shape), broadcast(alpha, shape))
+    return recordable(lambda x, alpha: step(broadcast(x, shape), broadcast(alpha, shape)))
 
 
 @table_of.register

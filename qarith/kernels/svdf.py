@@ -11,6 +11,7 @@ from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.dense import prepare_float_fully_connected, prepare_fully_connected
 from qarith.kernels.product import Affine, centred_weights
+from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.activation import FloatActivation
 from qarith.plans.svdf import FloatSvdf, Svdf
@@ -43,7 +44,7 @@ def _prepare(features_of: Step, time: Affine, memory: int, zero_point: int, fini
         advance.call(features_of(x).ravel(), state.ravel(), next_state.ravel(), acc.ravel())
         return finish(acc), next_state
 
-    return run
+    return recordable(run, features_of, finish)
 
 
 @cpu_kernel(Svdf)

@@ -11,11 +11,11 @@ import numpy as np
 from numpy import ascontiguousarray as contiguous
 
 from qarith._support.arguments import Array
-from qarith._support.threads import in_shares
 from qarith.fixedpoint.compiler import kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
 from qarith.kernels.lanes import LANES, copy
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, multiply, pack, stage_and_multiply
+from qarith.kernels.recording import recordable, spread
 from qarith.kernels.staging import stage, staged_pitch, staged_type
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
@@ -106,7 +106,7 @@ def prepare_time_loop(
             loop.call(given, results, 0, batch, work.arrays)
         else:
             nanoseconds = first * second * nanoseconds_a_row
-            in_shares(lambda *rows: loop.call(given, results, *rows, work.arrays), batch, nanoseconds, TILE_ROWS)
+            spread(lambda *rows: loop.call(given, results, *rows, work.arrays), batch, nanoseconds, TILE_ROWS)
         return results
 
-    return run
+    return recordable(run)

@@ -15,7 +15,7 @@ MIRROR_MODES = ("reflect", "symmetric")
 _WITH_INDICES = Operand("x"), Operand("indices", role="index")
 
 
-def _positions(indices: Array, sizes: ArrayLike) -> Array:
+def _positions(indices: Array, sizes: int | Shape) -> Array:
     """Indices may be computed as a model runs, so they are checked at each use."""
     positions = np.asarray(indices, np.int64)
     if (outside := (positions < 0) | (positions >= sizes)).any():
@@ -90,4 +90,6 @@ def plan_broadcast(shape: Shape, wanted: ArrayLike) -> Movement:
 
 
 def plan_shape(shape: Shape, dtype: np.dtype[np.signedinteger]) -> Movement:
-    return Movement(lambda _: np.array(shape, dtype), ((len(shape),),), (Operand("x", role="shape"),), dtype)
+    return Movement(
+        lambda _: np.array(shape, dtype), ((len(shape),),), (Operand("x", role="shape"),), dtype, only_moves=False
+    )

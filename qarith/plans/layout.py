@@ -26,6 +26,8 @@ class Movement(Plan):
     sources: tuple[Operand, ...] = (Operand("x"),)
     # The outputs' type, if it is not that of the first operand.
     dtype: np.dtype[Any] | None = None
+    # Whether each output is a constant or a copy of a value whose place depends on no value.
+    only_moves: bool = True
 
     locality: ClassVar[Locality] = "whole"
 
@@ -37,10 +39,11 @@ class Movement(Plan):
         return tuple(TensorType(shape, dtype) for shape in self.shapes)
 
 
-def moving(move: Callable[..., Array], shape: Shape, *sources: Operand) -> Movement:
+def moving(move: Callable[..., Array], shape: Shape, *sources: Operand, rescales: bool = False) -> Movement:
     """A movement with one output."""
     check_shape(shape, "the output")
-    return Movement(move, (shape,), sources or (Operand("x"),))
+    only_moves = not rescales and all(source.role == "signal" for source in sources)
+    return Movement(move, (shape,), sources or (Operand("x"),), only_moves=only_moves)
 
 
 def listed_operands(name: str, count: int) -> list[Operand]:
@@ -152,4 +155,4 @@ def plan_concatenation(
         rescaled = {at: table[np.asarray(parts[at], np.uint8)] for at, table in tables.items()}
         return np.concatenate([rescaled.get(at, part) for at, part in enumerate(parts)], axis)
 
-    return moving(move, shape, *listed_operands("tensors", len(arrays)))
+    return moving(move, shape, *listed_operands("tensors", len(arrays)), rescales=bool(tables))

@@ -12,6 +12,7 @@ from qarith.errors import DomainError
 from qarith.graph.executor import Executor
 from qarith.graph.inputs import input_array, is_open_to
 from qarith.graph.program import Program
+from qarith.graph.runner import Runner
 from qarith.limits import check_shape
 from qarith.ops.calls import Backend
 from qarith.plans.movement import integer_list
@@ -59,22 +60,37 @@ class Interpreter:
         """
         if len(inputs) != len(self._inputs):
             raise DomainError(f"the model takes {len(self._inputs)} inputs, not {len(inputs)}")
-        values = self._constants.copy()
-        for index in self._variables:
-            values[index] = self._values[index]
-        for position, index, shape, dtype in self._inputs:
+        arrays: Any = inputs
+        for position, shape, dtype in self._inputs:
             value = inputs[position]
             if type(value) is not np.ndarray or value.dtype != dtype or value.shape != shape:
-                value = self._checked(index, value, f"input {self._graph.tensors[index].name!r:.60}", may_resize=True)
-                if value.shape != shape:
-                    return self._run_resized(inputs)
-            values[index] = value
+                arrays = self._fitted(inputs, leading_axes=0)
+                break
         if self._on_gpu:
-            self._downloads = all(isinstance(values[index], np.ndarray) for index in self._graph.inputs)
-        for instruction in self._executor.instructions():
-            instruction(values)
-        self._values = values
-        return tuple([self._copy(values[index]) for index in self._graph.outputs])
+            self._downloads = all(isinstance(value, np.ndarray) for value in arrays)
+        values = self._values = self._runner.invoke(arrays, self._values)
+        if self._downloads:
+            return tuple([np.array(values[index]) for index in self._graph.outputs])
+        return tuple([values[index].copy() for index in self._graph.outputs])
+
+    def run_many(self, *inputs: QTensor | ArrayLike, reset: bool = False) -> tuple[Array, ...]:
+        """An invocation for each index of the inputs' leading axis, which the outputs have too.
+
+        State carries from one to the next, unless `reset` starts each afresh. Those that do not depend on each other
+        run on every core.
+        """
+        if len(inputs) != len(self._inputs) or not inputs:
+            raise DomainError(
+                f"the model takes {len(self._inputs)} inputs, not {len(inputs)}; run_many needs at least one"
+            )
+        arrays = self._fitted(inputs, leading_axes=1)
+        if len(counts := {len(array) for array in arrays}) > 1 or 0 in counts:
+            raise DomainError(
+                f"each input needs the same number of invocations, and one at least, not {sorted(counts)}"
+            )
+        state = self._executor.program.initial_state if flag(reset, "reset") else self._values
+        outputs, self._values = self._runner.invoke_often(arrays, state, counts.pop(), reset)
+        return tuple(outputs)
 
     def reset(self) -> None:
         """Put every state back to where it starts: a variable, to what the model's initializer gives it."""
@@ -105,14 +121,16 @@ class Interpreter:
 
     def allocate_tensors(self) -> None:
         """Plan the model again if `resize_tensor_input` has changed a shape. That clears the states that it changes."""
-        planned = self._executor.program.shapes
-        if any(planned[index] != shape for index, shape in self._shapes.items()):
-            self._plan(self._shapes)
+        self._plan_for(self._shapes)
 
     def set_tensor(self, tensor_index: int, value: QTensor | ArrayLike) -> None:
         """Set an input for `invoke`, or a state."""
         index = self._settable(tensor_index)
-        self._values[index] = self._checked(index, value, self._graph.label(index), may_resize=False).copy()
+        name, shape = self._graph.label(index), self._shape(index)
+        array = input_array(value, self._graph.tensors[index], name, self.backend)
+        if array.shape != shape:
+            raise DomainError(f"{name} must have shape {shape}, not {array.shape}")
+        self._values[index] = array.copy()
 
     def invoke(self) -> None:
         """Run on the inputs that `set_tensor` gave."""
@@ -173,30 +191,32 @@ class Interpreter:
         if self._on_gpu:  # What this machine or this back end lacks is told now.
             cuda_arrays()
             self._executor.instructions()
-        self._constants, self._variables = program.constants, graph.variables
-        self._inputs = [(at, i, program.shapes[i], graph.tensors[i].dtype) for at, i in enumerate(graph.inputs)]
+        self._runner, self._variables = Runner(self._executor), graph.variables
+        self._inputs = [(at, program.shapes[i], graph.tensors[i].dtype) for at, i in enumerate(graph.inputs)]
         before, self._values = self._values, program.constants.copy()
         self.reset()
         for index in (*graph.inputs, *graph.variables):
             if before[index] is not None and before[index].shape == program.shapes[index]:
                 self._values[index] = before[index]
 
-    def _run_resized(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
-        arrays = {
-            index: self._checked(index, value, self._graph.label(index), may_resize=True)
-            for index, value in zip(self._graph.inputs, inputs, strict=True)
-        }
-        shapes = self._shapes | {index: array.shape for index, array in arrays.items()}
-        self._plan(shapes)
+    def _fitted(self, inputs: tuple[Any, ...], leading_axes: int) -> tuple[Any, ...]:
+        """The inputs as arrays. If one has another size along an open axis, the model is planned for that."""
+        arrays, shapes = [], dict(self._shapes)
+        for index, value in zip(self._graph.inputs, inputs, strict=True):
+            tensor = self._graph.tensors[index]
+            name, wanted = f"input {tensor.name!r:.60}", self._shape(index)
+            arrays.append(input_array(value, tensor, name, self.backend))
+            shapes[index] = shape = arrays[-1].shape[leading_axes:]
+            if arrays[-1].ndim < leading_axes or (shape != wanted and not is_open_to(tensor, shape)):
+                after = " after its axis of invocations" if leading_axes else ""
+                raise DomainError(f"{name} must have shape {wanted}{after}, not {arrays[-1].shape}")
+        self._plan_for(shapes)
         self._shapes = shapes
-        return self.run(*arrays.values())
+        return tuple(arrays)
 
-    def _checked(self, index: int, value: Any, name: str, may_resize: bool) -> Array:
-        tensor = self._graph.tensors[index]
-        array, shape = input_array(value, tensor, name, self.backend), self._shape(index)
-        if array.shape != shape and not (may_resize and is_open_to(tensor, array.shape)):
-            raise DomainError(f"{name} must have shape {shape}, not {array.shape}")
-        return array
+    def _plan_for(self, shapes: dict[int, Shape]) -> None:
+        if any(self._executor.program.shapes[index] != shape for index, shape in shapes.items()):
+            self._plan(shapes)
 
     def _shape(self, index: int) -> Shape:
         if index in self._shapes:

@@ -1,0 +1,211 @@
+"""Many steps as one compiled call. Each array is allocated once, as the steps are recorded, and is then reused."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.errors import UnsupportedError
+from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels import native
+from qarith.kernels.buffers import FixedTypes, aligned_zeros
+from qarith.kernels.native import call_adapter, copy_bytes
+from qarith.kernels.recording import KernelCall, NotRecordable, Recording, Step, recorded_in
+
+# With bounds checks on, a kernel must be able to raise.
+IS_AVAILABLE = native.IS_AVAILABLE and not numba.config.BOUNDSCHECK
+# Beyond this, working out where each value goes takes too much memory, and NumPy's overhead is nothing.
+_MOST_MOVED = 2**22
+_FINISHED = -1
+
+
+@kernel
+def _copy_runs(source: Array, target: Array, size: int, source_offsets: Array, target_offsets: Array) -> None:
+    """Runs of `size` bytes, between arrays of bytes."""
+    source_address, target_address = np.int64(source.ctypes.data), np.int64(target.ctypes.data)
+    for run in range(source_offsets.size):
+        start, end = source_address + source_offsets[run], target_address + target_offsets[run]
+        if size == 1:
+            copy_bytes(end, start, 1)
+        elif size == 2:
+            copy_bytes(end, start, 2)
+        elif size == 4:
+            copy_bytes(end, start, 4)
+        else:
+            copy_bytes(end, start, size)
+
+
+@body
+def _make_calls(table: Array) -> int:
+    for row in range(len(table)):
+        if call_adapter(table[row, 0], table[row, 1], table[row, 2]) and table[row, 3]:
+            return row
+    return _FINISHED
+
+
+@body
+def _transfer(transfers: Array, turn: int) -> None:
+    for row in range(len(transfers)):
+        target, target_step, source, source_step, size = transfers[row]
+        copy_bytes(target + turn * target_step, source + turn * source_step, size)
+
+
+@kernel
+def _play(table: Array) -> int:
+    """Gives the row of the call that refuses, if one does."""
+    return _make_calls(table)
+
+
+@kernel
+def _play_often(table: Array, before: Array, after: Array, turns: int) -> int:
+    for turn in range(turns):
+        _transfer(before, turn)
+        row = _make_calls(table)
+        if row != _FINISHED:
+            return row
+        _transfer(after, turn)
+    return _FINISHED
+
+
+class Transfer(NamedTuple):
+    """A copy for each turn. An array with one more axis than the other has a part for each. Both are C-ordered."""
+
+    target: Array
+    source: Array
+
+    def row(self) -> tuple[int, ...]:
+        size = (self.source if self.source.ndim <= self.target.ndim else self.target).nbytes
+        target_step = size if self.target.ndim > self.source.ndim else 0
+        source_step = size if self.source.ndim > self.target.ndim else 0
+        return self.target.ctypes.data, target_step, self.source.ctypes.data, source_step, size
+
+    def make(self, turn: int) -> None:
+        target = self.target[turn, ...] if self.target.ndim > self.source.ndim else self.target
+        target[...] = self.source[turn, ...] if self.source.ndim > self.target.ndim else self.source
+
+
+class _Stretch:
+    """Consecutive calls of kernels."""
+
+    def __init__(self, calls: list[KernelCall]) -> None:
+        self._calls, self._laid_out = calls, native.lay_out(calls)
+        self._play = FixedTypes(_play, self._laid_out.table).bound()
+
+    def __call__(self) -> None:
+        if (row := self._play()) != _FINISHED:
+            raise UnsupportedError(self._calls[row].refusal)
+
+    def often(self, before: Sequence[Transfer], after: Sequence[Transfer], turns: int) -> None:
+        tables = (np.array([each.row() for each in part], np.int64).reshape(-1, 5) for part in (before, after))
+        if (row := FixedTypes(_play_often, self._laid_out.table).call(*tables, turns)) != _FINISHED:
+            raise UnsupportedError(self._calls[row].refusal)
+
+
+def _run_length(targets: Array, sources: Array) -> int:
+    """The largest length such that both lists of positions are runs of so many consecutive ones."""
+    breaks = np.flatnonzero((np.diff(targets) != 1) | (np.diff(sources) != 1)) + 1
+    return int(np.gcd.reduce(np.append(breaks, targets.size)))
+
+
+class Tape:
+    """Steps are added in order, on C-ordered arrays that stay where they are. `finish` then gives what plays them."""
+
+    def __init__(self, is_serial: bool) -> None:
+        self._recording = Recording(is_serial, self.move)
+        self._parts: list[Callable[[], None]] = []
+
+    def record(self, step: Step, *arrays: Any) -> Any:
+        """The arrays that the step will fill, or None if it is better left to Python."""
+        known = len(self._recording.calls)
+        try:
+            with recorded_in(self._recording):
+                return step(*arrays)
+        except NotRecordable:
+            del self._recording.calls[known:]
+            return None
+
+    def copy(self, target: Array, source: Array) -> None:
+        start = np.zeros(1, np.int32)
+        self._add_runs(source, target, target.nbytes, start, start)
+
+    def move(self, move: Step, *arrays: Array) -> Any:
+        """What a function that only moves values will give. A part of an operand that is in order costs nothing."""
+        moved = move(*arrays)
+        parts = list(moved) if isinstance(moved, tuple) else [moved]
+        copied = [at for at, part in enumerate(parts) if not _is_view_in_order(part, arrays)]
+        if copied and sum(array.size for array in (*arrays, *parts)) > _MOST_MOVED:
+            raise NotRecordable
+        if copied:
+            # Moving the positions shows where each value goes. What stays the same when they change is a constant.
+            ends = np.cumsum([array.size for array in arrays])
+            numbered = [
+                np.arange(end - x.size, end, dtype=np.int32).reshape(x.shape)
+                for x, end in zip(arrays, ends, strict=True)
+            ]
+            with np.errstate(invalid="ignore"):
+                origins, again = move(*numbered), move(*(positions + 1 for positions in numbered))
+            for at in copied:
+                first, second = (each[at] if isinstance(moved, tuple) else each for each in (origins, again))
+                parts[at] = self._gathered(parts[at], np.where(first != second, first, -1).ravel(), arrays)
+        return tuple(parts) if isinstance(moved, tuple) else parts[0]
+
+    def in_python(self, work: Callable[[], None]) -> None:
+        self._close_stretch()
+        self._parts.append(work)
+
+    def finish(self) -> "Player":
+        self._close_stretch()
+        return Player(self._parts)
+
+    def _gathered(self, example: Array, origins: Array, arrays: Sequence[Array]) -> Array:
+        out, first = aligned_zeros(np.shape(example), arrays[0].dtype), 0
+        out[...] = example
+        for array in arrays:
+            targets = np.flatnonzero((origins >= first) & (origins < first + array.size))
+            if targets.size:
+                sources = origins[targets] - first
+                run = _run_length(targets, sources)
+                offsets = ((positions[::run] * out.itemsize).astype(np.int32) for positions in (sources, targets))
+                self._add_runs(array, out, run * out.itemsize, *offsets)
+            first += array.size
+        return out
+
+    def _add_runs(self, source: Array, target: Array, size: int, *offsets: Array) -> None:
+        as_bytes = source.reshape(-1).view(np.uint8), target.reshape(-1).view(np.uint8)
+        self._recording.calls.append(KernelCall(_copy_runs, (*as_bytes, size, *offsets)))
+
+    def _close_stretch(self) -> None:
+        if self._recording.calls:
+            self._parts.append(_Stretch(self._recording.calls))
+            self._recording.calls = []
+
+
+def _is_view_in_order(part: Array, arrays: Sequence[Array]) -> bool:
+    is_view = isinstance(part, np.ndarray) and any(np.may_share_memory(part, array) for array in arrays)
+    return is_view and part.flags.c_contiguous
+
+
+def _in_turn(parts: Sequence[Callable[[], None]]) -> None:
+    for part in parts:
+        part()
+
+
+class Player:
+    def __init__(self, parts: Sequence[Callable[[], None]]) -> None:
+        self._parts = parts
+        self.play: Callable[[], None] = parts[0] if len(parts) == 1 else partial(_in_turn, parts)
+
+    def play_often(self, before: Sequence[Transfer], after: Sequence[Transfer], turns: int) -> None:
+        """Plays so many times, with copies before and after each."""
+        if len(self._parts) == 1 and isinstance(self._parts[0], _Stretch):
+            self._parts[0].often(before, after, turns)
+            return
+        for turn in range(turns):
+            for transfer in before:
+                transfer.make(turn)
+            self.play()
+            for transfer in after:
+                transfer.make(turn)

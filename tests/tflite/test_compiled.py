@@ -1,0 +1,97 @@
+"""From its second invocation on, a model runs as one compiled call. That must not change what a caller sees."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from qarith import DomainError, QParams, UnsupportedError, formats, runtimes, tflite
+from qarith.graph.compiled import Compiled, can_compile
+from qarith.graph.executor import Executor
+from qarith.graph.program import Program
+from qarith.tflite.builder import GraphBuilder
+from tests.live.random_models import random_case
+from tests.random_layers import random_input
+from tests.tflite.models import dense, recurrent
+from tests.tflite.test_graph import delay
+
+
+def both(model, runtime="litert_ref"):
+    return [tflite.Interpreter(model, runtime, backend) for backend in ("cpu", "reference")]
+
+
+@pytest.mark.parametrize("kind", ["streaming-int8", "classifier-int8", "PAD-int8", "TRANSPOSE-int16", "GATHER-int8"])
+def test_every_tensor_after_each_invocation(kind):
+    model, invocations, _ = random_case(kind, 0)
+    compiled, reference = both(model)
+    for inputs in invocations * 2:
+        assert_array_equal(compiled.run(*inputs)[0], reference.run(*inputs)[0])
+        for index in {index for operator in model.operators if operator.inputs for index in operator.outputs}:
+            assert_array_equal(compiled.get_tensor(index), reference.get_tensor(index))
+
+
+def test_a_streaming_model_leaves_nothing_to_python():
+    program = Program(formats.open_graph(random_case("streaming-int8", 0).model), runtimes.get("litert_ref"))
+    if not can_compile(executor := Executor(program, "cpu")):
+        pytest.skip("this Numba, or its bounds checks, rule the compiled call out")
+    assert len(Compiled(executor, is_serial=True)._player._parts) == 1
+
+
+def test_outputs_and_states_are_the_callers_own():
+    interpreter = tflite.Interpreter(delay(), "litert_ref")
+    outputs = [interpreter.run([turn, -turn])[0] for turn in range(4)]
+    assert [y.tolist() for y in outputs] == [[7, 8], [0, 0], [1, -1], [2, -2]]
+    interpreter.reset()
+    assert interpreter.run([5, 5])[0].tolist() == [7, 8]
+    interpreter.set_tensor(1, [9, 9])
+    assert interpreter.run([5, 5])[0].tolist() == [9, 9]
+
+
+def test_a_kernel_can_still_refuse():
+    builder = GraphBuilder()
+    x = builder.signal("x", (1, 600), QParams(1))
+    y = builder.operator("SOFTMAX", [x], builder.signal("y", (1, 600), QParams(1 / 256, -128)), beta=1.0)
+    interpreter = tflite.Interpreter(tflite.Model.of(builder.graph([x], [y])), "tflm")
+    peaked, flat = np.eye(1, 600, dtype=np.int8) * 100, np.zeros((1, 600), np.int8)
+    assert [interpreter.run(peaked)[0][0, 0] for _ in range(3)] == [127] * 3
+    for refused in (lambda: interpreter.run(flat), lambda: interpreter.run_many([peaked, flat])):
+        with pytest.raises(UnsupportedError, match="add up to 512"):
+            refused()
+
+
+@pytest.mark.parametrize("reset", [False, True])
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_run_many_is_run_after_run(backend, reset, threads):
+    threads(2)
+    model, turns = recurrent(), 20_000 if backend == "cpu" and reset else 5
+    x = np.asarray(random_input(model.lstm(), 5, 2))[np.arange(turns) % 5, None]
+    many, single = tflite.Interpreter(model, "tflm", backend), tflite.Interpreter(model, "tflm", "reference")
+    many.run(x[0]), single.run(x[0])
+    wanted = []
+    for one in x[:5]:
+        if reset:
+            single.reset()
+        wanted.append(single.run(one)[0])
+    assert_array_equal(many.run_many(x, reset=reset)[0], np.array(wanted)[np.arange(turns) % 5], strict=True)
+    assert_array_equal(many.run(x[1])[0], single.run(x[1])[0])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ((), "takes 1 inputs"),
+        ((np.int8([[1, 2]]),), "after its axis of invocations"),
+        ((np.int8([[[1, 2]]])[:0],), "one at least"),
+    ],
+)
+def test_run_many_refuses(inputs, cause):
+    with pytest.raises(DomainError, match=cause):
+        tflite.Interpreter(dense(), "tflm").run_many(*inputs)
+
+
+def test_threads_share_an_interpreter_without_state():
+    interpreter = tflite.Interpreter(dense(), "tflm")
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(lambda a: interpreter.run([[a % 50, 1]])[0].tolist(), range(400)))
+    assert outputs == [[[a % 50 + 2, -(a % 50)]] for a in range(400)]
