@@ -17,6 +17,7 @@ from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix,
 from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import FLOATS, OFFSET_BYTES, PAIRS, stage, staged_type
+from qarith.kernels.tile import narrow_product
 from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution
 from qarith.plans.window import Window
 
@@ -68,7 +69,8 @@ def _pad_image(images: Array, index: int, padded: Array, placement: Any) -> None
     (rows, length, row_length, corner, fill), end = placement, 0
     for row in range(rows):
         start = corner + row * row_length
-        padded[end:start] = fill
+        if end < start:
+            padded[end:start] = fill
         stage(images, (index * rows + row) * length, padded, start, length)
         end = start + length
     padded[end:] = fill
@@ -76,15 +78,26 @@ def _pad_image(images: Array, index: int, padded: Array, placement: Any) -> None
 
 @body
 def _multiply_depthwise(x: Array, starts: Array, rows: int, taps: _Taps, out: Array, pitch: int) -> None:
-    """Like `multiply`, with an activation of its own for each unit."""
-    offsets, weights, bias = taps
-    for row in range(rows):
+    """Like `multiply`, with an activation of its own for each unit.
+
+    Four pixels share each load of weights, and none waits for its last sum. Past the last pixel, that one repeats.
+    """
+    (offsets, weights, bias), last = taps, rows - 1
+    for first in range(0, rows, 4):
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        at_a, at_b, at_c, at_d = starts[first], starts[second], starts[third], starts[fourth]
         for unit in range(0, pitch, LANES):
-            total = load(bias, unit, LANES)
+            a = b = c = d = load(bias, unit, LANES)
             for tap in range(offsets.size):
-                term = load(x, starts[row] + offsets[tap] + unit, LANES) * load(weights, tap * pitch + unit, LANES)
-                total = total + term
-            store(out, row * pitch + unit, LANES, total)
+                offset, weight = offsets[tap] + unit, load(weights, tap * pitch + unit, LANES)
+                a = a + narrow_product(load(x, at_a + offset, LANES), weight)
+                b = b + narrow_product(load(x, at_b + offset, LANES), weight)
+                c = c + narrow_product(load(x, at_c + offset, LANES), weight)
+                d = d + narrow_product(load(x, at_d + offset, LANES), weight)
+            store(out, first * pitch + unit, LANES, a)
+            store(out, second * pitch + unit, LANES, b)
+            store(out, third * pitch + unit, LANES, c)
+            store(out, fourth * pitch + unit, LANES, d)
 
 
 @body
@@ -126,7 +139,10 @@ def _prepare(
     row_length, (units, depth) = window.padded[1] * channels, filters.weights.shape
     corner = window.leading[0] * row_length + window.leading[1] * channels
     fill = filters.fill ^ -128 if filters.form == OFFSET_BYTES else filters.fill
-    placement = window.image[0], window.image[1] * channels, row_length, corner, fill
+    rows, length = window.image[0], window.image[1] * channels
+    if length == row_length:  # With no padding between them, the rows are one.
+        rows, length = 1, rows * length
+    placement = rows, length, row_length, corner, fill
     starts, shape = _grid(window.output, window.stride, row_length, channels), (images, *window.output, units)
     layer = units, pitch, placement, starts, matrix, filters.constants(units, pitch)
     block = min(rounded_up(_BLOCK_SUMS // pitch or 1, ROWS_IN_CACHE), starts.size)

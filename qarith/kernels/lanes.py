@@ -145,6 +145,7 @@ _OPERATORS: dict[Any, str] = {
     operator.add: "add",
     operator.sub: "sub",
     operator.mul: "mul",
+    operator.truediv: "div",  # Of floats only.
     operator.and_: "and_",
     operator.xor: "xor",
     operator.lshift: "shl",

@@ -55,9 +55,11 @@ def stage(source: Array, source_at: int, staged: Array, start: int, depth: int) 
 
 
 def _offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
-    for done in range(0, depth, LANES):
-        count = min(LANES, depth - done)
-        store(staged, start + done, count, load(source, source_at + done, count) ^ -128)
+    whole = depth - depth % LANES
+    for done in range(0, whole, LANES):
+        store(staged, start + done, LANES, load(source, source_at + done, LANES) ^ -128)
+    if whole < depth:
+        store(staged, start + whole, depth - whole, load(source, source_at + whole, depth - whole) ^ -128)
 
 
 def _split(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:

@@ -79,6 +79,25 @@ def pair_moments(typing: Any, row: types.Array, at: types.Integer) -> Any:
     return types.UniTuple(Lanes(types.int32), 2)(row, types.int64), generate
 
 
+@intrinsic
+def narrow_product(typing: Any, x: Lanes, weights: Lanes) -> Any:
+    """x * weights, for floats or for lanes that hold int16 values, which x86 multiplies twice as fast as int32."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if x.element == types.float32:
+            return builder.fmul(*values)
+        if not HAS_AVX2:
+            return builder.mul(*values)
+        factors = values[0], builder.and_(values[1], values[1].type([0xFFFF] * LANES))
+        parts = [
+            _multiply_pairs(builder, *(builder.bitcast(shuffle(builder, f, f, lanes), _PAIRS) for f in factors))
+            for lanes in (range(first, first + _WIDTH) for first in range(0, LANES, _WIDTH))
+        ]
+        return shuffle(builder, parts[0], parts[-1], range(LANES))
+
+    return x(x, weights), generate
+
+
 class _Operands:
     """Loads from a tile's arrays, each taken as flat."""
 
