@@ -69,7 +69,10 @@ def _quantize(recipe: Recipe, plan: Quantize, x: Array) -> None:
     steps = recipe.let("steps", by_position(recipe, methods.__getitem__, plan.method, plan.vector))
     code = plus(steps, plan.output.zero_point)
     if not plan.saturates:
-        code = f"wrap({plus(f'({steps} if abs({steps}) < 2**31 else -2**31)', plan.output.zero_point)}, 32)"
+        in_32_bits = (
+            f"saturate({steps}, 32)" if plan.conversion_saturates else f"({steps} if abs({steps}) < 2**31 else -2**31)"
+        )
+        code = f"wrap({plus(in_32_bits, plan.output.zero_point)}, 32)"
     recipe.stage("output", "clamp({}, {}, {})".format(code, *type_range(plan.output.dtype)))
 
 
@@ -78,8 +81,11 @@ def _dequantize(recipe: Recipe, plan: Dequantize, x: Array) -> None:
     code, scale, zero_point = only_operand(recipe, x), literal(plan.input.scale), plan.input.zero_point
 
     def by(method: str) -> str:
+        offset = literal(np.float32(-zero_point * float(plan.input.scale)))
+        if method == "fused":
+            return f"fused({code}, {scale}, {offset})"
         if method == "distributed":
-            return f"float32(float32({code} * {scale}) - float32({zero_point} * {scale}))"
+            return f"float32(float32({code} * {scale}) + {offset})"
         return f"float32({centred(code, zero_point)} * {scale})"
 
     recipe.stage("output", by_position(recipe, by, plan.method, plan.vector))

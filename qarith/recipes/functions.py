@@ -13,6 +13,12 @@ class Function(NamedTuple):
 
 FUNCTIONS = {
     "wrap": Function("v, bits", "the low bits, signed", "(v + 2**(bits - 1)) % 2**bits - 2**(bits - 1)"),
+    "in_16_bits": Function(
+        "v, m, n",
+        "v * m * 2**(n - 15), with the shift first",
+        "shift_up(saturate(v << n if n >= 0 else shift_up(v, -n), 16) * m, 15) "
+        "if m < 2**15 else in_16_bits(v, 2**14, n + 1)",
+    ),
     "saturate": Function("v, bits", "the nearest signed value", "clamp(v, -2**(bits - 1), 2**(bits - 1) - 1)"),
     "clamp": Function("v, low, high", "within both ends", "min(max(v, low), high)"),
     "high_mul": Function("a, b", "the product of two Q0.31 values, ties up", "(a * b + 2**30) >> 31"),

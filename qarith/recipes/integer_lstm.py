@@ -1,5 +1,7 @@
 """The integer LSTMs."""
 
+from dataclasses import replace
+
 from qarith._support.arguments import Array
 from qarith.plans.integer_lstm import IntegerLstm, Peephole
 from qarith.recipes import steps_of
@@ -21,9 +23,10 @@ class _Writer:
     def _at(self, name: str, channel: str, time: str = "t") -> str:
         return f"{name}[{', '.join(time if index == 't' else index for index in self.leading)}, {channel}]"
 
-    def _previous(self, name: str, width: int) -> str:
+    def _previous(self, name: str, width: int, at_rest: int) -> str:
         self.recipe.over(**self.leading, c=width)
-        expression = f"{self._at(name, 'c', 't - 1')} if t else state_{name}[n, c]"
+        start = f"state_{name}[n, c]" if self.plan.keeps_state else at_rest
+        expression = f"{self._at(name, 'c', 't - 1')} if t else {start}"
         return self.recipe.let(f"last_{name}", expression, "as the step before left it")
 
     def _peephole(self, name: str, cell: str, peephole: Peephole) -> str:
@@ -66,14 +69,15 @@ class _Writer:
 
     def write(self) -> None:
         recipe, plan = self.recipe, self.plan
-        self._previous("output", self.outputs)
-        last_cell = self._previous("cell", self.cells)
+        self._previous("output", self.outputs, plan.gates["forget_gate"].recurrent.input_zero_point)
+        last_cell = self._previous("cell", self.cells, 0)
         gates = {name: self.gate(name, last_cell) for name in plan.gates if name != "output_gate"}
         forget = gates["forget_gate"]
         term = rescaled(recipe, f"({forget} * {last_cell})", plan.forget_rescale, "cell_forget")
         kept = recipe.let("kept", f"saturate({term}, 16)")
         update = f"({gates.get('input_gate', f'(32767 - {forget})')} * {gates['cell_gate']})"
-        added = recipe.let("added", f"saturate({rescaled(recipe, update, plan.update_rescale, 'cell_update')}, 16)")
+        term = rescaled(recipe, update, plan.update_rescale, "cell_update")
+        added = recipe.let("added", f"saturate({term}, 16)" if plan.saturates_cell_update else term)
         cell = recipe.stage("cell", "clamp({} + {}, {}, {})".format(kept, added, *plan.cell_range))
         opening = self.gate("output_gate", cell)
         squashed = recipe.let("squashed", activated(recipe, cell, plan.cell_activation, "cell_"))
@@ -82,7 +86,11 @@ class _Writer:
         if plan.projection is not None and plan.projection_output is not None:
             recipe.over(**self.leading, c=self.outputs)
             total = accumulated(recipe, plan.projection, self._at("hidden", "k"), {"k": self.cells}, "projection_")
-            term = rescaled(recipe, recipe.stage("projection_acc", total), plan.projection_output.rescale, "output")
+            rescale, place = plan.projection_output.rescale, ""
+            if rescale.vector and plan.time_major:  # The rows of a step are one run.
+                rescale = replace(rescale, vector=replace(rescale.vector, run=self.leading["n"] * self.outputs))
+                place = f"{self.outputs} * n + c"
+            term = rescaled(recipe, recipe.stage("projection_acc", total), rescale, "output", place)
             output = offset_and_clamped(recipe.let("projected", term), plan.projection_output)
         recipe.stage("output", output)
 

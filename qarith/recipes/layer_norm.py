@@ -1,6 +1,8 @@
 """QSYMM16 layer normalization."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from qarith._support.arguments import Array
 from qarith.plans.layer_norm import LayerNorm
 from qarith.recipes import steps_of
 from qarith.recipes.recipe import Recipe, identifier
-from qarith.recipes.rescale import fixed_point_product, over_rows, rescaled, rule_note
+from qarith.recipes.rescale import by_position, fixed_point_product, over_rows, rescaled, rule_note
 
 _ROOT_OF_HALF = round(2**31 * 0.5**0.5)
 _DIVISIONS = {"half_away": "shift_away({}, 10)", "half_up": "shift_up({}, 10)", "floor": "{} >> 10"}
@@ -58,7 +60,8 @@ def normalized(recipe: Recipe, source: str, plan: LayerNorm, name: str = "") -> 
     multiplier, shift = inverse_root(recipe, variance, prefix)
     recipe.over(**indices)
     deviation = recipe.let(f"{prefix}deviation", f"1024 * {x('c')} - {mean}")
-    value = stage("normalized", fixed_point_product(deviation, multiplier, shift, plan.rescale.rule))
+    vector, by_deviation = plan.rescale.vector, partial(fixed_point_product, deviation, multiplier, shift)
+    value = stage("normalized", by_position(recipe, by_deviation, plan.rescale.rule, vector))
     weight = recipe.constant(f"{prefix}weight", plan.weight, "the gain of each channel")
     bias = recipe.constant(
         f"{prefix}bias", plan.bias.astype(np.int32), "the offset of each channel, at the gain's scale / 1024"
@@ -70,7 +73,9 @@ def normalized(recipe: Recipe, source: str, plan: LayerNorm, name: str = "") -> 
             if plan.exact_columns
             else f"wrap({product}, 32)"
         )
-    acc = stage("acc", f"wrap({_DIVISIONS[plan.product_rounding].format(stage('product', product))}, 32)")
+    product, ties_up = stage("product", product), vector and replace(vector, rule="half_up")
+    divided = by_position(recipe, lambda rounding: _DIVISIONS[rounding].format(product), plan.product_rounding, ties_up)
+    acc = stage("acc", f"wrap({divided}, 32)")
     return f"saturate({rescaled(recipe, acc, plan.rescale, identifier(name) or 'output')}, 16)"
 
 

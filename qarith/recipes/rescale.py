@@ -19,17 +19,25 @@ _AFTER_HIGH_MUL = {"double": "shift_away", "double_up": "shift_up", "double_floo
 _AFTER_WIDE_PRODUCT = {"single": "shift_up", "single_away": "shift_away", "reduced": "shift_up"}
 
 
-def by_position(recipe: Recipe, expression: Callable[[str], str], rule: str, vector: VectorBody | None) -> str:
-    """A vector body has a rule of its own."""
+def by_position(
+    recipe: Recipe, expression: Callable[[str], str], rule: str, vector: VectorBody | None, place: str = ""
+) -> str:
+    """A vector body has a rule of its own. `place` is the element's within its run, if the indices do not say."""
     if vector is None:
         return expression(rule)
     is_row = vector.run == recipe.indices[recipe.channel]
-    place = recipe.channel if is_row else f"{recipe.position} % {vector.run}"
+    place = place or (recipe.channel if is_row else f"{recipe.position} % {vector.run}")
     return f"{expression(vector.rule)} if {place} < {vector.length} else {expression(rule)}"
 
 
 def fixed_point_product(value: str, multiplier: str, shift: int | str, rule: str) -> str:
     """value * multiplier * 2**(shift - 31) under an integer rule. That of `reduced` is the 16-bit multiplier."""
+    if rule == "reduced_31":
+        return f"wrap({fixed_point_product(value, multiplier, shift, 'reduced')}, 31)"
+    if rule == "single_shifted":
+        return f"wrap(shift_up(wrap({value} << max({shift} + 1, 0), 32) * {multiplier}, max(31 - {shift}, 32)), 32)"
+    if rule == "double_16":
+        return f"in_16_bits({value}, shift_up({multiplier}, 16), {shift})"
     if rule in _AFTER_WIDE_PRODUCT:
         places = 15 if rule == "reduced" else 31
         total = places - shift if isinstance(shift, int) else f"{places} - {shift}"
@@ -41,7 +49,7 @@ def fixed_point_product(value: str, multiplier: str, shift: int | str, rule: str
     return f"{_AFTER_HIGH_MUL[rule]}({high}, {right})" if right else high
 
 
-def rescaled(recipe: Recipe, value: str, rescale: Rescale, name: str) -> str:
+def rescaled(recipe: Recipe, value: str, rescale: Rescale, name: str, place: str = "") -> str:
     """`value` must be fit to be a factor. `name` begins those of the constants."""
 
     def under(rule: str) -> str:
@@ -50,7 +58,7 @@ def rescaled(recipe: Recipe, value: str, rescale: Rescale, name: str) -> str:
         if rule == "float32":
             scale = recipe.by_channel(f"{name}_scale", rescale.scale, SCALE)
             return f"round_even(float32(float32({value}) * float32({scale})))"
-        if rule == "reduced":
+        if rule in ("reduced", "reduced_31"):
             top_half = np.asarray(reduce_multiplier(rescale.multiplier), np.int32)
             multiplier = recipe.by_channel(f"{name}_reduced_multiplier", top_half, "the multiplier rounded to 16 bits")
         else:
@@ -58,7 +66,7 @@ def rescaled(recipe: Recipe, value: str, rescale: Rescale, name: str) -> str:
         shift = recipe.by_channel(f"{name}_shift", rescale.shift.astype(np.int32), SHIFT)
         return fixed_point_product(value, multiplier, int(shift) if rescale.shift.size == 1 else shift, rule)
 
-    return by_position(recipe, under, rescale.rule, rescale.vector)
+    return by_position(recipe, under, rescale.rule, rescale.vector, place)
 
 
 def rule_note(rescale: Rescale) -> str:

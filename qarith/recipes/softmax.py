@@ -1,15 +1,16 @@
 """SOFTMAX by each of its methods."""
 
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from qarith._support.arguments import Array, type_range
 from qarith.ops.calls import Call
-from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, TableSoftmax
+from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, IntegerSumSoftmax, TableSoftmax
 from qarith.recipes import steps_of
 from qarith.recipes.recipe import Recipe, literal, plus
-from qarith.recipes.rescale import over_rows, rescaled, rule_note
+from qarith.recipes.rescale import by_position, fixed_point_product, over_rows, rescaled, rule_note
 from qarith.reference.softmax import interpolation_table
 
 _EXP_TABLE = "the exponential for each distance below the row's largest code"
@@ -64,10 +65,15 @@ def _fixed_point(recipe: Recipe, plan: FixedPointSoftmax, x: Array) -> None:
     recipe.stage("output", f"clamp({plus(share, low)}, {low}, {high})")
 
 
+def _exponentials(exponent_scale: float) -> Array:
+    """In float32, for each distance between two bytes."""
+    exponents = (np.arange(256) * -exponent_scale).astype(np.float32)
+    return np.exp(exponents.astype(np.float64)).astype(np.float32)
+
+
 def summed_in_float32(recipe: Recipe, exponent_scale: float, x: Array) -> tuple[str, str]:
     """Each exponential, and the sum of its row."""
-    exponents = (np.arange(256) * -exponent_scale).astype(np.float32)
-    table = recipe.constant("exp_table", np.exp(exponents.astype(np.float64)).astype(np.float32), _EXP_TABLE)
+    table = recipe.constant("exp_table", _exponentials(exponent_scale), _EXP_TABLE)
     exp = recipe.let("exp", f"{table}[{_distance(recipe, x)}]")
     recipe.let("running", f"float32(running[n, c - 1] + {exp}) if c else {exp}", "the sum rounds after every term")
     over_each_row(recipe, x)
@@ -83,6 +89,24 @@ def _float32(recipe: Recipe, plan: Float32Softmax, x: Array) -> None:
     nearest = f"truncate(float32({steps} + 0.5))" if plan.output.dtype == np.uint8 else f"round_away({steps})"
     recipe.stage(
         "output", "clamp({}, {}, {})".format(plus(nearest, plan.output.zero_point), *type_range(plan.output.dtype))
+    )
+
+
+@steps_of(IntegerSumSoftmax)
+def _integer_sum(recipe: Recipe, plan: IntegerSumSoftmax, x: Array) -> None:
+    entries = np.floor((_exponentials(plan.exponent_scale) * np.float32(65535)).astype(np.float64) + 0.5)
+    table = recipe.constant("exp_table", entries.astype(np.uint16), f"{_EXP_TABLE}, times 65535")
+    exp = recipe.let("exp", f"{table}[{_distance(recipe, x)}]")
+    total = recipe.let("total", f"sum({exp} {over_each_row(recipe, x)})")
+    gain = recipe.let("gain", f"float32(1 / float32(float32({total}) * {literal(plan.output.scale)}))")
+    shift = recipe.let("shift", f"bit_length(truncate({gain} * 2**64)) - 64", "the gain's exponent")
+    multiplier = recipe.let("multiplier", f"truncate({gain} * 2**(31 - {shift}))")
+    over_rows(recipe, x.shape)
+    steps = recipe.let(
+        "steps", by_position(recipe, partial(fixed_point_product, exp, multiplier, shift), plan.rule, plan.vector)
+    )
+    recipe.stage(
+        "output", "clamp({}, {}, {})".format(plus(steps, plan.output.zero_point), *type_range(plan.output.dtype))
     )
 
 
@@ -107,4 +131,5 @@ def _by_tables(recipe: Recipe, plan: TableSoftmax, x: Array) -> None:
     mantissa = recipe.let("mantissa", f"saturate(shift_up({total} << 16, {places}) - 98304, 16)")
     inverse = recipe.let("inverse", interpolated(recipe, "reciprocal_table", mantissa))
     over_rows(recipe, x.shape)
-    recipe.stage("output", f"clamp(shift_up({exp} * {inverse}, {places}), 0, 32767)")
+    code = f"shift_up({exp} * {inverse}, {places})"
+    recipe.stage("output", f"clamp({code}, 0, 32767)" if plan.clamps_output else f"wrap({code}, 16)")

@@ -10,12 +10,11 @@ from qarith.runtimes.limits import Limit, Refusal, Traits
 from qarith.runtimes.record import Runtime
 
 RuntimeLike = str | Runtime
-_LISTED = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack", "acl", "acl_ref")
 
 
 def names() -> tuple[str, ...]:
     """The names that `runtime=` takes."""
-    return _LISTED
+    return tuple(BUILTIN)
 
 
 def get(runtime: RuntimeLike | None) -> Runtime:

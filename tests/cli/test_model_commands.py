@@ -69,7 +69,7 @@ def test_the_status_follows_the_named_runtime(cli):
 def test_names_and_formats_pick_from_a_file(cli):
     np.savez("both.npz", **{"input0": X, "tflm/output0": Y, "litert_ref/output0": output_of(CHAIN, "litert_ref", X)})
     for choice in (("--runtime", "tflm"), ("--got-name", "tflm"), ("--got-name", "tflm/output0")):
-        assert verify(cli, "--got", "both.npz", *choice)[1]["matching"] == ["tflm"]
+        assert verify(cli, "--got", "both.npz", *choice)[1]["matching"] == ["tflm", "tflm_cmsis_nn"]
     np.savez("named.npz", other=X[::-1], wanted=X)
     Y.tofile("y.dat")
     options = "--input", "named.npz", "--name", "wanted", "--got", "y.dat", "--got-format", "raw"

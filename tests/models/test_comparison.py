@@ -1,10 +1,15 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 
 from qarith import DomainError, UnsupportedError, ops, runtimes
+from qarith.reference import backend as reference
 from qarith.tensor import QTensor
+from qarith.verify.models import comparison
 from qarith.verify.models.comparison import compare_runtimes
 from tests.models.samples import dense_chain, lstm_model, random_inputs, tensors_of
+from tests.random_layers import RUNTIMES
 
 CHAIN = dense_chain()
 X = random_inputs(CHAIN, 60)
@@ -37,12 +42,40 @@ def test_the_rule_comes_from_the_records_and_leaves_out_what_has_no_effect():
 
 def test_runtimes_that_agree_have_no_departure():
     result = compare_runtimes(lstm_model(steps=2, peephole=True), backend="reference")
-    assert [pair["first_departure"] for pair in result.to_dict()["pairs"]] == [None] * 3
-    assert "Not on tflm" in str(result)
+    assert [pair["first_departure"] for pair in result.to_dict()["pairs"][:3]] == [None] * 3
+    assert "Not on tflm, tflm_cmsis_nn, tflm_cmsis_nn_single: " in str(result)
 
 
-def test_one_runtime_is_no_comparison():
+def test_one_runtime_is_no_comparison(monkeypatch):
+    monkeypatch.setattr(comparison, "model_runtimes", lambda: list(map(runtimes.get, RUNTIMES)))
     with pytest.raises(UnsupportedError, match="only tflm runs the model"):
         compare_runtimes(lstm_model(dtype="int16"))
     with pytest.raises(DomainError, match="two or more"):
         compare_runtimes(CHAIN, runtimes=["tflm", "tflm"])
+
+
+def test_runtimes_are_grouped_by_their_bits_and_each_difference_is_told_once():
+    result = compare_runtimes(CHAIN, X[:20], backend="reference")
+    data = result.to_dict()
+    names = [name for group in data["groups"] for name in group]
+    bits = {name: b"".join(values.tobytes() for values in tensors_of(CHAIN, name, X[:20]).values()) for name in names}
+    assert {frozenset(group) for group in data["groups"]} == {
+        frozenset(name for name in names if bits[name] == each) for each in bits.values()
+    }
+    assert len(data["pairs"]) == len(names) * (len(names) - 1) // 2 > 6
+    assert [pair["runtimes"] for pair in data["pairs"][:6]] == list(map(list, combinations(RUNTIMES, 2)))
+    for pair in data["pairs"]:
+        assert (pair["first_departure"] is None) == (bits[pair["runtimes"][0]] == bits[pair["runtimes"][1]])
+    assert str(result).count(" part at ") == len(data["groups"]) - 1
+
+
+def test_equal_plans_are_run_once():
+    runs = []
+
+    def counting(plan):
+        step = reference.prepare(plan)
+        return lambda *inputs: runs.append(plan) or step(*inputs)
+
+    same = [runtimes.get("tflm").replace(name=name) for name in "abc"]
+    (pair, *_) = compare_runtimes(CHAIN, X[:5], runtimes=same, backend=counting).to_dict()["pairs"]
+    assert (len(runs), pair["outputs"]["total"]) == (5 * 3, 5 * 24)

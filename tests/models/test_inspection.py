@@ -21,7 +21,7 @@ def hazards(model):
     found = {}
     for hazard in result.hazards:
         found.setdefault(hazard.id, set()).update(hazard.runtimes)
-    return {id: [name for name in RUNTIMES if name in names] for id, names in found.items()}
+    return {id: [name for name in RUNTIMES if name in names] for id, names in found.items() if names & set(RUNTIMES)}
 
 
 def dense(bias, output_scale):
@@ -129,9 +129,9 @@ def test_healthy_models_raise_no_alarm():
 
 def test_constants_are_given_around_an_operator_that_we_lack():
     model = dense_chain()
-    operators = replace(model.operators[0], name="SVDF"), *model.operators[1:]
+    operators = replace(model.operators[0], name="WHILE"), *model.operators[1:]
     result = inspect_model(replace(model, operators=operators)).to_dict()
-    assert all("SVDF" in verdict["reason"] for verdict in result["runtimes"].values())
+    assert all("WHILE" in verdict["reason"] for verdict in result["runtimes"].values())
     assert result["operators"][0]["constants"] == {}
     stage = result["operators"][1]["constants"]["tflm"]["output"]
     exact = Fraction(float(np.float32(0.031))) / 128 / Fraction(float(np.float32(0.11)))

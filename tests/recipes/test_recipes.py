@@ -105,7 +105,7 @@ def test_the_steps_of_every_operator(name):
 
 
 @pytest.mark.parametrize("time_major", [False, True])
-@pytest.mark.parametrize("runtime", ["litert_ref", "litert_opt"])
+@pytest.mark.parametrize("runtime", ["litert_ref", "litert_opt", "litert_opt_arm64"])
 def test_the_steps_of_an_lstm_with_every_variant(runtime, time_major):
     layer = random_layer(cells=9, outputs=5, projection=True, peephole=True, layer_norm=True, cifg=time_major)
     call = spec_of(ops.lstm).call(random_input(layer, 3, 2), layer, runtime=runtime, time_major=time_major)

@@ -91,7 +91,7 @@ def _high_half(id: str, explanation: str, formula: Callable[[Any], Any]) -> Mist
 
 
 def runtimes_and_rules() -> Iterator[Mistake]:
-    for name in runtimes.names():
+    for name in (*runtimes.catalogue.DESKTOP, "acl", "acl_ref"):
         summary = f"These are the bits of {name}: {runtimes.get(name).summary}"
         yield Mistake(f"runtime:{name}", Part.RUNTIME, summary, partial(_runtime, name))
     for rule, explanation in _RULES.items():

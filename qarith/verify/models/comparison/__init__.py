@@ -8,6 +8,7 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
+from qarith.runtimes.catalogue import DESKTOP
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
@@ -55,6 +56,7 @@ def compare_runtimes(
     lineup = Lineup(graph, chosen or model_runtimes(), backend, required=chosen)
     _require_two(lineup)
     stimulus = Stimulus.of(graph, inputs, reset)
-    pairs = compare_pairs(lineup, stimulus, combinations(lineup.runners, 2), progress)
+    names = sorted(combinations(lineup.runners, 2), key=lambda pair: not chosen and not set(pair) <= set(DESKTOP))
+    pairs = compare_pairs(lineup, stimulus, names, progress)
     _require_two(lineup)
     return Comparison(graph, stimulus, pairs, lineup.reasons())

@@ -12,12 +12,10 @@ from qarith.errors import QarithError
 from qarith.graph.structure import Graph
 from qarith.graph.values import ValueNotYetKnown
 from qarith.ops.calls import Call
+from qarith.ops.runtime_hazards import of_faults
 from qarith.ops.spec import Finding
 from qarith.plans.spans import Span, StageSpan
-from qarith.runtimes.limits import Refusal
 from qarith.runtimes.record import Runtime
-
-_PROCESSOR_ADVICE = "qarith refuses the inputs that meet this. Run your data with this runtime to see whether any does."
 
 
 def _beyond(span: Span, bits: int) -> Array:
@@ -47,36 +45,24 @@ def _overflows(part: StageSpan) -> Iterator[Finding]:
             f"Make the scale of the input, or of any weights, {_excess(span, part.bits):,} times as large, or split "
             "the sum. With weights and an int16 input, an int64 bias gives a wider accumulator.",
         )
-    if rescale is None or rescale.rule.startswith("float"):
+    if rescale is None:
         return
-    # Double rounding shifts before it multiplies. The other rules wrap only their result.
-    shifted = span.scaled(2.0**rescale.shift if rescale.rule.startswith("double") else rescale.scale)
-    if (where := _beyond(shifted, 32) & (rescale.shift > 0)).any():
+    shifted = span.scaled(rescale.word_gain)
+    # A sum that is not made larger wraps only if it overflows already.
+    if (where := _beyond(shifted, 32) & (rescale.word_gain > 1)).any():
+        places = ceil(log2(np.max(rescale.word_gain)))
         yield Finding(
             "left_shift_wrap",
-            f"The left shift of {stage}, by up to {rescale.shift.max()} bits, can wrap{_channels(where)}: "
+            f"The left shift of {stage}, by up to {places} bits, can wrap{_channels(where)}: "
             "a large value then changes its sign instead of saturating.",
             f"Make the scale of its result {_excess(shifted, 32):,} times as large, or more.",
         )
 
 
-def _sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:]}."
-
-
 def plan_hazards(call: Call[Any]) -> Iterator[Finding]:
     for part in call.plan.spans(*call.inputs):
         yield from _overflows(part)
-    for fault in call.plan.faults():
-        yield Finding("processor_dependent", _sentence(fault.reason), _PROCESSOR_ADVICE)
-
-
-def refusal_hazards(error: BaseException | None) -> Iterator[Finding]:
-    """qarith refuses some calls that the runtime runs, and gets wrong. Such a hazard is named after its condition."""
-    while error is not None and not isinstance(error, Refusal):
-        error = error.__cause__
-    if error is not None and error.limit is not None and error.limit.advice:
-        yield Finding(next(iter(error.limit.when)), _sentence(error.limit.reason), error.limit.advice)
+    yield from of_faults(call.plan)
 
 
 def node_hazards(graph: Graph, position: int, runtime: Runtime) -> Iterator[Finding]:

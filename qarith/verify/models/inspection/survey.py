@@ -8,9 +8,10 @@ from qarith.graph.operations import Operation, plan_node
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
 from qarith.graph.values import ValueNotYetKnown
+from qarith.ops.runtime_hazards import of_refusal
 from qarith.ops.spec import Finding
 from qarith.runtimes.record import Runtime
-from qarith.verify.models.inspection.hazards import node_hazards, plan_hazards, refusal_hazards
+from qarith.verify.models.inspection.hazards import node_hazards, plan_hazards
 
 
 class Survey:
@@ -37,9 +38,9 @@ class Survey:
         try:
             self.graph.check(self.runtime)
         except QarithError as error:
-            yield from ((None, finding) for finding in refusal_hazards(error))
+            yield from ((None, finding) for finding in of_refusal(error))
         for position in self.graph.working:
-            found = [*node_hazards(self.graph, position, self.runtime), *refusal_hazards(self.refusals.get(position))]
+            found = [*node_hazards(self.graph, position, self.runtime), *of_refusal(self.refusals.get(position))]
             if position in self.operations:
                 found += plan_hazards(self.operations[position].call)
             yield from ((position, finding) for finding in dict.fromkeys(found))

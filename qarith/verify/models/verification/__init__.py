@@ -12,6 +12,7 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
+from qarith.runtimes.catalogue import DESKTOP
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
@@ -21,13 +22,13 @@ from qarith.verify.models.verification.kernel_check import KernelCheck
 from qarith.verify.models.verification.places import Places
 from qarith.verify.models.verification.result import Verification
 from qarith.verify.models.verification.user_tensors import UserTensors
-from qarith.verify.models.verification.verdict import EXPECTED_BY_DEFAULT, verdict_on
+from qarith.verify.models.verification.verdict import verdict_on
 from qarith.verify.models.verification.whole_run_causes import Recorded, Runs
 
 
 def _lineup(graph: Graph, named: Runtime | None, with_rivals: bool, backend: Backend) -> Lineup:
     """The expected runtimes come first, so that they stand for any that are alike."""
-    others = sorted(model_runtimes(), key=lambda runtime: runtime.name not in EXPECTED_BY_DEFAULT)
+    others = sorted(model_runtimes(), key=lambda runtime: runtime.name not in DESKTOP)
     if named is None:
         return Lineup(graph, others, backend)
     rivals = [runtime for runtime in others if with_rivals and runtime.name != named.name]
@@ -35,9 +36,10 @@ def _lineup(graph: Graph, named: Runtime | None, with_rivals: bool, backend: Bac
 
 
 def _expected(lineup: Lineup, named: Runtime | None) -> tuple[str, ...]:
+    """Any but the desktop runtimes must be asked for, so that adding a runtime turns no verdict."""
     if named is not None:
         return (named.name,)
-    if expected := tuple(name for name in lineup.runners if name in EXPECTED_BY_DEFAULT):
+    if expected := tuple(name for name in lineup.runners if name in DESKTOP):
         return expected
     raise lineup.refusal(f"; with --runtime, one of {', '.join(lineup.runners)} would do")
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array
+from qarith.runtimes.catalogue import DESKTOP
 from qarith.verify.models.verification import whole_run_causes
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.models.verification.operator_diagnosis import OperatorDiagnosis, diagnose_operator
 from qarith.verify.models.verification.places import Place, Stage
 from qarith.verify.models.verification.whole_run_causes import RunCause, Runs
 
-# Without a runtime named, these are expected. Any other must be asked for, so that a new runtime turns no verdict.
-EXPECTED_BY_DEFAULT = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
 _STALE_DUMPS = (
     "Your outputs are right, so the inner dumps may be of reused memory. In LiteRT, set "
     "experimental_preserve_all_tensors; in TFLM, preserve_all_tensors."
@@ -126,7 +125,7 @@ def _diagnosed(runs: Runs, first_bad: FirstBadOperator) -> Verdict:
 def _explained(runs: Runs) -> Verdict:
     lineup, matching = runs.lineup, runs.matching
     # A port can give the bits of a runtime that its author has never met, so then a plainer cause is sought as well.
-    is_settled = any(name in EXPECTED_BY_DEFAULT for name in matching)
+    is_settled = any(name in DESKTOP for name in matching)
     causes = [] if is_settled else list(whole_run_causes.handling_mistakes(runs))
     likely = [name for name in runs.expected if causes and name in causes[0].runtimes] or runs.expected
     candidates = [name for name in likely if lineup.first_alike[name] == name]

@@ -19,6 +19,7 @@ from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import RuntimeDifference, borrowing, differing_fields
 from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.comparison import compare_pairs
+from qarith.verify.models.inspection.hazards import node_hazards
 from qarith.verify.models.verification.dump_faults import DUMP_FAULTS, DumpFault, top_bit_flipped
 from qarith.verify.models.verification.places import Place
 from qarith.verify.models.verification.user_tensors import UserTensors
@@ -89,10 +90,14 @@ def other_runtimes(runs: Runs, subject: str) -> Iterator[RunCause]:
     lineup = runs.lineup.of_only([subject, *runs.matching])
     for pair in compare_pairs(lineup, runs.stimulus, [(subject, name) for name in runs.matching]):
         name = pair.theirs.runtime.name
-        explanation = f"These are the values of {name}. {pair.difference or ''}".strip()
-        yield RunCause(
-            (f"runtime:{name}",), f"{explanation}\nWith --runtime {name} they pass.", (name,), pair.difference
-        )
+        lines = [f"These are the values of {name}. {pair.difference or ''}".strip()]
+        if pair.difference is not None:
+            ours, theirs = (
+                node_hazards(lineup.graph, pair.difference.position, r.runtime) for r in (pair.ours, pair.theirs)
+            )
+            lines += [f"{hazard.problem} {hazard.advice}" for hazard in sorted(set(theirs) - set(ours))]
+        explanation = "\n".join([*lines, f"With --runtime {name} they pass."])
+        yield RunCause((f"runtime:{name}",), explanation, (name,), pair.difference)
 
 
 def _cause(runs: Runs, id: str, explanation: str, fits: Callable[[str], bool]) -> Iterator[RunCause]:
