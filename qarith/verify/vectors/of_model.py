@@ -15,7 +15,7 @@ from qarith.runtimes.lookup import RuntimeLike
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress
 from qarith.verify.models.common.operator_steps import OperatorSteps, tensor_name
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.models.running import recorded
 from qarith.verify.stage_words import word
@@ -28,7 +28,7 @@ from qarith.verify.vectors.sets import STEPS, VectorSet
 class _Operators:
     """Watches a run for each operator's steps and, in a sequence or if `all_stages`, for its stages."""
 
-    def __init__(self, runner: Runner, all_stages: bool) -> None:
+    def __init__(self, runner: RuntimeRunner, all_stages: bool) -> None:
         self._runner, self._all_stages = runner, all_stages
         self.steps: dict[int, OperatorSteps] = {}
         self._stages: dict[int, list[Columns]] = defaultdict(list)
@@ -65,7 +65,9 @@ def _tensor_meaning(graph: Graph, index: int, roles: Mapping[str, int]) -> str:
     return f"{uses or 'unused'}{when}{scale}; {tensor.name}"
 
 
-def _contents(title: str, runner: Runner, tensors: Mapping[int, Array], operators: _Operators, count: int) -> Contents:
+def _contents(
+    title: str, runner: RuntimeRunner, tensors: Mapping[int, Array], operators: _Operators, count: int
+) -> Contents:
     graph, steps = runner.graph, operators.steps
     roles = {f"operator{at}_{role}": index for at in steps for role, index in steps[at].roles.items()}
     weights = {index: tensor.data for index, tensor in enumerate(graph.tensors) if tensor.data is not None}
@@ -97,7 +99,7 @@ def _steps_file(title: str, graph: Graph, steps: Mapping[int, OperatorSteps]) ->
     return "\n".join([f"The steps of one invocation of {title}\n", *texts]).encode()
 
 
-def _one_operator_models(runner: Runner) -> Files:
+def _one_operator_models(runner: RuntimeRunner) -> Files:
     """The reading or the assigning of a variable is no model by itself."""
     for position in runner.graph.working:
         alone = formats.extracted(runner.graph, position, len(runner.outputs_of(position)))

@@ -14,7 +14,7 @@ from qarith.ops.calls import BACKENDS, Backend
 from qarith.runtimes.lookup import get, names
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 
 Progress = Callable[[int, int], None]
 
@@ -41,7 +41,7 @@ class Lineup:
     ) -> None:
         self.graph, self._required = graph, {runtime.name for runtime in required}
         self.backend = backend if callable(backend) else choice(backend, "backend", BACKENDS)
-        self.runners: dict[str, Runner] = {}
+        self.runners: dict[str, RuntimeRunner] = {}
         self.refused: dict[str, QarithError] = {}
         self.first_alike: dict[str, str] = {}
         if not (graph.working or graph.lacking()) or not graph.outputs:
@@ -55,7 +55,9 @@ class Lineup:
 
     def _add(self, runtime: Runtime) -> None:
         earlier = self.distinct()
-        runner = self.runners[runtime.name] = Runner(Program(self.graph, runtime), self.backend, [*earlier.values()])
+        runner = self.runners[runtime.name] = RuntimeRunner(
+            Program(self.graph, runtime), self.backend, [*earlier.values()]
+        )
         self.first_alike[runtime.name] = next((name for name in earlier if runner.is_like(earlier[name])), runtime.name)
 
     def _refuse(self, name: str, error: QarithError) -> None:
@@ -77,10 +79,10 @@ class Lineup:
         return {name: str(error) for name, error in self.refused.items()}
 
     @property
-    def first(self) -> Runner:
+    def first(self) -> RuntimeRunner:
         return next(iter(self.runners.values()))
 
-    def distinct(self) -> dict[str, Runner]:
+    def distinct(self) -> dict[str, RuntimeRunner]:
         return {name: runner for name, runner in self.runners.items() if self.first_alike[name] == name}
 
     def of_only(self, names: Iterable[str]) -> "Lineup":

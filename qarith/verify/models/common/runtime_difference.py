@@ -11,7 +11,7 @@ from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
 from qarith.runtimes.record import Runtime
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.trial import same_plan
 
 _WORST_SAMPLES = 5
@@ -148,7 +148,7 @@ def _first_stage(ours: Call[Any], theirs: Call[Any]) -> str | None:
     return min(first_steps, key=first_steps.__getitem__, default=None)
 
 
-def find_difference(ours: Runner, theirs: Runner, moments: Sequence[Moment]) -> RuntimeDifference | None:
+def find_difference(ours: RuntimeRunner, theirs: RuntimeRunner, moments: Sequence[Moment]) -> RuntimeDifference | None:
     """`moments` are ours, of the first operator at which the two differ."""
     if not moments:
         return None

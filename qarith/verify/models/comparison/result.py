@@ -9,8 +9,8 @@ from typing import Any
 from qarith.graph.structure import Graph
 from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
 from qarith.verify.models.common.inputs import Stimulus
-from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import RuntimeDifference, find_difference
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.common.wording import conditions, refusals
 from qarith.verify.models.comparison.tallies import PairTallies
@@ -20,8 +20,8 @@ from qarith.verify.models.comparison.tallies import PairTallies
 class Pair:
     """Two runtimes. Pairs whose plans are alike share their `tallies`."""
 
-    ours: Runner
-    theirs: Runner
+    ours: RuntimeRunner
+    theirs: RuntimeRunner
     tallies: PairTallies
 
     @property

@@ -8,8 +8,8 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
 from qarith.graph.executor import Moment, Results
-from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import DifferingMoments
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally, difference
 
 Tallies = defaultdict[int, Tally]
@@ -19,7 +19,7 @@ def _tallies() -> Tallies:
     return defaultdict(Tally)
 
 
-def _have_same_operands(runner: Runner, ours: Moment, theirs: Moment) -> bool:
+def _have_same_operands(runner: RuntimeRunner, ours: Moment, theirs: Moment) -> bool:
     operation = runner.operation(ours.position)
     return operation is not None and all(ours.before[index] is theirs.before[index] for index in operation.sources)
 
@@ -28,8 +28,8 @@ def _have_same_operands(runner: Runner, ours: Moment, theirs: Moment) -> bool:
 class PairTallies:
     """By operator, `own` gives both runtimes the first one's inputs, and `accumulated` lets each run alone."""
 
-    ours: Runner
-    theirs: Runner
+    ours: RuntimeRunner
+    theirs: RuntimeRunner
     own: Tallies = field(default_factory=_tallies)
     accumulated: Tallies = field(default_factory=_tallies)
     outputs: Tally = field(default_factory=Tally)

@@ -17,7 +17,7 @@ from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.verification.kernel_check import KernelCheck
 from qarith.verify.models.verification.places import Places
 from qarith.verify.models.verification.result import Verification
@@ -48,7 +48,7 @@ def _kernel_checks(lineup: Lineup, names: Sequence[str], invocations: int) -> di
     checks: dict[str, KernelCheck] = {}
     for name, runner in lineup.distinct().items():
         if name in names:
-            reference = Runner(runner.program, "reference", [check.reference for check in checks.values()])
+            reference = RuntimeRunner(runner.program, "reference", [check.reference for check in checks.values()])
             checks[name] = KernelCheck(reference, invocations)
     return checks
 

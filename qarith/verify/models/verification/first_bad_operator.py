@@ -12,7 +12,7 @@ from qarith.graph.executor import Moment
 from qarith.plans.layout import Movement
 from qarith.reference.float_bound import TOLERANCE
 from qarith.verify.models.common.inputs import Stimulus
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.verification.user_tensors import UserTensors
 
@@ -20,7 +20,7 @@ from qarith.verify.models.verification.user_tensors import UserTensors
 class FirstBadOperator:
     """`tallies` goes by operator, for those with a dumped tensor or stage."""
 
-    def __init__(self, runner: Runner, stimulus: Stimulus, user: UserTensors) -> None:
+    def __init__(self, runner: RuntimeRunner, stimulus: Stimulus, user: UserTensors) -> None:
         self.runner, self.stimulus, self.user = runner, stimulus, user.through_reshapes(runner)
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self._near_ties = Counter[int]()

@@ -17,7 +17,7 @@ from qarith.errors import QarithError
 from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
 from qarith.reference.float_bound import is_float_arithmetic, spreads_of
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally, difference
 
 # The reference pays for each time step of a sequence, so it takes invocations as one batch, up to this many outputs.
@@ -46,7 +46,7 @@ def _as_one_batch(operation: Operation, axes: Sequence[int], moments: Sequence[M
 class KernelCheck:
     """`mismatches` goes by operator and invocation."""
 
-    def __init__(self, reference: Runner, invocations: int) -> None:
+    def __init__(self, reference: RuntimeRunner, invocations: int) -> None:
         self.reference, self.tally = reference, Tally()
         self.mismatches: Array = np.zeros((len(reference.graph.nodes), invocations), np.int64)
         self._waiting: dict[int, list[Moment]] = defaultdict(list)

@@ -14,7 +14,7 @@ from qarith.graph.operations import Operation
 from qarith.plans.layout import Movement
 from qarith.tensor import QTensor
 from qarith.verify.diagnosis import report_on
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
@@ -60,7 +60,7 @@ def _along(axis: int, pieces: Sequence[Any]) -> Any:
     return QTensor(joined, pieces[0].qparams) if isinstance(pieces[0], QTensor) else joined
 
 
-def _joinings(runner: Runner, operations: Sequence[Operation]) -> Iterator[_Joining]:
+def _joinings(runner: RuntimeRunner, operations: Sequence[Operation]) -> Iterator[_Joining]:
     first = operations[0]
     time, tensors = first.call.plan.time_axis, first.binding.tensors
     if time is None:
@@ -81,7 +81,7 @@ def _trial(operation: Operation, arguments: Arguments) -> Trial:
     return Trial.of(operation.spec.function, **operation.spec.bind(**arguments, runtime=operation.runtime))
 
 
-def _as_one(runner: Runner, invocations: Sequence[_Invocation]) -> Observation | None:
+def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observation | None:
     """Many invocations as one call, if that gives the same values: more data tells more causes apart."""
     operations = [runner.operation_at(each.moment) for each in invocations]
     with suppress(QarithError, ValueError):

@@ -14,7 +14,7 @@ from qarith.graph.executor import Moment
 from qarith.graph.structure import Graph
 from qarith.plans.protocol import TensorType
 from qarith.verify.models.common.inputs import Stimulus
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.stage_words import stage_name, stage_words
 
 _STAGE = re.compile(r"(?:operator(\d+)_)?(stage_\w+)")
@@ -41,7 +41,7 @@ def place_label(graph: Graph, place: Place) -> str:
 class Places:
     """Those of one runtime's run. What its plans do not tell is taken from the first invocation."""
 
-    def __init__(self, runner: Runner, stimulus: Stimulus) -> None:
+    def __init__(self, runner: RuntimeRunner, stimulus: Stimulus) -> None:
         self.runner, self.graph, self.invocations = runner, runner.graph, len(stimulus)
         self.stimulus, self._stages = stimulus, dict[int, dict[str, TensorType]]()
 

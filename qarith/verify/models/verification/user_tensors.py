@@ -15,7 +15,7 @@ from qarith.graph.structure import Graph
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import TensorType
 from qarith.verify.models.common.float_spreads import FloatSpreads
-from qarith.verify.models.common.runner import Runner
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import difference
 from qarith.verify.models.verification.places import Place, Places, Stage, place_label
 
@@ -43,7 +43,7 @@ def _keeps_order(operation: Operation) -> bool:
     return np.array_equal(np.ravel(call.plan.move(positions.reshape(call.inputs[0].shape))), positions)
 
 
-def _through_reshapes(dumped: Mapping[Place, Array], runner: Runner) -> dict[Place, Array]:
+def _through_reshapes(dumped: Mapping[Place, Array], runner: RuntimeRunner) -> dict[Place, Array]:
     """With each dump of a reshaped tensor standing for its source too."""
     arrays, graph = dict(dumped), runner.graph
     for operation in reversed(runner.program.operations.values()):
@@ -88,7 +88,7 @@ class UserTensors:
         )
         return cls({place: arrays[place] for place in order}, spreads)
 
-    def through_reshapes(self, runner: Runner) -> "UserTensors":
+    def through_reshapes(self, runner: RuntimeRunner) -> "UserTensors":
         return UserTensors(_through_reshapes(self.arrays, runner), self.spreads)
 
     def piece(self, place: Place, invocation: int, size: int) -> Array:
@@ -111,7 +111,7 @@ class UserTensors:
     def written_at(self, moment: Moment) -> list[int]:
         return [index for index in moment.results if index in self.arrays]
 
-    def stages_at(self, runner: Runner, moment: Moment) -> dict[Place, Array]:
+    def stages_at(self, runner: RuntimeRunner, moment: Moment) -> dict[Place, Array]:
         """Our values of the node's dumped stages, in the order in which it takes them."""
         stages = [place for place in self.arrays if isinstance(place, Stage) and place.position == moment.position]
         if not stages:
@@ -124,7 +124,7 @@ class UserTensors:
             )
         return {place: values for place, values in found.items() if place in stages}
 
-    def ours_at(self, runner: Runner, moment: Moment) -> Iterator[tuple[Place, Array]]:
+    def ours_at(self, runner: RuntimeRunner, moment: Moment) -> Iterator[tuple[Place, Array]]:
         """Our values of all that was dumped, each once in an invocation. A tensor is as the invocation leaves it."""
         yield from self.stages_at(runner, moment).items()
         if runner.ends_invocation(moment):

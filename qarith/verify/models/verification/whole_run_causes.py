@@ -15,8 +15,8 @@ from qarith.graph.program import Program
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup
-from qarith.verify.models.common.runner import Runner
 from qarith.verify.models.common.runtime_difference import RuntimeDifference, borrowing, differing_fields
+from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally
 from qarith.verify.models.comparison import compare_pairs
 from qarith.verify.models.inspection.hazards import node_hazards
@@ -74,7 +74,7 @@ class Runs:
     def matching(self) -> list[str]:
         return [name for name, tally in self.tallies.items() if not tally.mismatches]
 
-    def gives(self, runner: Runner, stimulus: Stimulus) -> bool:
+    def gives(self, runner: RuntimeRunner, stimulus: Stimulus) -> bool:
         with suppress(QarithError):
             for moment in runner.run(stimulus):
                 self.user.adopt_close_floats(moment)
@@ -177,7 +177,7 @@ def edited_arithmetic(runs: Runs, name: str, rules_only: bool = False) -> Iterat
             continue
         records.append(edit.runtime)
         with suppress(QarithError):
-            runner = Runner(Program(runs.lineup.graph, edit.runtime), base.backend, tried)
+            runner = RuntimeRunner(Program(runs.lineup.graph, edit.runtime), base.backend, tried)
             if not any(map(runner.is_like, tried)):
                 tried.append(runner)
                 if runs.gives(runner, runs.stimulus):

@@ -45,12 +45,12 @@ class _Answer(NamedTuple):
     results: Results
 
 
-class Runner(Executor):
+class RuntimeRunner(Executor):
     """Where one of `siblings` has the same plan for a node, that one does the work, once for the same operands."""
 
-    def __init__(self, program: Program, backend: Backend, siblings: Sequence["Runner"] = ()) -> None:
+    def __init__(self, program: Program, backend: Backend, siblings: Sequence["RuntimeRunner"] = ()) -> None:
         super().__init__(program, backend)
-        self._workers: dict[int, Runner] = {
+        self._workers: dict[int, RuntimeRunner] = {
             position: next(
                 (other._workers[position] for other in siblings if _alike(operation, other.operation(position))), self
             )
@@ -81,7 +81,7 @@ class Runner(Executor):
         operation = self.operation(position)
         return self.graph.nodes[position].outputs if operation is None else operation.binding.outputs
 
-    def is_like(self, sibling: "Runner") -> bool:
+    def is_like(self, sibling: "RuntimeRunner") -> bool:
         """Whether the two give the same bits on any input."""
         is_planned = len(self._workers) == len(self.graph.working)
         same_start = same_plan(self.program.initial_state, sibling.program.initial_state)
