@@ -10,12 +10,12 @@ from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.elementary import saturating_rounding_doubling_high_mul as high_mul
 from qarith.fixedpoint.functions import bit_length, inverse_sqrt_multiplier, reciprocal
-from qarith.fixedpoint.words import clamp, widen
+from qarith.fixedpoint.words import clamp, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.binary import broadcast, over_pairs
 from qarith.kernels.buffers import Step
 from qarith.kernels.lookup import every_code, prepare_checked_lookup, table_of
-from qarith.kernels.requantize import limits_of, prepare_requantize
+from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.newton import Div, InverseRoot
 
 # No code is further than this from its zero point.
@@ -86,15 +86,15 @@ def _divide(given: Division, a: Array, b: Array, out: Array) -> None:
             steps = (product >> (places & 31)) + (0 if product < 0 else 1)
         else:
             steps = nearest_shift(product, places & 31, True)
-        out[at] = clamp(steps, given.low, given.high) + given.output_zero_point
+        out[at] = clamp(wrap32(steps + given.output_zero_point), given.low, given.high)
 
 
 @cpu_kernel(Div)
 def prepare_div(plan: Div) -> Step:
-    rescale, shape = plan.output.rescale, plan.output_shape
-    scaling = int(rescale.multiplier), int(rescale.shift)
-    given = Division(*_reciprocals(), *plan.zero_points, *scaling, *limits_of(plan.output))
-    step = over_pairs(_divide, plan.output.dtype, given)
+    output, shape = plan.output, plan.output_shape
+    scaling = int(output.rescale.multiplier), int(output.rescale.shift)
+    given = Division(*_reciprocals(), *plan.zero_points, *scaling, output.low, output.high, output.zero_point)
+    step = over_pairs(_divide, output.dtype, given)
 
     def run(a: Array, b: Array) -> Array:
         plan.refuse_undefined(a, b)

@@ -1,6 +1,7 @@
 """Arithmetic on plain numbers, and CAST. NumPy's own loops, in the operands' type, are the kernels."""
 
 from collections.abc import Callable
+from math import isfinite
 
 import numpy as np
 
@@ -33,15 +34,16 @@ _DIVISIONS: dict[tuple[str, str], Callable[..., Array]] = {
 @cpu_kernel(PlainArithmetic)
 def prepare_plain_arithmetic(plan: PlainArithmetic) -> Step:
     loop = _DIVISIONS.get((plan.function, plan.dtype.kind), _LOOPS[plan.function])
+    low, high = (plan.dtype.type(bound) if isfinite(bound) else None for bound in (plan.low, plan.high))
 
     @np.errstate(all="ignore")
     def run(*operands: Array) -> Array:
         plan.refuse_undefined(*operands)
         out = np.asarray(loop(*operands), plan.dtype, order="C")
-        if plan.low is not None:
-            np.maximum(out, plan.low, out=out)
-        if plan.high is not None:
-            np.minimum(out, plan.high, out=out)
+        if low is not None:
+            np.maximum(out, low, out=out)
+        if high is not None:
+            np.minimum(out, high, out=out)
         return out
 
     return run
@@ -55,7 +57,7 @@ def prepare_cast(plan: Cast) -> Step:
     def run(x: Array) -> Array:
         plan.refuse_undefined(x)
         if saturates:
-            x = np.nan_to_num(x.astype(np.float64), nan=plan.nan).clip(*type_range(plan.dtype))
+            x = np.nan_to_num(x.astype(np.float64), nan=plan.nan or 0).clip(*type_range(plan.dtype))
         return np.array(x, order="C").astype(plan.dtype, copy=False)
 
     return run

@@ -10,6 +10,7 @@ from qarith.errors import QarithError
 from qarith.ops.spec import SPECS, Arguments, Finding
 from qarith.plans.newton import Div
 from qarith.plans.sampled import Sampled
+from qarith.plans.slopes import TwoSlopes
 from qarith.reference.backend import evaluate
 from qarith.reference.exact import Real, to_float32
 from qarith.reference.stages import Stages
@@ -32,7 +33,7 @@ def _output(arguments: Arguments, signal: str) -> QParams:
 def ignored_activation(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
     activation = arguments.get("activation", "none")
     is_asked = activation != "none" and not isinstance(arguments["a"], QTensor)
-    if is_asked and (plan := _plan("add", arguments, runtime)) and plan.low is None:
+    if is_asked and (plan := _plan("add", arguments, runtime)) and plan.low == -np.inf:
         problem = f"The fused {activation} is not applied to {plan.dtype}."
         yield Finding("activation_ignored", problem, "Write it as MAXIMUM and MINIMUM.")
 
@@ -44,6 +45,15 @@ def oversized_shift(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]
             "Such a quotient can come out at a rail, and 0 / b one code too high."
         )
         yield Finding("oversized_shift", problem, "Multiply by the reciprocal, or divide in float32.")
+
+
+def lost_sign(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
+    plan = _plan("leaky_relu", arguments, runtime)
+    if isinstance(plan, TwoSlopes) and plan.sign < 0 and plan.negative.multiplier < 0:
+        problem = (
+            "Alpha's multiplier rounds to -2**31, whose negation overflows, so negative inputs get the wrong sign."
+        )
+        yield Finding("multiplier_sign", problem, "Change alpha or a scale in its last digit.")
 
 
 def raw_comparison(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:

@@ -76,7 +76,7 @@ def relu_0_to_1(
     return _call("relu_0_to_1", x, output_qparams, runtime, backend)
 
 
-@operator(cases=one_code_case)
+@operator(cases=one_code_case, hazards=hazards.lost_sign)
 def leaky_relu(
     x: Values,
     output_qparams: QParams | None = None,

@@ -1,15 +1,16 @@
 """Arithmetic on plain numbers: float32, the integers of shapes, and codes whose scale is passed over."""
 
 from dataclasses import dataclass, replace
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, choice
+from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.protocol import Constants, Operand, Plan, TensorType
-from qarith.plans.rescale import FUSED_ACTIVATIONS
+from qarith.plans.rescale import float_range
 from qarith.runtimes.lookup import RuntimeLike, select
 from qarith.runtimes.measured.plain import Activated, Casting
 
@@ -26,13 +27,13 @@ def _refuse_huge(operator: str, magnitudes: Array) -> None:
 
 @dataclass(frozen=True)
 class PlainArithmetic(Plan):
-    """`function` of broadcast operands of one type, clamped to the bounds that are not None. Integers wrap."""
+    """`function` of broadcast operands of one type, clamped to [low, high]. Integers wrap before that."""
 
     function: str
     dtype: np.dtype[Any]
     names: tuple[str, ...] = ("a", "b")
-    low: float | None = None
-    high: float | None = None
+    low: float = -inf
+    high: float = inf
 
     def operands(self) -> tuple[Operand, ...]:
         return tuple(map(Operand, self.names))
@@ -41,7 +42,8 @@ class PlainArithmetic(Plan):
         return (TensorType(np.broadcast_shapes(*(x.shape for x in inputs)), self.dtype),)
 
     def constants(self) -> dict[str, Constants]:
-        return {"output": {"low": self.low, "high": self.high}}
+        bounds = {"low": self.low, "high": self.high}
+        return {"output": {name: bound for name, bound in bounds.items() if isfinite(bound)}}
 
     def refuse_undefined(self, *inputs: Array) -> None:
         if self.dtype == np.int64:
@@ -60,11 +62,14 @@ class PlainArithmetic(Plan):
 
 @dataclass(frozen=True)
 class Cast(Plan):
-    """Integers wrap. A float goes toward zero and saturates, and NaN becomes `nan`."""
+    """Integers wrap. A float goes toward zero and saturates, and NaN becomes `nan`.
+
+    With None for that, a float must be within the integer type's range.
+    """
 
     source: np.dtype[Any]
     dtype: np.dtype[Any]
-    nan: int
+    nan: int | None
 
     def outputs(self, *inputs: Array) -> tuple[TensorType, ...]:
         return (TensorType(inputs[0].shape, self.dtype),)
@@ -72,6 +77,12 @@ class Cast(Plan):
     def refuse_undefined(self, x: Array) -> None:
         if np.int64 in (self.source, self.dtype):
             _refuse_huge("cast", np.abs(x, dtype=np.float64))
+        if self.nan is None:
+            (lowest, highest), whole = type_range(self.dtype), np.trunc(x, dtype=np.float64)
+            if not ((whole >= lowest) & (whole <= highest)).all():
+                raise UnsupportedError(
+                    f"this runtime's CAST is undefined for NaN, and beyond the range of {self.dtype}"
+                )
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:
@@ -96,7 +107,7 @@ def plan_plain(
     arrays = list(operands.values())
     dtype, first, last = arrays[0].dtype, arrays[0].shape, arrays[-1].shape
     shape = broadcast_shape(first, last)
-    low, high = FUSED_ACTIVATIONS[choice(activation, "activation", FUSED_ACTIVATIONS)]
+    low, high = float_range(activation)
     plan = PlainArithmetic(function, dtype, tuple(operands), low, high)
     if runtime is None:
         return plan
@@ -104,16 +115,15 @@ def plan_plain(
     record = select(runtime, function, dtype.name, **traits).record
     option = record.activation_option if isinstance(record, Activated) else "honoured"
     if option == "finite" and dtype.kind == "f":
-        return replace(
-            plan, low=-_LARGEST_FLOAT32 if low is None else low, high=_LARGEST_FLOAT32 if high is None else high
-        )
-    return replace(plan, low=None, high=None) if option == "ignored" else plan
+        return replace(plan, low=max(low, -_LARGEST_FLOAT32), high=min(high, _LARGEST_FLOAT32))
+    return replace(plan, low=-inf, high=inf) if option == "ignored" else plan
 
 
 def plan_cast(source: np.dtype[Any], target: np.dtype[Any], runtime: RuntimeLike | None) -> Cast:
     if runtime is None:
         return Cast(source, target, 0)
     select(runtime, "cast", source.name)
-    record = select(runtime, "cast", target.name).record
-    is_highest = isinstance(record, Casting) and record.nan == "highest"
-    return Cast(source, target, int(np.iinfo(target).max) if is_highest else 0)
+    record = select(runtime, "cast", target.name, is_target=True).record
+    if source.kind != "f" or not isinstance(record, Casting):
+        return Cast(source, target, 0)
+    return Cast(source, target, {"zero": 0, "highest": type_range(target)[1], "undefined": None}[record.nan])

@@ -96,7 +96,11 @@ def plan_leaky_relu(x: QTensor, output: QParams, alpha: float, runtime: RuntimeL
     plan = TwoSlopes(x.qparams.zero_point, negative, output=Requantize.to(output, positive), output_shape=x.shape)
     if alpha >= 0:
         return plan
-    return replace(plan, negative=_negated(negative)) if record.signed_multiplier else replace(plan, sign=-1)
+    # Unlike 2**31, a multiplier that rounds to -2**31 is not halved. It is then its own negation.
+    signed = Rescale.by(record.rule, -negative.scale)
+    if record.signed_multiplier:
+        return replace(plan, negative=signed)
+    return replace(plan, negative=signed if signed.multiplier == -(2**31) else negative, sign=-1)
 
 
 def plan_prelu(x: QTensor, alpha: QTensor, output: QParams, runtime: RuntimeLike | None) -> Prelu:

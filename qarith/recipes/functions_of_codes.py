@@ -88,7 +88,8 @@ def _div(recipe: Recipe, plan: Div, a: Array, b: Array) -> None:
     oversized = f"({product} >> {places} % 32) + (1 if {product} >= 0 else 0)"
     shifted = f"shift_away({product}, {places} % 32) if {places} % 64 < 32 else {oversized}"
     steps = recipe.stage("rescaled", shifted, "C leaves a shift of 32 places or more undefined")
-    recipe.stage("output", offset_and_clamped(steps, plan.output))
+    code = f"wrap({plus(steps, plan.output.zero_point)}, 32)"
+    recipe.stage("output", f"clamp({code}, {plan.output.low}, {plan.output.high})")
 
 
 @steps_of(PlainArithmetic)
@@ -99,8 +100,8 @@ def _plain(recipe: Recipe, plan: PlainArithmetic, *inputs: Array) -> None:
     value = _ON_INTEGERS[plan.function].format(*elements)
     if plan.function not in ("maximum", "minimum"):
         value = f"wrap({value}, {8 * plan.dtype.itemsize})"
-    value = value if plan.low is None else f"max({value}, {plan.low})"
-    recipe.stage("output", value if plan.high is None else f"min({value}, {plan.high})")
+    value = f"max({value}, {int(plan.low)})" if np.isfinite(plan.low) else value
+    recipe.stage("output", f"min({value}, {int(plan.high)})" if np.isfinite(plan.high) else value)
 
 
 @steps_of(Cast)
@@ -110,7 +111,7 @@ def _cast(recipe: Recipe, plan: Cast, x: Array) -> None:
     value, bits = only_operand(recipe, x), 8 * plan.dtype.itemsize
     if plan.source.kind == "f" and plan.dtype.kind in "iu":
         whole = "truncate(clamp({}, {}, {}))".format(value, *type_range(plan.dtype))
-        recipe.stage("output", f"{whole} if {value} == {value} else {plan.nan}", "NaN differs from itself")
+        recipe.stage("output", f"{whole} if {value} == {value} else {plan.nan or 0}", "NaN differs from itself")
         return
     by_kind = {
         "f": f"float32({value})",

@@ -9,7 +9,7 @@ import numpy as np
 from qarith.reference import formulas
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, bit_length, power_of_two, real
-from qarith.reference.requantize import offset_and_clamp, requantize
+from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages
 from qarith.reference.steps import divide, high_multiply
 
@@ -50,4 +50,6 @@ def div(stages: Stages, plan: Div, a: Real, b: Real) -> Real:
     rescale = plan.output.rescale
     product = high_multiply(stages, "high multiply", stages.keep("acc", quotient), real(rescale.multiplier), 32)
     rescaled = _shift_by_any_count(stages, product, bits_over_unit + spare_bits - rescale.shift)
-    return offset_and_clamp(stages, stages.keep("rescaled", rescaled), plan.output)
+    # A shift of 32 places leaves a value so large that adding the zero point can wrap.
+    codes = stages.wrap(stages.keep("rescaled", rescaled) + plan.output.zero_point)
+    return stages.clamp(codes, plan.output.low, plan.output.high)

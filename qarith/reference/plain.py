@@ -64,9 +64,7 @@ def _of_integers(stages: Stages, plan: PlainArithmetic, *operands: Real) -> Real
 def plain_arithmetic(stages: Stages, plan: PlainArithmetic, *operands: Real) -> Real:
     plan.refuse_undefined(*operands)
     values = _OF_REALS[plan.function](*operands) if plan.dtype.kind == "f" else _of_integers(stages, plan, *operands)
-    if plan.low is None and plan.high is None:
-        return values
-    return stages.clamp(values, -np.inf if plan.low is None else plan.low, np.inf if plan.high is None else plan.high)
+    return stages.clamp(values, plan.low, plan.high) if np.isfinite(plan.low) else values
 
 
 @formula("Cast")
@@ -77,5 +75,5 @@ def cast(stages: Stages, plan: Cast, x: Real) -> Real:
     if plan.dtype.kind == "f":
         return x
     if plan.source.kind == "f":
-        return stages.clamp(np.where(np.isnan(x), plan.nan, np.trunc(x)), *type_range(plan.dtype))
+        return stages.clamp(np.where(np.isnan(x), plan.nan or 0, np.trunc(x)), *type_range(plan.dtype))
     return _wrapped(stages, x, plan.dtype)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from qarith.runtimes.arithmetic import ACCEPTED, Arithmetic
 from qarith.runtimes.limits import Outside
-from qarith.runtimes.rows import ARM64, AS_BASE, Rows, refuses
+from qarith.runtimes.rows import ARM, AS_BASE, Rows, refuses
 
 
 @dataclass(frozen=True)
@@ -17,34 +17,31 @@ class Activated(Arithmetic):
 
 @dataclass(frozen=True)
 class Casting(Arithmetic):
-    """CAST from or to a type. An integer type has its own code for NaN."""
+    """CAST from or to an integer type. A float beyond its range saturates, unless NaN is undefined: then both are."""
 
-    nan: Literal["zero", "highest"] = "zero"
+    nan: Literal["zero", "highest", "undefined"] = "zero"
 
 
-_AS_REFERENCE = {f"litert_opt|litert_xnnpack|{ARM64}": AS_BASE}
+_ELSEWHERE = {f"litert_opt|litert_xnnpack|{ARM}": AS_BASE}
 
 ROWS: Rows = {
     "add|sub|mul|div": {
         "tflm|litert_ref": {"float32": Activated("finite"), "int32": Activated()},
         "litert_xnnpack": {"float32": Activated()},
-        "tflm_cmsis_nn": {"int32": None},
     },
     "add|sub|mul": {"litert_ref": {"int64": Activated()}},
     "add": {"tflm": {"int32": Activated("ignored")}},
-    "squared_difference": {"tflm|litert_ref": {"float32|int32": ACCEPTED}, "tflm_cmsis_nn": {"int32": None}},
+    "squared_difference": {"tflm|litert_ref": {"float32|int32": ACCEPTED}},
     "maximum|minimum": {
         "tflm": {"float32|int8|int16|int32|int64": ACCEPTED},
         "litert_ref": {"float32|int8|uint8|int16|int32|int64": ACCEPTED},
-        "tflm_cmsis_nn": {"int32|int64": None},
-        **_AS_REFERENCE,
+        **_ELSEWHERE,
     },
     "squared_difference|maximum|minimum": {"litert_xnnpack": {"float32": ACCEPTED}},
-    "div|squared_difference|maximum|minimum": {"tflm_cmsis_nn": {"float32": None}},
     "floor_div|floor_mod": {
         "tflm": {"float32": ACCEPTED},
         "litert_ref": {"float32|int8|int16|int32": ACCEPTED},
-        **_AS_REFERENCE,
+        **_ELSEWHERE,
     },
     "floor_mod": {"litert_ref": {"int64": ACCEPTED}},
     "cast": {
@@ -53,7 +50,8 @@ ROWS: Rows = {
             "float32|float16|bool": ACCEPTED,
             "int8|uint8|int16|uint16|int32|uint32|int64": Casting("highest"),
         },
-        **_AS_REFERENCE,
+        **_ELSEWHERE,
+        "tflm_cmsis_nn": {"int8|int16|int32|uint32": Casting("undefined")},
     },
 }
 
@@ -66,5 +64,6 @@ LIMITS = [
         advice="Give that operand the other's width, or reshape both so that rows and columns change places",
         column_meets_rows=True,
     ),
-    refuses("tflm_cmsis_nn", "maximum|minimum", "int8", "CMSIS-NN takes at most four axes", rank=Outside(0, 4)),
+    refuses("tflm_cmsis_nn", "maximum|minimum", "*", "it aborts with more than four axes", rank=Outside(0, 4)),
+    refuses("tflm_cmsis_nn", "cast", "bool", "that source of TFLM reads the type, but cannot write it", is_target=True),
 ]

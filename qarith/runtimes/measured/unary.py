@@ -59,8 +59,7 @@ class EluSampling(Sampling):
 
 _LITERT = "litert_ref|litert_xnnpack"
 _INTERPOLATED = Sampling("interpolated")
-# The source of TFLM that CMSIS-NN was built with is older than the wheel, and divides scales in float32. No float32
-# function was recorded on that build.
+# The source of TFLM that CMSIS-NN was built with is older than the wheel, and divides scales in float32.
 _OLDER_SOURCE = {"scale_arithmetic": "float32"}
 _AS_REFERENCE = {f"litert_opt|{ARM64}": AS_BASE, "litert_xnnpack": {"float32": ACCEPTED}}
 
@@ -70,8 +69,8 @@ ROWS: Rows = {
         "litert_ref": {"int8|uint8|int16": Clamping(), "float32": ACCEPTED},
         **_AS_REFERENCE,
     },
-    "relu": {"tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE, "float32": None}},
-    "relu6": {"tflm": {"int8|int16": {"rescales": False}}, "tflm_cmsis_nn": {"float32": None}},
+    "relu": {"tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE}},
+    "relu6": {"tflm": {"int8|int16": {"rescales": False}}, "tflm_cmsis_nn": AS_BASE},
     "relu_n1_to_1|relu_0_to_1": {"litert_ref": {"int8|uint8": Clamping(), "float32": ACCEPTED}, **_AS_REFERENCE},
     "leaky_relu": {
         "tflm": {"int8|int16": Leaking(), "float32": ACCEPTED},
@@ -81,18 +80,18 @@ ROWS: Rows = {
             "int8|uint8": Leaking("single", "float32", ratio_bits=8, signed_multiplier=True),
             "float32": ACCEPTED,
         },
-        "tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE, "float32": None},
+        "tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE},
         ARM64: AS_BASE,
     },
     "prelu": {
         "tflm": {"int8|int16": FixedPointFunction(), "float32": ACCEPTED},
         "litert_ref": {"int8|uint8|int16": FixedPointFunction(), "float32": ACCEPTED},
-        "tflm_cmsis_nn": {"float32": None},
+        "tflm_cmsis_nn": AS_BASE,
         **_AS_REFERENCE,
     },
     "abs|rsqrt": {
         "tflm|litert_ref": {"int8|int16": FixedPointFunction(), "float32": ACCEPTED},
-        "tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE, "float32": None},
+        "tflm_cmsis_nn": {"int8|int16": _OLDER_SOURCE},
         **_AS_REFERENCE,
     },
     "abs": {"litert_ref": {"int32": ACCEPTED}},
@@ -100,7 +99,7 @@ ROWS: Rows = {
     "hard_swish": {
         "tflm": {"int8": HardSwishing(), "float32": ACCEPTED},
         "litert_ref": {"int8|uint8": HardSwishing("float32"), "float32": ACCEPTED},
-        "tflm_cmsis_nn": {"int8": _OLDER_SOURCE, "float32": None},
+        "tflm_cmsis_nn": {"int8": _OLDER_SOURCE},
         "litert_opt_arm64": {"int8|uint8": {"vector_rounding": "half_up", "lanes": 8}},
         **_AS_REFERENCE,
     },
@@ -108,8 +107,7 @@ ROWS: Rows = {
         "tflm": {"int8": EluSampling(has_expm1=False), "float32": ACCEPTED},
         "litert_ref": {"int8": EluSampling(), "float32": ACCEPTED},
         "litert_xnnpack": {"int8": EluSampling("float32_even"), "float32": ACCEPTED},
-        "tflm_cmsis_nn": {"float32": None},
-        "litert_opt|litert_ref_arm64|litert_opt_arm64": AS_BASE,
+        "litert_opt|tflm_cmsis_nn|litert_ref_arm64|litert_opt_arm64": AS_BASE,
         "litert_xnnpack_arm64": {"int8": {"fused": True}},
     },
     "gelu|exp|log": {
@@ -118,7 +116,7 @@ ROWS: Rows = {
         **_AS_REFERENCE,
     },
     "gelu": {"litert_ref": {"uint8": Sampling()}, "litert_ref_arm64|litert_opt_arm64": {"int8|uint8": {"fused": True}}},
-    "exp|log|sqrt|square|neg": {"tflm": {"float32": ACCEPTED}},
+    "exp|log|sqrt|square|neg": {"tflm": {"float32": ACCEPTED}, "tflm_cmsis_nn": AS_BASE},
     "sqrt|square|neg": {"litert_ref": {"float32": ACCEPTED}, **_AS_REFERENCE},
     "sqrt": {"litert_ref": {"int8|int16": Sampling("truncated")}},
     "neg": {"litert_ref": {"int8|int16|int32|int64": ACCEPTED}},
