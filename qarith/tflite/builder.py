@@ -8,6 +8,7 @@ import numpy as np
 from qarith._support.arguments import Shape
 from qarith.tensor import QParams, QTensor
 from qarith.tflite.contents import ABSENT, Graph, Operator, Tensor
+from qarith.tflite.operator_versions import versions_of
 
 
 class GraphBuilder:
@@ -44,7 +45,7 @@ class GraphBuilder:
     def operator_with_outputs(
         self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: dict[str, Any]
     ) -> None:
-        self.operators.append(Operator(name, tuple(inputs), tuple(outputs), options))
+        self.operators.append(Operator(name, tuple(inputs), tuple(outputs), options, version=versions_of(name)[0]))
 
     def graph(self, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
         return Graph(tuple(self.tensors), tuple(self.operators), tuple(inputs), tuple(outputs))
