@@ -13,6 +13,7 @@ _SUFFIXES = {
     "memb": ".memb",
     "coe": ".coe",
     "mif": ".mif",
+    "ihex": ".ihex .ihx .srec .s19",
     "xxd": ".xxd",
     "csv": ".csv .tsv",
     "text": ".txt .log",

@@ -3,11 +3,17 @@
 import csv
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from qarith.dumps._comments import without_log_prefixes
-from qarith.dumps._words import GARBLED, HEX_ADVICE, NUMBER, Words, fault
-from qarith.dumps.names import pick
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.dumps._indices import INDEX_WORDS, Counting, arrange, as_counters, index_column
+from qarith.dumps._request import Entry, Listing, Request
+from qarith.dumps._text import without_log_prefixes
+from qarith.dumps._words import ELISION, GARBLED, HEX_ADVICE, NUMBER, Words, fault
 from qarith.errors import FormatError
 
 _NUMBER = re.compile(rf"{NUMBER}|[-+]?\d+,\d+(?:e[-+]?\d{{1,4}})?", re.IGNORECASE | re.ASCII)
@@ -17,8 +23,12 @@ _SPOILT = re.compile(
 )
 _COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=|```).*|[ \t](?:# |//).*", re.MULTILINE)
 _INDEX_HEADING = re.compile(r"index|idx|unnamed: 0", re.IGNORECASE)
-_COUNTER_HEADING = re.compile(r"|#|i|n|t|id|no\.?|row|step|sample|element|addr(ess)?", re.IGNORECASE)
+_COUNTER_HEADING = re.compile(rf"|#|n|t|id|no\.?|step|sample|invocation|batch|{INDEX_WORDS}", re.IGNORECASE)
 _TIME_HEADING = re.compile(r"(time(stamp)?|millis|cycle)([\W_].*)?", re.IGNORECASE)
+
+# Columns that stand for different things, and rows that sum up the others.
+_ROLE_HEADING = re.compile(r"expected|got|actual|ref(erence)?|golden|input|output|diff|error|hex|float|real", re.I)
+_SUMMARY = re.compile(r"(grand )?total|sum|mean|average|avg|min|max|count|std", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -26,63 +36,86 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def table_words(text: str, name: str | None, count: int | None, floats: bool) -> Words:
-    """The cells row by row, or the column called `name`. `count` settles what the table leaves open."""
+def table_listing(text: str) -> Listing:
+    """The cells row by row, or by name one column. The shape settles what the table leaves open."""
     rows = _rows(text)
     start = next((index for index, row in enumerate(rows) if _holds_data(row, rows[-1])), len(rows))
     headings, rows = (rows[start - 1].cells if start else []), rows[start:]
     rows = [row for row in rows if row.cells != headings]
+    entries = {
+        heading: Entry(partial(_table_words, headings, rows, column), _is_counter(heading, rows, column))
+        for column, heading in enumerate(headings)
+        if heading and _holds_values(rows, column)
+    }
+    return Listing(lambda: entries, partial(_table_words, headings, rows, None), "column")
+
+
+def _table_words(headings: list[str], rows: list[Row], wanted: int | None, request: Request) -> Words:
     if not rows:
         return Words()
-    if _numbers_the_columns(rows, count):
+    if wanted is None and _numbers_the_columns(rows, request.count):
         headings, rows = rows[0].cells, rows[1:]
     columns = [column for column in range(max(len(row.cells) for row in rows)) if _holds_values(rows, column)]
     named = {heading: column for column, heading in enumerate(headings) if column in columns}
-    if name is not None:
-        columns = [pick(named, name, "column")]
-    elif counters := [column for heading, column in named.items() if _is_counter(heading, rows, column)]:
-        columns = [column for column in columns if column not in counters]
-    elif len(columns) > 1 and is_index([Row(line, cells[columns[0] :]) for line, cells in rows], count):
-        columns = columns[1:]
-    elif floats and len(columns) == 2 and len(named) < 2:
-        _refuse_decimal_commas(rows, count)
+    counters = {heading: column for heading, column in named.items() if _is_counter(heading, rows, column)}
+    doubt = None
+    if counters and wanted not in counters.values():
+        columns = [column for column in columns if column not in counters.values()]
+        rows, doubt = _by_index(rows, counters)
+    elif wanted is None and len(columns) > 1:
+        pairs = list(zip(_column(rows, columns[0]), _column(rows, columns[1]), strict=True))
+        order = index_column(pairs, len(columns) - 1, request.count, rows[0].line)
+        if order is not None:
+            rows, columns = [rows[index] for index in order], columns[1:]
+        elif request.dtype.kind == "f" and len(columns) == 2 and len(named) < 2:
+            _refuse_decimal_commas(rows, request.count)
+    columns = columns if wanted is None else [wanted]
     words = _cells(rows, columns)
     if len(columns) > 1 and len(named) > 1:
         words.note = f"to read one of its columns, name it: {list(named)!r:.200}"
-    return words
+        if any(_ROLE_HEADING.fullmatch(heading) for heading in named):
+            doubt = doubt or FormatError(f"is ambiguous, as its columns hold different things: {words.note}")
+    if summary := next((row for row in rows if _SUMMARY.fullmatch(row.cells[0])), None):
+        doubt = doubt or fault(summary.line, f"the row {summary.cells[0]!r} is ambiguous, values or a summary of them")
+    return replace(words, doubt=doubt)
 
 
 def has_index_heading(text: str) -> bool:
-    return bool(re.match(r"(?i)\s*+(?:index|idx|i)[,;\t ]++[a-z][\w,;\t ]*+\n\s*+\d", text))
+    return bool(re.match(r"(?i)\s*+(?:index|idx|i|time|cycle|addr|address)[,;\t ]++[a-z][\w,;\t ]*+\n\s*+\d", text))
 
 
-def _first_stray(rows: Sequence[Row], column: int) -> int | None:
-    """The first row whose cell does not count on from 0 or 1."""
-    cells = [row.cells[column].removesuffix(".0") if column < len(row.cells) else "" for row in rows]
-    origin = int(cells[0] == "1")
-    return next((index for index, cell in enumerate(cells) if cell != str(origin + index)), None)
+def _column(rows: Sequence[Row], column: int) -> list[str]:
+    return [row.cells[column] if column < len(row.cells) else "" for row in rows]
 
 
 def _is_counter(heading: str, rows: Sequence[Row], column: int) -> bool:
     """Whether the heading says that this column holds an index or a time."""
-    if _INDEX_HEADING.fullmatch(heading):
-        if (stray := _first_stray(rows, column)) is not None:
-            raise fault(rows[stray].line, f"the {heading} column does not count on by 1: a row is lost, moved or extra")
+    if _INDEX_HEADING.fullmatch(heading) or _TIME_HEADING.fullmatch(heading) or not (heading or column):
         return True
-    if _TIME_HEADING.fullmatch(heading) or not (heading or column):
-        return True
-    return bool(_COUNTER_HEADING.fullmatch(heading)) and len(rows[0].cells) > 1 and _first_stray(rows, column) is None
-
-
-def is_index(rows: Sequence[Row], count: int | None) -> bool:
-    """Whether the first column numbers the rows, though no heading says so."""
-    total = sum(bool(cell) for row in rows for cell in row.cells)
-    if _first_stray(rows, 0) is not None or len(rows) < 2 or count == total:
+    if not _COUNTER_HEADING.fullmatch(heading) or len(rows[0].cells) < 2:
         return False
-    if count != total - len(rows) and len(rows) > 2:
-        cause = "the first column counts up, so it is ambiguous, an index or values: give the shape, or remove it"
-        raise fault(rows[0].line, cause)
-    return count == total - len(rows)
+    numbers = as_counters(_column(rows, column))
+    return numbers is not None and numbers.min() <= 1 and numbers.max() - numbers.min() < len(np.unique(numbers))
+
+
+def _by_index(rows: list[Row], counters: dict[str, int]) -> tuple[list[Row], FormatError | None]:
+    """The rows in the order of their indices, as before a spreadsheet sorted them, and a doubt if any are lost."""
+    indices: list[Array] = []
+    for heading, column in counters.items():
+        numbers = None if _TIME_HEADING.fullmatch(heading) else as_counters(_column(rows, column))
+        if numbers is not None:
+            indices.append(numbers)
+        elif _INDEX_HEADING.fullmatch(heading):
+            stray = next(row for row in rows if as_counters(_column([row], column)) is None)
+            raise fault(stray.line, f"the {heading} column does not count on by 1: a row is lost, moved or extra")
+    if not indices:
+        return rows, None
+    counting = Counting.INDEX if any(map(_INDEX_HEADING.fullmatch, counters)) or "" in counters else Counting.UNKNOWN
+    found = arrange(np.stack(indices, axis=1), np.ones(len(rows), int), [row.line for row in rows], counting)
+    doubt = found.doubt and FormatError(
+        f"{found.doubt}".replace(": ", ": the index column does not count on by 1: ", 1)
+    )
+    return rows if found.rows is None else [rows[index] for index in found.rows], doubt
 
 
 def _rows(text: str) -> list[Row]:
@@ -152,21 +185,22 @@ def _refuse_decimal_commas(rows: Sequence[Row], count: int | None) -> None:
 
 
 def _cells(rows: Sequence[Row], columns: Sequence[int]) -> Words:
-    words = Words()
+    texts, cut = [], None
     for row in rows:
         cells = [row.cells[column] for column in columns if column < len(row.cells)]
         if len(cells) < len(columns) and row is not rows[-1]:
             raise fault(row.line, f"a cell is empty: this row has {len(cells)} of its {len(columns)} values")
         for position, cell in enumerate(cells):
             if cell.startswith("..."):
-                words.add(cells[:position], row.line)
-                words.cut = fault(row.line, "... marks values that were left out")
-                return _with_decimal_points(words)
+                cells, cut = cells[:position], fault(row.line, ELISION)
+                break
             if not _NUMBER.fullmatch(cell):
                 raise _not_a_number(cell, row.line)
-        words.add(cells, row.line)
-    words.refuse_unmarked_hex()
-    return _with_decimal_points(words)
+        texts.append(" ".join(cells))
+        if cut:
+            break
+    _refuse_thousands(texts, rows)
+    return Words.of([text.replace(",", ".") for text in texts], [row.line for row in rows], cut=cut)
 
 
 def _not_a_number(cell: str, line: int) -> FormatError:
@@ -176,10 +210,15 @@ def _not_a_number(cell: str, line: int) -> FormatError:
     return fault(line, f"{cell!r:.40} is not a number{advice}")
 
 
-def _with_decimal_points(words: Words) -> Words:
-    commas = [index for index, text in enumerate(words.texts) if "," in text]
-    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", words.texts[index]) for index in commas):
-        raise words.fault(commas[0], "is ambiguous: save the numbers with decimal points and no thousands separators")
-    for index in commas:
-        words.texts[index] = words.texts[index].replace(",", ".")
-    return words
+def _refuse_thousands(texts: Sequence[str], rows: Sequence[Row]) -> None:
+    """Any other comma within a cell is a decimal point."""
+    commas = [
+        (row.line, cell)
+        for row, text in zip(rows, texts, strict=False)
+        if "," in text
+        for cell in text.split()
+        if "," in cell
+    ]
+    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise fault(line, f"{cell} is ambiguous: save the numbers with decimal points and no thousands separators")

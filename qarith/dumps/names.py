@@ -1,7 +1,7 @@
 """Any tensor name, made safe as a C identifier, a comment, a spreadsheet cell or a file name."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeVar
 
 from qarith._support.wording import abridged
@@ -70,13 +70,24 @@ def distinct(names: Iterable[str], make_safe: Callable[[str], str], reserved: It
     return results
 
 
+def find(known: Collection[str], name: str) -> str | None:
+    """`name` as it is, as a file or a C header would spell it, or after a logger's tag, as in "nn: output"."""
+    for form in (name, file_name(name), c_identifier(name)):
+        if form in known:
+            return form
+    spelled = _word(name)
+    for is_meant in (lambda key: _word(key) == spelled, lambda key: key.endswith(f" {name}")):
+        if len(matches := list(filter(is_meant, known))) == 1 and re.search("[A-Za-z0-9]", name):
+            return matches[0]
+    return None
+
+
 def pick(items: Mapping[str, Item], name: str | None, kind: str) -> Item:
     """The item called `name`, or by a safe form of it; without a name, the only item."""
     if name is None and len(items) == 1:
         return next(iter(items.values()))
-    for form in () if name is None else (name, file_name(name), c_identifier(name)):
-        if form in items:
-            return items[form]
+    if name is not None and (found := find(items, name)) is not None:
+        return items[found]
     known = abridged([f"{key!r:.60}" for key in items], 12)
     if name is None:
         raise FormatError(f"holds {len(items)} {kind}s: name one of {known}")

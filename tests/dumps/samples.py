@@ -1,5 +1,8 @@
 """The int8 values -1, 5, -128, 127, 0, 42 as people hold them, by file name."""
 
+from pathlib import Path
+
+DATA = Path(__file__).with_name("data")
 VALUES = [-1, 5, -128, 127, 0, 42]
 
 SAMPLES = {

@@ -8,7 +8,7 @@ import pytest
 
 from qarith import QarithError, dumps
 from qarith.dumps import encoders
-from tests.dumps.samples import SAMPLES, VALUES
+from tests.dumps.samples import DATA, SAMPLES, VALUES
 
 TRIALS = int(os.environ.get("QARITH_FUZZ_TRIALS", "1500"))
 FRAGMENTS = [bytes([byte]) for byte in b"[]{}(),;:=-+.*/\\\"'#@ \t\n\0xe09"] + [
@@ -30,13 +30,15 @@ def test_damaged_dumps(tmp_path):
     array = np.int16(VALUES)
     binary = {"a.npy": encoders.npy(array), "a.npz": encoders.npz({"y": array}), "a.bin": encoders.raw(array)}
     seeds = [(file, text.encode()) for file, text in SAMPLES.items()] + 4 * list(binary.items())
+    seeds += [(path.name, path.read_bytes()) for path in sorted(DATA.iterdir()) if path.stat().st_size < 1000]
     rng, results = random.Random(0), 0
     for _ in range(TRIALS):
         file, data = rng.choice(seeds)
         (tmp_path / file).write_bytes(mutated(data, rng))
         dtype, shape = rng.choice(["int8", "int16", "uint64", "float32"]), rng.choice([None, (2, 3), (-1, 2)])
         try:
-            values = dumps.read(tmp_path / file, dtype, shape, prefix=rng.random() < 0.3)
+            packing = rng.choice([{}, {}, {}, {"bits": 6}, {"bits": 4, "per_word": 2}])
+            values = dumps.read(tmp_path / file, dtype, shape, prefix=rng.random() < 0.3, **packing)
             assert values.dtype == dtype
             results += 1
             dumps.read_all(tmp_path / file)

@@ -4,18 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from qarith import DomainError, FormatError, dumps
+from qarith import DomainError, FormatError
 from tests.dumps.samples import SAMPLES, VALUES
 from tests.tools import run
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(file, content, dtype="int8", *args, **options):
-        (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        return dumps.read(tmp_path / file, dtype, *args, **options)
-
-    return read
 
 
 def saved(save, *args, **arrays):
@@ -28,8 +19,7 @@ def saved(save, *args, **arrays):
 def test_every_form_gives_the_same_values(read, file):
     values = read(file, SAMPLES[file])
     assert (values.tolist(), values.dtype, values.flags.writeable) == (VALUES, np.int8, True)
-    with pytest.raises(FormatError, match="UTF-8"):
-        read(file, SAMPLES[file].encode("utf-16"), "int8", (2, 3))
+    assert read(file, SAMPLES[file].encode("utf-16"), "int8", 6).tolist() == VALUES
 
 
 @pytest.mark.parametrize(
@@ -58,7 +48,7 @@ def test_every_form_gives_the_same_values(read, file):
         ("a.txt", "1, 2,, 4", "missing"),
         ("a.txt", "out: 1, 2, -1\n28, 5", "line 1: .*broken inside a number"),
         ("a.txt", "05\n80\n", "05 is ambiguous, decimal or hex"),
-        ("a.txt", "out: 10 ff 80", 'format "hex"'),
+        ("a.txt", "10\n25\n7\n9\n100\ndead\n", 'line 6: dead .*format "hex"'),
         ("a.txt", "0 7\n1 9\n2 4", "ambiguous, an index or values"),
         ("a.txt", "1 300", "300 does not fit int8"),
         ("a.txt", "-1 200", "other values are negative"),
@@ -81,14 +71,22 @@ def test_every_form_gives_the_same_values(read, file):
         ("a.hex", "-1", "two's complement"),
         ("a.hex", "01\n@5 02", "line 2: address @5.*@1 was due"),
         ("a.hex", "0102", "0x0102 does not fit int8"),
-        ("a.hex", ":10010000214601360121470136007EFE09D2190140", "Intel HEX"),
+        ("a.hex", ":10010000214601360121470136007EFE09D2190140", "lacks the last record of Intel HEX"),
+        ("a.hex", ":0100000005FB\n:00000001FF", "not sound Intel HEX.*crc"),
+        ("a.hex", ":0100000005FA\n:0100020005F8\n:00000001FF", "gap in its addresses, before 0x2"),
+        ("a.coe", "radix=16;\ncoefdata=01, 02;\n03;", "line 3: .*outside the vector"),
+        ("a.mif", "WIDTH=8; DEPTH=1; CONTENT BEGIN\n1 : 05;\nEND;", "line 2: .*within the DEPTH"),
+        ("a.mif", "WIDTH=8; DEPTH=2; CONTENT BEGIN\n0 : 05;\n1 : 0", "line 3: .*neither an entry nor END"),
+        ("a.h", "int x[] = {-1u / 2};", "settles exactly"),
+        ("a.h", "int x[] = {2147483647 + 1};", "settles exactly"),
+        ("a.h", "int x[] = {(char)200};", "settles exactly"),
+        ("a.h", "int8_t x[N] = {1, 2};", "C fills x up to a size"),
         ("a.xxd", "00000000: 0102  ..\n00000010: 0304  ..", "line 2: offset 10"),
         ("a.xxd", "00000000: 0000  ..\n*\n", "left out"),
-        ("a.xxd", "00000000: 64636261  abcd", "without -e"),
-        ("a.h", "int8_t x[4] = {1, 2, 3};", "declared with 4 values, but lists 3"),
+        ("a.xxd", "00000000: 04030201  ....", "without -e"),
         ("a.h", "#define N 2\nint8_t x[N] = {1, 2, 3};", "line 2: x is declared with 2"),
         ("a.h", "unsigned char x[] = {0x01};\nunsigned int x_len = 2;", "declared with 2"),
-        ("a.h", "int8_t x[][2] = {{1}, {2, 3}};", "rows of x differ"),
+        ("a.h", "int8_t x[][N] = {{1}, {2, 3}};", "rows of x differ"),
         ("a.h", "int8_t x[] = {1,\n K2};", "line 2: 'K2' is not a number"),
         ("a.h", "int8_t x[] = {1,\n#if A\n2,\n#endif\n};", "line 2"),
         ("a.h", "#define A A A A\nint8_t x[] = {A};", "'A' is not a number"),
@@ -169,7 +167,8 @@ def test_the_shape_settles_an_index_column(read):
         ("a.txt", "[[1 2 ... 8]\n [9 9 ... 9]]"),
         ("a.txt", "[1, 2, 3"),
         ("a.csv", "1,2,...,8"),
-        ("a.h", "int16_t x[6] = {1, 2};"),
+        ("a.h", "int16_t x[6] = {1, 2, 3"),
+        ("a.txt", "$1 = {1, 2...}"),
         ("a.bin", b"\1\0\2\0\3"),
     ],
 )
@@ -201,9 +200,9 @@ def test_raw_bytes_follow_the_byte_order_of_the_type(read):
     assert read("a.dump", b"\xfe\xff", ">i2", format="raw").tolist() == [-257]
 
 
-@pytest.mark.parametrize("options", ["", "-g1", "-u -c8", "-g4", "-i"])
+@pytest.mark.parametrize("options", ["", "-g1", "-u -c8", "-g4", "-i", "-e", "-a", "-b", "-p"])
 def test_the_real_xxd(read, tmp_path, options):
-    values = np.frombuffer(b"12 34 ab  cd ef 56" + np.random.default_rng(0).bytes(200), "<i2")
+    values = np.frombuffer(b"12 34 ab  cd ef 56" + bytes(64) + np.random.default_rng(0).bytes(200), "<i2")
     values.tofile(tmp_path / "y.bin")
     printed = run("xxd", *options.split(), "y.bin", cwd=tmp_path)
     assert read("y.txt", printed, "int16").tolist() == values.tolist()

@@ -18,7 +18,7 @@ def extremes(dtype):
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 10, 99], dtype)
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "bin", "h", "hex", "csv", "txt"])
+@pytest.mark.parametrize("suffix", ["npy", "npz", "bin", "h", "hex", "memb", "coe", "mif", "csv", "txt"])
 @pytest.mark.parametrize("dtype", TYPES)
 def test_round_trip(tmp_path, suffix, dtype):
     array = extremes(dtype).reshape(2, 3).T
@@ -57,6 +57,17 @@ def test_icarus_reads_our_words_and_we_read_its(tmp_path, bits):
     assert [int(line.split()[-1]) for line in printed.splitlines()] == array.tolist()
     for file in ("out.hex", "out.log"):
         assert dumps.read(tmp_path / file, array.dtype).tolist() == array.tolist()
+
+
+@pytest.mark.parametrize("compiler", [["gcc", "-std=c99"], ["g++", "-x", "c++"]], ids=["C", "C++"])
+def test_a_nan_brings_in_no_names(tmp_path, compiler):
+    arrays = {"exp2": np.float32([np.nan, np.inf]), "free": np.float64([-np.inf]), "op0_shift": np.int8([3])}
+    (tmp_path / "v.h").write_bytes(encoders.c_header(arrays, {"op0_shift": 4}, notes={"op0_shift": "a */ b"}))
+    check = "exp2[0] == exp2[0] || exp2[1] < 1e38 || free[0] > -1e308 || op0_shift[0] + OP0_SHIFT != 7"
+    (tmp_path / "m.c").write_text(f'#include "v.h"\nint main(void) {{ return {check}; }}\n')
+    run(*compiler, "-Wall", "-pedantic", "-Werror", "m.c", "-o", "m", cwd=tmp_path)
+    run(tmp_path / "m", cwd=tmp_path)
+    assert np.array_equal(dumps.read_all(tmp_path / "v.h")["exp2"], arrays["exp2"], equal_nan=True)
 
 
 def test_an_npz_keeps_every_array_and_constant(tmp_path):

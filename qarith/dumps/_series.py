@@ -1,0 +1,240 @@
+"""The rows of a log that share a label: gathers them, and checks that they make one whole list."""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.dumps._indices import Counting, arrange, as_counters, index_column, word_order
+from qarith.dumps._line_forms import Form, Part, why_flawed
+from qarith.dumps._request import Request
+from qarith.dumps._words import ELISION, Block, Words, fault
+from qarith.errors import FormatError
+
+_DESCRIBES_A_TENSOR = re.compile(r"(?:shape|dims|size|strides)\W*$", re.IGNORECASE)
+_ENUMERATED = re.compile(r"\(0, [^(),]++\),?\s*+\(1, [^(),]++\)")
+_SAMPLE_ROWS = 100
+_NUMBER_ENDS = frozenset("-0123456789")
+_MISSING_VALUE = re.compile(r",(?<=[\d. ],)[ \t]*+,[ \t]*+[-\d]")
+
+
+class Series:
+    def __init__(self, name: str, line: int, is_delimited: bool, says_hex: bool) -> None:
+        self.is_delimited, self._says_hex = is_delimited, says_hex
+        self.name, self.first_line, self.last_line = name, line, line
+        self.describes_a_tensor = bool(_DESCRIBES_A_TENSOR.search(name))
+        self.blocks: list[Block] = []
+        self.row_count, self.depth = 0, 0
+        self.has_list = self.has_brackets = self.has_bare_rows = False
+        self.flaw: FormatError | None = None
+        self.doubt: FormatError | None = None
+        self._rows: list[str] = []
+        self._lines = array("i")
+        # The rows that have counters, and the text of those.
+        self._counted_rows = array("i")
+        self._counters: list[str] = []
+        self._counter_blocks: list[str] = []
+        self.counting = Counting.UNKNOWN
+        # The first row outside any bracket, and the rows that may go on with a number begun in the row before.
+        self._outside: FormatError | None = None
+        self._seams = array("i")
+        self._bracketed_seams = array("i")
+        self._last_body = ""
+
+    def add(self, part: Part, line: str, number: int, is_bare: bool) -> None:
+        spans, counters = part.spans, part.label.counters
+        body = (line[spans[0]] if len(spans) == 1 else " ".join(map(line.__getitem__, spans))).rstrip()
+        if counters:
+            self._counted_rows.append(self.row_count)
+            self._counters += map(line.__getitem__, counters)
+            self.counting = part.label.counting
+        elif is_bare:
+            self.has_bare_rows = True
+            self._note_seam(self.row_count, self._last_body, body)
+        if part.flaw is not None and self.flaw is None:
+            self.flaw = fault(number, why_flawed(line[part.flaw :].strip()))
+        if part.has_brackets:
+            self.has_brackets, self.depth = True, self.depth + part.opens
+            if self.depth < 0 and self.flaw is None:
+                self.flaw = fault(number, "this bracket was never opened: the start of the list is missing")
+        elif self._outside is None and not self.depth and any(map(str.isdigit, body)):
+            self._outside = fault(number, f"{body!r:.40} is ambiguous, as it stands outside the list's brackets")
+        self.has_list |= part.is_list
+        self._rows.append(body)
+        self._lines.append(number)
+        self.row_count, self.last_line, self._last_body = self.row_count + 1, number, body
+
+    def add_alike(self, forms: Sequence[Form], lines: Sequence[str]) -> None:
+        """The lines after the last one added, whose forms are of its kind."""
+        parts = [form.parts[0] for form in forms]
+        bodies = [line[part.spans[0]].rstrip() for part, line in zip(parts, lines, strict=True)]
+        rows = range(self.row_count, self.row_count + len(lines))
+        if parts[0].label.counters:
+            self._counted_rows.extend(rows)
+            self._counters += [line[c] for part, line in zip(parts, lines, strict=True) for c in part.label.counters]
+        elif not parts[0].label.template and (parts[0].is_list or self.depth or self.has_list):
+            for row, before, body in zip(rows, [self._last_body, *bodies], bodies, strict=False):
+                self._note_seam(row, before, body)
+        self._rows += bodies
+        self._lines.extend(range(self.last_line + 1, self.last_line + 1 + len(lines)))
+        self.row_count, self.last_line, self._last_body = rows.stop, self._lines[-1], bodies[-1]
+
+    def _note_seam(self, row: int, before: str, body: str) -> None:
+        if body[:1].isdigit() and before[-1:] in _NUMBER_ENDS:
+            (self._bracketed_seams if self.depth > 0 or before[-1] == "-" else self._seams).append(row)
+
+    def add_block(self, block: Block) -> None:
+        """Rows without labels or brackets."""
+        self.flush()
+        self.blocks.append(block)
+        self.row_count, self.last_line, self._last_body = self.row_count + len(block.lines), block.lines[-1], ""
+        self.has_bare_rows = True
+
+    def flush(self) -> None:
+        if self._rows:
+            self.blocks.append(Block("\n".join(self._rows), self._lines))
+            self._counter_blocks.append("\n".join(self._counters))
+            self._rows, self._lines, self._counters = [], array("i"), []
+
+    def words(self, request: Request) -> Words:
+        self.flush()
+        if self.flaw:
+            raise self.flaw
+        if self.has_brackets and self._outside:
+            raise self._outside
+        words = Words(self._mended(request), doubt=self.doubt)
+        if self._says_hex and words.consist_of("0123456789abcdef"):
+            words.radix = 16
+        if pairs := _ENUMERATED.search(words.blocks[0].text, 0, 200):
+            cause = (
+                "is ambiguous, pairs of values or of an index and a value: give the shape, or print the values alone"
+            )
+            words.doubt = fault(words.blocks[0].line_at(pairs.start()), cause)
+        for block in words.blocks:
+            if (",," in block.text or " ," in block.text) and (gap := _MISSING_VALUE.search(block.text)):
+                raise fault(block.line_at(gap.start()), "a value is missing")
+        words = _with_commas_settled(self._up_to_cut(words), request)
+        if self._counted_rows and not words.cut:
+            return self._arranged(words)
+        return words if self.has_brackets or not self.has_list else _without_index_column(words, request)
+
+    def _mended(self, request: Request) -> list[Block]:
+        """Join the halves of a number that a line break has split, where nothing else can be meant."""
+        has_commas = (self._seams or self._bracketed_seams) and any("," in block.text for block in self.blocks)
+        if not has_commas and not any("-\n" in f"{block.text}\n" for block in self.blocks):
+            return self.blocks
+        lengths = _row_lengths(self.blocks)
+        may_be_split = has_commas and request.count != lengths.sum()
+        if may_be_split and self._seams:
+            is_ragged = len(set(lengths[:-1].tolist())) > 1 or lengths[-1] > lengths[0]
+            is_wrapped = any(",\n" in block.text or "\n," in block.text for block in self.blocks)
+            if is_ragged or is_wrapped or (self.name and lengths[0] != lengths[1]):
+                line = int(_row_lines(self.blocks)[self._seams[0] - 1])
+                raise fault(line, "is ambiguous, as it may be broken inside a number: join it to the next line")
+        if not self._bracketed_seams:
+            return self.blocks
+        rows = [row for block in self.blocks for row in block.text.split("\n")]
+        for seam in self._bracketed_seams:
+            if rows[seam - 1].endswith("-") or may_be_split:
+                whole = rows[seam - 1].rstrip("-.0123456789")
+                rows[seam - 1 : seam + 1] = whole, rows[seam - 1][len(whole) :] + rows[seam]
+        return [Block("\n".join(rows), _row_lines(self.blocks).tolist())]
+
+    def _up_to_cut(self, words: Words) -> Words:
+        for index, block in enumerate(words.blocks):
+            if (position := block.text.find("...")) >= 0:
+                cut = fault(block.line_at(position), f"{ELISION}: print them all (NumPy: threshold=sys.maxsize)")
+                return replace(
+                    words, blocks=[*words.blocks[:index], Block(block.text[:position], block.lines)], cut=cut
+                )
+        if not self.depth:
+            return words
+        *blocks, last = words.blocks
+        whole = last.text[: max(map(last.text.rfind, " \n\t,;|[](){}")) + 1]  # The last word may have lost digits.
+        cut = fault(self.last_line, "the list is cut short: its bracket is never closed")
+        return replace(words, blocks=[*blocks, Block(whole, last.lines)], cut=cut)
+
+    def _arranged(self, words: Words) -> Words:
+        """A row without counters goes with the one before it."""
+        text, starts = " ".join(self._counter_blocks).replace(",", " "), np.array(self._counted_rows)
+        if re.fullmatch(r"[0-9 \n]++", text):
+            counters = np.fromstring(text, np.int64, sep=" ")
+        else:
+            counters = np.array([_counter(word) for word in text.split()], np.int64)
+        if starts[0] or not counters.size or counters.size % len(starts) or counters.max() > 2**48:
+            return replace(words, doubt=fault(self.first_line, "its lines are not all numbered in one way"))
+        lengths = np.add.reduceat(_row_lengths(words.blocks), starts)
+        found = arrange(counters.reshape(len(starts), -1), lengths, _row_lines(words.blocks)[starts], self.counting)
+        order = None if found.rows is None else word_order(found.rows, lengths)
+        return replace(words, order=order, doubt=words.doubt or found.doubt)
+
+
+def _counter(word: str) -> int:
+    """What cannot be an index is given a size that no index has."""
+    match = re.fullmatch(r"-?\d{1,15}|(0x[\da-f]{1,12})", word.strip(";|()").lower(), re.ASCII)
+    return int(match[0], 16 if match[1] else 10) if match else 2**62
+
+
+def _row_lengths(blocks: Sequence[Block]) -> Array:
+    return np.concatenate([block.row_lengths() for block in blocks])
+
+
+def _row_lines(blocks: Sequence[Block]) -> Array:
+    return np.concatenate([np.asarray(block.lines, np.int32) for block in blocks])
+
+
+def _rows(words: Words) -> Iterator[list[str]]:
+    return filter(None, (row.split() for block in words.blocks for row in block.bare.split("\n")))
+
+
+def _with_commas_settled(words: Words, request: Request) -> Words:
+    """A comma between two digits may be a decimal point, or mark thousands, where other marks part the numbers."""
+    first = words.blocks[0]
+    joint = re.search(r"\d,\d", first.text[:10_000])
+    if not joint or any("." in block.text or "[" in block.text for block in words.blocks):
+        return words
+    is_float = request.dtype.kind == "f"
+    number = r"[-+]?\d+(?:,\d+(?:[eE][-+]?\d+)?)?" if is_float else r"[-+]?\d{1,3}(?:,\d{3})*+"
+    if not all(re.fullmatch(rf"(?:[\s;]*+(?>{number})(?![^\s;]))++[\s;]*+", block.text) for block in words.blocks):
+        return words
+    whole = sum(len(block.text.replace(";", " ").split()) for block in words.blocks)
+    if is_float and request.count == whole:
+        return replace(words, blocks=[Block(block.text.replace(",", "."), block.lines) for block in words.blocks])
+    is_table = whole == len(_row_lengths(words.blocks)) and len(set(_row_lengths(words.blocks).tolist())) == 1
+    if whole == 1 or (is_table and not is_float):
+        return words
+    meaning = "decimal commas" if is_float else "thousands separators"
+    doubt = fault(
+        first.line_at(joint.start()), f"is ambiguous, two numbers or {meaning}: give the shape, or remove them"
+    )
+    return replace(words, doubt=words.doubt or doubt)
+
+
+def _without_index_column(words: Words, request: Request) -> Words:
+    """A table may number its rows, pandas numbers the columns too, and a first row may give the sizes."""
+    rows = _rows(words)
+    top, second = next(rows, []), next(rows, [])
+    has_header = len(second) == len(top) + 1 and top == list(map(str, range(len(top))))
+    if 0 < len(top) < len(second) and (sizes := as_counters(top)) is not None:
+        size = int(_row_lengths(words.blocks).sum()) - len(top)
+        if sizes.prod(dtype=float) == size and request.count != size + len(top):
+            doubt = fault(words.blocks[0].lines[0], "is ambiguous, values or the sizes of those below: give the shape")
+            return replace(words, order=np.arange(size) + len(top), doubt=doubt)
+    if len(second) < 2 or as_counters([row[0] for row in (top, second, *islice(rows, _SAMPLE_ROWS))]) is None:
+        return words
+    lengths = _row_lengths(words.blocks)
+    filled = np.flatnonzero(lengths)[has_header:]
+    width = int(lengths[filled[0]])
+    if (lengths[filled[:-1]] != width).any() or lengths[filled[-1]] > width or request.count == lengths.sum():
+        return words
+    cells = [row[:2] for row in _rows(words)][has_header:]
+    if has_header and [row[0] for row in cells] == list(map(str, range(len(cells)))) and len(cells) > 1:
+        return replace(words, order=word_order(filled, lengths, skip=1))
+    # The last row may be short.
+    count = None if request.count is None else request.count + width - int(lengths[filled[-1]])
+    order = index_column(cells, width - 1, count, words.blocks[0].lines[0])
+    return words if order is None else replace(words, order=word_order(filled[order], lengths, skip=1))
