@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array, instance
-from qarith.errors import UnsupportedError
+from qarith._support.files import read_bytes
+from qarith.errors import FormatError, UnsupportedError
 from qarith.graph.structure import Graph
 from qarith.graph.tensors import Tensor
 from qarith.ops.spec import Arguments, OperatorSpec
 from qarith.tensor import QTensor
-from qarith.tflite import contents, cutting
+from qarith.tflite import c_source, contents, cutting
 from qarith.tflite.builder import GraphBuilder
 from qarith.tflite.forms import forms
 from qarith.tflite.forms.form import Form, Writing
@@ -27,6 +29,17 @@ SUFFIX = ".tflite"
 def open_graph(model: ModelLike | Graph) -> Graph:
     """Any readable model will do: what qarith cannot run is marked in the graph."""
     return model if isinstance(model, Graph) else graph_of(as_model(model))
+
+
+def holds_model(path: Path) -> bool:
+    """Whether a file is a model rather than a dump. A C file may be either."""
+    if path.suffix.lower() not in c_source.SUFFIXES:
+        return path.suffix.lower() == SUFFIX
+    try:
+        c_source.model_in(read_bytes(path), str(path))
+    except FormatError:
+        return False
+    return True
 
 
 def model_of(graph: Graph) -> Model:

@@ -75,7 +75,9 @@ def command(context: click.Context, /, as_json: bool, html: Path | None, **optio
     FILE is a dump of real values, or a float .tflite model. For a model, one choice of an LSTM is varied and scored at
     the layer's output.
     """
-    is_model = options["file"].suffix.lower() == ".tflite" or bool(options["data"])
+    from qarith.formats import holds_model
+
+    is_model = bool(options["data"]) or holds_model(options["file"])
     foreign, kind = (_TENSOR_OPTIONS, "a tensor") if is_model else (_MODEL_OPTIONS, "a .tflite model")
     for option in context.command.params:
         if option.name in foreign:

@@ -75,7 +75,7 @@ class Model(Graph):
 
 
 def load(path_or_bytes: PathLike | bytes) -> Model:
-    """Read a .tflite file, or its bytes. Operators that qarith lacks are no error until the model is run."""
+    """Read a .tflite file, a C array of one, or the bytes of either. What qarith lacks is no error until it is run."""
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Model.of(reader.read(bytes(path_or_bytes), "the model"))
     return Model.of(reader.read(read_bytes(path_or_bytes), str(as_path(path_or_bytes))))

@@ -11,7 +11,7 @@ from qarith._support.arguments import Array
 from qarith._support.files import refuse_lfs_pointer
 from qarith.errors import DomainError, FormatError
 from qarith.limits import check_counts, check_shape, check_total_size
-from qarith.tflite import schema
+from qarith.tflite import c_source, schema
 from qarith.tflite.contents import Graph, Operator, Signature, Stored, Tensor
 from qarith.tflite.stored_tensors import read_tensor
 from qarith.tflite.table_layouts import default_options
@@ -180,6 +180,8 @@ def read(data: bytes, source: str) -> Graph:
     if not data:
         raise FormatError(f"{source} is empty")
     refuse_lfs_pointer(data, source)
+    if c_source.is_c_source(data):
+        data = c_source.model_in(data, source)
     if data[4:8] != schema.IDENTIFIER:
         cause = "truncated" if len(data) < 8 else "not a .tflite model"
         raise FormatError(f"{source} is {cause}: it lacks the identifier TFL3, and begins {data[:16]!r}")
