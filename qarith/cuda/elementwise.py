@@ -19,7 +19,7 @@ from qarith.kernels import newton, sampled, slopes  # noqa: F401  They register 
 from qarith.kernels.activation import FUNCTION_CODES, real_function
 from qarith.kernels.buffers import Step
 from qarith.kernels.conversion import dequantize_constants, dequantized, quantize_constants, quantized
-from qarith.kernels.lookup import checked, table_of
+from qarith.kernels.lookup import table_of
 from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 from qarith.plans.newton import InverseRoot
@@ -65,8 +65,15 @@ def prepare_lookup(plan: Any) -> Step:
 
 @cuda_kernel(Sampled, InverseRoot)
 def prepare_checked_lookup(plan: Sampled | InverseRoot) -> Step:
-    """Only a root has inputs to refuse, and only then are they copied to the host."""
-    return checked(plan, prepare_lookup(plan))
+    """A root's input is copied to the host, to be checked."""
+    step = prepare_lookup(plan)
+
+    def run(x: DeviceArray) -> DeviceArray:
+        if plan.domain:
+            plan.domain.check(x.copy_to_host())
+        return step(x)
+
+    return run
 
 
 @cuda_kernel(FloatActivation)

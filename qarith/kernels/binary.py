@@ -37,9 +37,9 @@ def _product(zero_points: tuple[int, int], a: Array, b: Array, acc: Array) -> No
         acc[at] = (a[at] - zero_points[0]) * (b[at] - zero_points[1])
 
 
-def over_pairs(loop: Step, dtype: DTypeLike, *constants: Any) -> Step:
+def over_pairs(loop: Step, dtype: DTypeLike, *constants: Any, refusal: str | None = None) -> Step:
     """A step on two operands of one shape, from a kernel that takes constants, both of them flat, and a flat output."""
-    typed = FixedTypes(loop, *constants)
+    typed = FixedTypes(loop, *constants, refusal=refusal)
 
     def run(a: Array, b: Array) -> Array:
         out = np.empty(a.shape, dtype)

@@ -7,8 +7,9 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
-from qarith.kernels.buffers import Step
+from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.conversion import mapped
+from qarith.kernels.recording import recordable
 from qarith.plans.newton import InverseRoot
 from qarith.plans.sampled import Sampled
 
@@ -38,13 +39,22 @@ def prepare_lookup(plan: Any) -> Step:
     return through_table(table_of(plan))
 
 
-def checked(plan: Sampled | InverseRoot, step: Step) -> Step:
-    def run(x: Array) -> Array:
-        plan.refuse_undefined(x)
-        return step(x)
-
-    return run
+@kernel
+def _none_below(least: int, x: Array) -> bool:
+    lowest = least
+    for at in range(x.size):
+        lowest = min(lowest, x[at])
+    return lowest == least
 
 
 def prepare_checked_lookup(plan: Sampled | InverseRoot) -> Step:
-    return checked(plan, prepare_lookup(plan))
+    step = prepare_lookup(plan)
+    if plan.domain is None:
+        return step
+    check = FixedTypes(_none_below, plan.domain.least_code, refusal=plan.domain.refusal)
+
+    def run(x: Array) -> Array:
+        check.call(x.ravel())
+        return step(x)
+
+    return recordable(run, step)

@@ -15,6 +15,7 @@ from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.binary import broadcast, over_pairs
 from qarith.kernels.buffers import Step
 from qarith.kernels.lookup import every_code, prepare_checked_lookup, table_of
+from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.newton import Div, InverseRoot
 
@@ -74,9 +75,11 @@ cpu_kernel(InverseRoot)(prepare_checked_lookup)
 
 
 @kernel
-def _divide(given: Division, a: Array, b: Array, out: Array) -> None:
+def _divide(given: Division, a: Array, b: Array, out: Array) -> bool:
     for at in range(out.size):
         numerator, divisor = widen(a[at]) - given.a_zero_point, widen(b[at]) - given.b_zero_point
+        if divisor == 0:
+            return False
         if divisor < 0:
             numerator, divisor = -numerator, -divisor
         spare_bits = 31 - widen(given.bit_lengths[~numerator if numerator < 0 else numerator])
@@ -87,6 +90,7 @@ def _divide(given: Division, a: Array, b: Array, out: Array) -> None:
         else:
             steps = nearest_shift(product, places & 31, True)
         out[at] = clamp(wrap32(steps + given.output_zero_point), given.low, given.high)
+    return True
 
 
 @cpu_kernel(Div)
@@ -94,10 +98,11 @@ def prepare_div(plan: Div) -> Step:
     output, shape = plan.output, plan.output_shape
     scaling = int(output.rescale.multiplier), int(output.rescale.shift)
     given = Division(*_reciprocals(), *plan.zero_points, *scaling, output.low, output.high, output.zero_point)
-    step = over_pairs(_divide, output.dtype, given)
+    step = over_pairs(_divide, output.dtype, given, refusal=plan.refusal)
 
     def run(a: Array, b: Array) -> Array:
-        plan.refuse_undefined(a, b)
+        if not plan.counts_modulo_32:
+            plan.refuse_undefined(a, b)
         return step(broadcast(a, shape), broadcast(b, shape))
 
-    return run
+    return recordable(run, step) if plan.counts_modulo_32 else run

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from qarith._support.arguments import Array, type_range
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
 from qarith.fixedpoint.rescaling import round_half_away
 from qarith.kernels.backend import cpu_kernel
@@ -24,6 +24,7 @@ _FUNCTIONS: dict[str, Callable[[Sampled, Array], Array]] = {
     "gelu_by_tanh": lambda plan, v: _gelu_by_tanh(v, plan.fused),
     "exp": lambda plan, v: _rounded(np.exp, v),
     "log": lambda plan, v: np.where(v > 0, _rounded(np.log, v), plan.at_pole),
+    "square": lambda plan, v: v * v,
     "sqrt": lambda plan, v: np.sqrt(v.clip(0)),
     "rsqrt": lambda plan, v: np.where(v > 0, 1 / np.sqrt(v), plan.at_pole),
 }
@@ -87,7 +88,7 @@ def _tabulate(plan: Sampled) -> Array:
         codes = np.trunc(values / scale) + zero_point
     else:
         codes = _nearest(values * (1 / scale)) + zero_point
-    return codes.clip(*type_range(plan.output.dtype)).astype(plan.output.dtype)
+    return codes.clip(*plan.output_range).astype(plan.output.dtype)
 
 
 cpu_kernel(Sampled)(prepare_checked_lookup)

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from qarith._support.arguments import flag
+from qarith.errors import DomainError
 from qarith.ops import elementwise_hazards as hazards
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases import elementwise as cases
@@ -86,14 +89,19 @@ def mul(
     output_qparams: QParams | None = None,
     *,
     activation: str = "none",
+    same_tensor: bool = False,
     runtime: RuntimeLike | None = None,
     backend: Backend = "cpu",
 ) -> Call[Signal]:
-    """a * b."""
+    """a * b. `same_tensor` says that a model gives one tensor as both, which XNNPACK then squares by a table."""
+    is_square = flag(same_tensor, "same_tensor")
     if not isinstance(a, QTensor):
         return plain_call("mul", {"a": a, "b": b}, output_qparams, runtime, activation)
-    output, b = per_tensor(output_qparams), quantized(b, "b")
-    return Call(plan_mul(quantized(a, "a"), b, output, activation, runtime), (a.data, b.data), output)
+    output, a, b = per_tensor(output_qparams), quantized(a, "a"), quantized(b, "b")
+    if is_square and not (a.qparams == b.qparams and np.array_equal(a.data, b.data)):
+        raise DomainError("with same_tensor, a and b must be equal")
+    plan = plan_mul(a, b, output, activation, is_square, runtime)
+    return Call(plan, (a.data, b.data)[: len(plan.operands())], output)
 
 
 @operator(signals=_PAIR, cases=cases.div_case, hazards=hazards.oversized_shift)

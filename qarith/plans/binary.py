@@ -17,11 +17,13 @@ from qarith.plans.rescale import (
     Requantize,
     Rescale,
     VectorBody,
+    activation_range,
     power_of_two_exponent,
     require_one_type,
     scale_ratio,
     vector_body,
 )
+from qarith.plans.sampled import Sampled
 from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for, select
 from qarith.runtimes.measured.binary import Addition
@@ -185,11 +187,16 @@ def plan_add(
     return Add(zero_points, left_shift, (operands[0], operands[1]), combination, output=stage, output_shape=shape)
 
 
-def plan_mul(a: QTensor, b: QTensor, output: QParams, activation: str, runtime: RuntimeLike | None) -> Mul:
+def plan_mul(
+    a: QTensor, b: QTensor, output: QParams, activation: str, same_tensor: bool, runtime: RuntimeLike | None
+) -> Mul | Sampled:
     ratio = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32")
     runtime, record = select(runtime, "mul", a.dtype.name, ratio=ratio)
     require_one_type("mul", a.qparams, b.qparams, output)
     shape = broadcast_shape(a.shape, b.shape)
+    if same_tensor and record.squares:
+        bounds = activation_range(output, activation)
+        return Sampled("square", a.qparams, output, "float32_even", record.squares == "fused", bounds, operand="a")
     if math.prod(shape) >= record.lanes:
         _check_narrowing("mul", _reach(a) * _reach(b), output, runtime)
     scale = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, record.scale_arithmetic)

@@ -10,7 +10,7 @@ from qarith.plans.binary import Binary
 from qarith.plans.plain import broadcast_shape
 from qarith.plans.protocol import Constants, Operand
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, require_one_type, scale_ratio
-from qarith.plans.sampled import refuse_negative
+from qarith.plans.sampled import Domain
 from qarith.runtimes.lookup import RuntimeLike, select
 from qarith.runtimes.measured.unary import FixedPointFunction
 from qarith.tensor import QParams, QTensor
@@ -33,11 +33,8 @@ class InverseRoot(EndsInRequantize):
         return {"input": {"zero_point": self.input_zero_point}, **self.output.constants()}
 
     @property
-    def least_code(self) -> int:
-        return self.input_zero_point
-
-    def refuse_undefined(self, x: Array) -> None:
-        refuse_negative("rsqrt", x, self.least_code)
+    def domain(self) -> Domain:
+        return Domain("rsqrt", self.input_zero_point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +61,13 @@ class Div(Binary):
         rails = np.array(type_range(self.output.dtype))
         return bool(self.places(np.array(self.zero_points[0]), rails).max() > 31)
 
+    @property
+    def refusal(self) -> str:
+        return f"DIV by 0 is an error or undefined, and b holds its zero point {self.zero_points[1]}"
+
     def refuse_undefined(self, a: Array, b: Array) -> None:
         if (b == self.zero_points[1]).any():
-            raise UnsupportedError(
-                f"DIV by 0 is an error or undefined, and b holds its zero point {self.zero_points[1]}"
-            )
+            raise UnsupportedError(self.refusal)
         if self.counts_modulo_32:
             return
         places = self.places(a, b)

@@ -11,12 +11,21 @@ from qarith.runtimes.measured.unary import EluSampling, Sampling
 from qarith.tensor import QParams
 
 
-def refuse_negative(operator: str, x: Array, zero_point: int) -> None:
-    if (least := int(np.asarray(x).min())) < zero_point:
-        raise UnsupportedError(
-            f"{operator.upper()} of a negative value is an error on every runtime: "
-            f"x holds the code {least}, below its zero point {zero_point}"
-        )
+@dataclass(frozen=True)
+class Domain:
+    """The codes that a root is defined for."""
+
+    operator: str
+    least_code: int
+
+    @property
+    def refusal(self) -> str:
+        problem = f"{self.operator.upper()} of a negative value is an error on every runtime"
+        return f"{problem}, and x holds a code below its zero point {self.least_code}"
+
+    def check(self, x: Array) -> None:
+        if np.asarray(x).min() < self.least_code:
+            raise UnsupportedError(self.refusal)
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,12 @@ class Sampled(Plan):
     method: str
     # Each a * b + c rounds once.
     fused: bool = False
+    # Those of a fused activation.
+    bounds: tuple[int, int] | None = None
+    operand: str = "x"
 
     def operands(self) -> tuple[Operand, ...]:
-        return (Operand("x", self.input.zero_point),)
+        return (Operand(self.operand, self.input.zero_point),)
 
     def constants(self) -> dict[str, Constants]:
         sides = {"input": self.input, "output": self.output}
@@ -53,17 +65,16 @@ class Sampled(Plan):
             )
 
     @property
-    def least_code(self) -> int:
-        """For which the function is defined."""
-        return self.input.zero_point if self.function in ("sqrt", "rsqrt") else type_range(self.input.dtype)[0]
+    def output_range(self) -> tuple[int, int]:
+        return self.bounds or type_range(self.output.dtype)
 
-    def refuse_undefined(self, x: Array) -> None:
-        if self.function in ("sqrt", "rsqrt"):
-            refuse_negative(self.function, x, self.least_code)
+    @property
+    def domain(self) -> Domain | None:
+        return Domain(self.function, self.input.zero_point) if self.function in ("sqrt", "rsqrt") else None
 
 
 def plan_sampled(function: str, x: QParams, output: QParams, record: Sampling) -> Sampled:
-    if (record.method == "interpolated") and x.dtype != np.int16:
+    if record.method == "interpolated" and x.dtype != np.int16:
         raise UnsupportedError(f"{function.upper()} has no interpolated method for {x.dtype}")
     if not all(2.0**-100 < side.scale < 2.0**100 for side in (x, output)):
         raise UnsupportedError(f"{function.upper()} was not measured at scales beyond 2**-100 and 2**100")

@@ -30,9 +30,9 @@ def broadcast_operands(recipe: Recipe, shape: Shape, **operands: Array) -> list[
     return elements
 
 
-def only_operand(recipe: Recipe, x: Array) -> str:
+def only_operand(recipe: Recipe, x: Array, name: str = "x") -> str:
     recipe.over(i=x.size)
-    return recipe.operand("x")
+    return recipe.operand(name)
 
 
 @steps_of(Add)
@@ -91,12 +91,12 @@ def _dequantize(recipe: Recipe, plan: Dequantize, x: Array) -> None:
     recipe.stage("output", by_position(recipe, by, plan.method, plan.vector))
 
 
-def looked_up(recipe: Recipe, x: Array, function: Callable[[Array], Array]) -> None:
+def looked_up(recipe: Recipe, x: Array, function: Callable[[Array], Array], name: str = "x") -> None:
     """Any function of one code, as the table of all its results."""
     lowest, highest = type_range(x.dtype)
     results = function(np.arange(lowest, highest + 1).astype(x.dtype))
     table = recipe.constant("output_table", results, f"the output for each code of the input, from {lowest} up")
-    recipe.stage("output", f"{table}[{plus(only_operand(recipe, x), -lowest)}]")
+    recipe.stage("output", f"{table}[{plus(only_operand(recipe, x, name), -lowest)}]")
 
 
 @steps_of(FixedPointActivation8)

@@ -72,8 +72,8 @@ def _hard_swish(recipe: Recipe, plan: HardSwish, x: Array) -> None:
 @steps_of(Sampled, InverseRoot)
 def _by_table(recipe: Recipe, plan: Sampled | InverseRoot, x: Array) -> None:
     """Where a root is undefined, the table repeats its value at 0."""
-    step = prepare(plan, "reference")
-    looked_up(recipe, x, lambda codes: step(np.maximum(codes, plan.least_code)))
+    step, least = prepare(plan, "reference"), plan.domain.least_code if plan.domain else None
+    looked_up(recipe, x, lambda codes: step(codes if least is None else codes.clip(least)), plan.operands()[0].name)
 
 
 @steps_of(Div)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @formula("InverseRoot")
 def inverse_root(stages: Stages, plan: InverseRoot, x: Real) -> Real:
-    plan.refuse_undefined(x)
+    plan.domain.check(x)
     centred = stages.tap("centred input", x - plan.input_zero_point)
     multiplier, shift = formulas.inverse_sqrt(np.maximum(centred, 1))
     root = divide(stages, "root's shift", multiplier, power_of_two(31 - shift - plan.fraction_bits), "half_up")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qarith._support.arguments import type_range
 from qarith.reference.activation import GELU_CUBIC, REAL_FUNCTIONS, erfc
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, multiply_add, saturate, to_float32, wrap
@@ -52,6 +51,7 @@ _FUNCTIONS: dict[str, Callable[[Stages, Sampled, Real], Real]] = {
     "gelu_by_tanh": _gelu_by_tanh,
     "exp": lambda stages, plan, v: c_library(stages, np.exp, v),
     "log": lambda stages, plan, v: np.where(v > 0, c_library(stages, np.log, v), plan.at_pole),
+    "square": lambda stages, plan, v: v * v,
     "sqrt": lambda stages, plan, v: np.sqrt(v),
     "rsqrt": lambda stages, plan, v: np.where(v > 0, 1 / to_float32(np.sqrt(v)), plan.at_pole),
 }
@@ -93,7 +93,8 @@ def _interpolated(stages: Stages, plan: Sampled, centred: Real) -> Real:
 
 @formula("Sampled")
 def sampled(stages: Stages, plan: Sampled, x: Real) -> Real:
-    plan.refuse_undefined(x)
+    if plan.domain:
+        plan.domain.check(x)
     centred = stages.tap("centred input", x - plan.input.zero_point)
     if plan.method == "interpolated":
         return _interpolated(stages, plan, centred)
@@ -105,4 +106,4 @@ def sampled(stages: Stages, plan: Sampled, x: Real) -> Real:
         codes = divide(stages, name, to_float32(value / scale), 1, "trunc") + zero_point
     else:
         codes = divide(stages, name, to_float32(value * to_float32(1 / scale)), 1, "half_away") + zero_point
-    return stages.clamp(codes, *type_range(plan.output.dtype))
+    return stages.clamp(codes, *plan.output_range)

@@ -133,6 +133,12 @@ def of_two_values(name, s, source):
     return _result(s, name, inputs, _output(s, x, about), **options)
 
 
+def times_itself(s, source):
+    x = s.tensors[source]
+    output = _output(s, x, x.qparams.scale**2 * s.pick(2, 8, np.iinfo(x.dtype).max))
+    return _result(s, "MUL", [source, source], output, **fused(s))
+
+
 def floored(name, s, source):
     """On plain numbers only."""
     s.tensors[source] = replace(s.tensors[source], qparams=None)
@@ -191,6 +197,7 @@ CHAINED = {
     **_each(of_two_values, "SUB SQUARED_DIFFERENCE DIV", (*_USUAL, "int32", "int64")),
     **_each(extremum, "MAXIMUM MINIMUM", (*_USUAL, "int32", "int64")),
     "PRELU": (prelu, _USUAL),
+    "MUL by itself": (times_itself, CODES),
 }
 # These choose their input's values, or take no codes.
 ALONE = {

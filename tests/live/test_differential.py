@@ -22,7 +22,6 @@ DELIBERATE_REFUSALS = (
     "and so gives garbage",
     "an int8 state for int16",
     "which its vectors wrap at 16 bits",
-    "a tensor times itself",
     "reads beyond the image",
     # In graphs, where an operator gets the output of another, whatever its scale and zero point.
     "needs (a )?zero points? of 0, not -32768",

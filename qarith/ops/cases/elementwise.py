@@ -49,6 +49,11 @@ def add_case(draw: Draw) -> Positional:
 
 
 def mul_case(draw: Draw) -> Positional:
+    a, b, output = _factors(draw)
+    return a, a if draw.options.get("same_tensor") else b, output
+
+
+def _factors(draw: Draw) -> Positional:
     drawn = _Pair.drawn(draw)
     scale = drawn.a_scale * drawn.b_scale
     if draw.turn % 4 == 1:

@@ -39,6 +39,8 @@ class Multiplication(Rescaling):
     # Vectors narrow the result to int16 before they clamp it, so that a large one wraps.
     narrows_vectors: bool = False
     same_shape_rule: Literal[Rule, None] = None
+    # A tensor times itself becomes a table of squares in float32, whose zero point may be added in a fused operation.
+    squares: Literal["float32", "fused", None] = None
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,8 @@ ROWS: Rows = {
         "tflm": {"int8|int16": Multiplication()},
         "litert_ref": {"int8|uint8|int16": Multiplication()},
         "litert_opt": {"int8": {"lanes": 16, "narrows_vectors": True}, "uint8": {"lanes": 8, "narrows_vectors": True}},
-        "litert_xnnpack": {"int8|uint8": Multiplication("float32", scale_arithmetic="float32")},
-        "litert_xnnpack_arm64": {"int8|uint8": {"rule": "single"}},
+        "litert_xnnpack": {"int8|uint8": Multiplication("float32", scale_arithmetic="float32", squares="float32")},
+        "litert_xnnpack_arm64": {"int8|uint8": {"rule": "single", "squares": "fused"}},
     },
     "add|mul": {EVERY_ARM: AS_BASE, "tflm_cmsis_nn_single": {"int8|int16": {"same_shape_rule": "single"}}},
 }
@@ -106,11 +108,4 @@ LIMITS = [
     ),
     refuses("tflm", "sub|mul|div|prelu", "*", "it gives garbage with eight axes", rank=Outside(0, 7)),
     refuses("tflm", "add", "float32|int32", "it aborts with eight axes", rank=Outside(0, 7)),
-    refuses(
-        "litert_xnnpack",
-        "mul",
-        "int8|uint8",
-        "the delegate turns a tensor times itself into a square, which qarith lacks",
-        square=True,
-    ),
 ]

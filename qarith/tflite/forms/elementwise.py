@@ -3,21 +3,26 @@
 from typing import Any
 
 from qarith import ops
-from qarith.tflite.forms.form import Form
+from qarith.tflite.forms.form import Form, Writing
 from qarith.tflite.forms.operands import Operands
 from qarith.tflite.forms.options import FUSED, plain
 
 
 class Broadcasting(Form):
-    def traits(self, operands: Operands) -> dict[str, Any]:
-        return super().traits(operands) | {"square": operands.operator.input(0) == operands.operator.input(1)}
-
     def read(self, operands: Operands) -> dict[str, Any]:
         a, b = operands.array(0), operands.array(1)
         if a.shape != b.shape:
             rank = max(a.ndim, b.ndim)
             operands.require_of_loader(f"that broadcasts {rank} axes", lambda record: rank <= record.max_broadcast_rank)
         return super().read(operands)
+
+
+class Multiplying(Broadcasting):
+    def read(self, operands: Operands) -> dict[str, Any]:
+        return super().read(operands) | {"same_tensor": operands.operator.input(0) == operands.operator.input(1)}
+
+    def written_input(self, writing: Writing, name: str) -> list[int]:
+        return super().written_input(writing, "a" if writing.arguments["same_tensor"] else name)
 
 
 class Casting(Form):
@@ -39,7 +44,7 @@ FORMS = (
     Casting("CAST", ops.cast, takes_raw_codes=True),
     Broadcasting("ADD", ops.add, _PAIR, _OF_SUMS),
     Broadcasting("SUB", ops.sub, _PAIR, _OF_SUMS),
-    Broadcasting("MUL", ops.mul, _PAIR, FUSED),
+    Multiplying("MUL", ops.mul, _PAIR, FUSED),
     Broadcasting("DIV", ops.div, _PAIR, FUSED),
     Broadcasting("SQUARED_DIFFERENCE", ops.squared_difference, _PAIR),
     Broadcasting("PRELU", ops.prelu, ("x", "alpha")),
