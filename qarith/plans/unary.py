@@ -18,8 +18,9 @@ def plan_function(
 ) -> Plan:
     """The plan for codes that stands for the real `function`."""
     highest = (type_range(x.dtype)[1] - x.qparams.zero_point) * float(x.qparams.scale)
-    traits = {"rank": len(x.shape), "steps": highest / float(output.scale)}
-    runtime, record = select(runtime, operator, x.dtype.name, **traits)
+    # What ELU and SQRT convert to an integer, at most.
+    steps = (highest**0.5 if operator == "sqrt" else highest) / float(output.scale)
+    runtime, record = select(runtime, operator, x.dtype.name, rank=len(x.shape), steps=steps)
     require_one_type(operator, x.qparams, output)
     if isinstance(record, Sampling):
         return plan_sampled(function.function, x.qparams, output, record)

@@ -123,10 +123,12 @@ ROWS: Rows = {
 }
 
 _SLOPE = "a slope is out of its range"
+_BEYOND_INT32 = "it is undefined for results of 2**31 output steps"
 LIMITS = [
     declines("litert_xnnpack", "leaky_relu", "int8|uint8", _SLOPE, slope_sizes=Outside(2**-8, 128)),
     declines("litert_xnnpack", "leaky_relu", "int8|uint8", _SLOPE, negative_slope=Outside(2**-8 - 128, 128)),
-    refuses("tflm", "elu", "int8", "its table is undefined beyond 2**31 output steps", steps=Outside(0, 2**31 - 256)),
+    refuses("tflm", "elu", "int8", _BEYOND_INT32, steps=Outside(0, 2**31 - 2**10)),
+    refuses(_LITERT, "sqrt", "*", _BEYOND_INT32, steps=Outside(0, 2**31 - 2**10)),
     refuses("tflm", "prelu", "float32", "it aborts with more than four axes", rank=Outside(0, 4)),
     refuses(_LITERT, "prelu", "*", "alpha must broadcast to the input's shape", alpha_enlarges=True),
 ]
