@@ -89,7 +89,7 @@ for _op in (ops.log_softmax, ops.l2_normalization):
     _add(f"{_op.__name__}-int8", _unary, _op, "int8", "tflm")
     _add(f"{_op.__name__}-float", _unary, _op, "float32", None)
 for _op, _dtype in ((ops.relu6, "int8"), (ops.leaky_relu, "int16"), (ops.gelu, "int16"), (ops.elu, "int8")):
-    _add(f"{_op.__name__}-{_dtype}", _unary, _op, _dtype, "litert_opt", 2**-9, QParams(0.003, 0, _dtype))
+    _add(f"{_op.__name__}-{_dtype}", _unary, _op, _dtype, "litert_opt", scale=2**-9, output=QParams(0.003, 0, _dtype))
 _add("gelu-float", _unary, ops.gelu, "float32", None)
 _add("softmax-uint8", _unary, ops.softmax, "uint8", "litert_opt")
 _add("softmax-int16", _unary, ops.softmax, "int16", "tflm", scale=1e-4)
