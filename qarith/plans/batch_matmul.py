@@ -9,6 +9,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
+from qarith.plans.accumulator import USUAL, Accumulator
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, require_symmetric_int16, scale_ratio
 from qarith.plans.spans import Span, StageSpan
@@ -51,6 +52,7 @@ class BatchMatmul(EndsInRequantize):
     stacks: Stacks
     zero_points: tuple[int, int]
     bits: int
+    accumulator: Accumulator = USUAL
 
     locality: ClassVar[Locality] = "whole"
 
@@ -59,10 +61,12 @@ class BatchMatmul(EndsInRequantize):
 
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         a, b = (Span.of_codes(x.dtype, zero_point) for x, zero_point in zip(inputs, self.zero_points, strict=True))
-        yield StageSpan("acc", a.times(b).scaled(self.stacks.depth), self.bits, self.output.rescale)
+        span = a.times(b).scaled(self.stacks.depth)
+        yield StageSpan("acc", span, self.accumulator.narrowest(self.bits), self.output.rescale)
 
     def constants(self) -> dict[str, Constants]:
-        return {"acc": {"zero_points": list(self.zero_points), "bits": self.bits}, **self.output.constants()}
+        word = self.accumulator.constants(self.bits)
+        return {"acc": {"zero_points": list(self.zero_points), **word}, **self.output.constants()}
 
 
 @dataclass(frozen=True, eq=False)

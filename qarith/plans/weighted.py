@@ -208,6 +208,8 @@ def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape
             arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
         vector = vector_body(record.vector_rule, record.lanes, prod(shape) if record.flat_vectors else shape[-1])
         rescale = Rescale.by(route.rule(record, scale), scale, vector)
+        if layer.weight_bits == 4 and record.shifts_int4 and product.span(x.dtype).peak() >= 2**27:
+            product = replace(product, accumulator=Accumulator(28))
         fault = route.fault(record, matrix, zero_point, x.zero_point)
     if rescale.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
         raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")

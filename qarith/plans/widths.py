@@ -39,7 +39,7 @@ def _with_multiplier_of(rescale: Rescale, bits: int) -> Rescale:
 
 def _fitted(part: Any, accumulator: Accumulator, multiplier_bits: int) -> Any:
     if isinstance(part, Accumulator):
-        return accumulator
+        return part if accumulator == USUAL else accumulator
     if isinstance(part, Rescale):
         return part if multiplier_bits == 32 else _with_multiplier_of(part, multiplier_bits)
     children = _children(part)

@@ -5,6 +5,7 @@ from qarith.plans.batch_matmul import BatchMatmul
 from qarith.recipes import steps_of
 from qarith.recipes.recipe import Recipe, centred
 from qarith.recipes.rescale import requantize
+from qarith.recipes.weighted import in_accumulator
 
 
 def _element(recipe: Recipe, name: str, stack: Array, batch: list[str], last_two: str) -> str:
@@ -22,5 +23,5 @@ def _batch_matmul(recipe: Recipe, plan: BatchMatmul, a: Array, b: Array) -> None
     left = _element(recipe, "a", a, batch, "k, row" if stacks.transposes_left else "row, k")
     right = _element(recipe, "b", b, batch, "c, k" if stacks.transposes_right else "k, c")
     term = " * ".join(map(centred, (left, right), plan.zero_points))
-    total = f"sum({term} for k in range({stacks.depth}))"
-    requantize(recipe, recipe.stage("acc", total if plan.bits == 64 else f"wrap({total}, {plan.bits})"), plan.output)
+    total = in_accumulator("0", f"{term} for k in range({stacks.depth})", plan.accumulator, plan.bits)
+    requantize(recipe, recipe.stage("acc", total), plan.output)

@@ -121,6 +121,19 @@ def test_xnnpack_takes_int4_rows_of_whole_bytes():
         ops.fully_connected(QTensor([[1]], UNIT), QTensor([[8]], UNIT), None, UNIT, weight_bits=4, runtime="tflm")
 
 
+def test_xnnpack_sums_int4_products_in_28_bits():
+    args = QTensor([[1, 0]], UNIT), QTensor([[1, 1]] * 2, UNIT), [2**27 - 2, 2**27 - 1], QParams(2**21)
+    assert on_both(ops.fully_connected, *args, weight_bits=4, runtime="litert_xnnpack").tolist() == [[64, -64]]
+    assert on_both(ops.fully_connected, *args, runtime="litert_xnnpack").tolist() == [[64, 64]]
+
+
+@pytest.mark.parametrize(("overflow", "expected"), [("wrap", 0), ("saturate", 0), ("saturate_each", -7)])
+def test_batch_matmul_in_a_users_accumulator(overflow, expected):
+    mine = get("tflm").replace(accumulator_bits=8, accumulator_overflow=overflow)
+    a, b = QTensor([[67, 67, -67, -67]], UNIT), QTensor([[1]] * 4, UNIT)
+    assert on_both(ops.batch_matmul, a, b, UNIT, runtime=mine).item() == expected
+
+
 @pytest.mark.parametrize(("swaps_a", "swaps_b"), list(product((False, True), repeat=2)))
 @pytest.mark.parametrize(("left", "right"), [((2, 1, 37, 7), (3, 7, 70)), ((1, 1), (2, 1, 1)), ((3, 0), (0, 2))])
 def test_batch_matmul_geometry(left, right, swaps_a, swaps_b):

@@ -30,6 +30,8 @@ class Weighted(Rescaling):
     three_by_three_rule: Literal[ProductRule, None] = None
     # In place of `rule`, for a convolution in groups.
     grouped_rule: Literal[ProductRule, None] = None
+    # int4 weights are multiplied as the top half of a byte, so that their sum wraps at 28 bits.
+    shifts_int4: bool = False
     # Otherwise the vectors start afresh at each pixel's first channel.
     flat_vectors: bool = False
     # On some cores, two products of the lowest codes are added in 16 bits. See `plans.faults`.
@@ -70,7 +72,7 @@ ROWS: Rows = {
             "float32": ACCEPTED,
         },
         "litert_opt": {"int8|uint8|int16": {"rule": "double_up"}, WIDE: {"without_bias": False}},
-        "litert_xnnpack": {"int8|uint8": _FLOAT32, "float32": ACCEPTED},
+        "litert_xnnpack": {"int8|uint8": _FLOAT32, "int8": {"shifts_int4": True}, "float32": ACCEPTED},
         "tflm_cmsis_nn": {
             "int8": {"per_tensor_scale_arithmetic": "float32_product", "asserts_shapes": True},
             WIDE: {"scale_arithmetic": "float32_product", "narrow_terms": 512},
