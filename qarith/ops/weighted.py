@@ -1,26 +1,28 @@
 """Fully connected layers and convolutions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, choice, flag, instance, integer, integers, reals
+from qarith._support.arguments import Array, choice, flag, instance, integer, integers, reals, type_range
 from qarith.errors import DomainError
 from qarith.limits import MAX_TENSOR_ELEMENTS
 from qarith.ops.calls import Backend, Call, Signal, remembered
 from qarith.ops.cases.weighted import conv_2d_case, depthwise_conv_2d_case, fully_connected_case, transpose_conv_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
 from qarith.ops.runtime_hazards import fully_connected_hazards
-from qarith.ops.spec import Arguments, operator
+from qarith.ops.spec import Arguments, Finding, operator
 from qarith.plans.convolution import Geometry, plan_convolution, plan_depthwise_convolution, plan_transposed_convolution
 from qarith.plans.protocol import Plan
-from qarith.plans.rescale import FUSED_ACTIVATIONS
+from qarith.plans.rescale import FUSED_ACTIVATIONS, activation_range
 from qarith.plans.weighted import Layer, plan_fully_connected
 from qarith.plans.window import pair
 from qarith.runtimes.lookup import RuntimeLike, get
+from qarith.runtimes.measured.weighted import WIDE
+from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor, on_host
 
 Bias = QTensor | ArrayLike | None
@@ -145,7 +147,17 @@ def depthwise_conv_2d(
     return _packed_once(plan_depthwise_convolution, x, layer, backend, _geometry(stride, dilation, padding))
 
 
-@_weighted(cases=transpose_conv_case)
+def _ignored_activation(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
+    output, activation = arguments["output_qparams"], arguments["activation"]
+    if output is None or activation_range(output, activation) == type_range(output.dtype):
+        return
+    record = runtime.operators.get("transpose_conv", {}).get(WIDE if output.dtype == np.int16 else output.dtype.name)
+    if record is not None and not record.applies_activation:
+        problem = f"TRANSPOSE_CONV does not apply its fused activation, {activation}."
+        yield Finding("ignored_activation", problem, "Put the activation in an operator of its own.")
+
+
+@_weighted(cases=transpose_conv_case, hazards=_ignored_activation)
 def transpose_conv(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,

@@ -7,12 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, type_range
+from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError
 from qarith.limits import check_shape
 from qarith.plans import routes
 from qarith.plans.protocol import IMAGE_AXES, Locality, Operand, Plan
-from qarith.plans.rescale import activation_range
 from qarith.plans.spans import Span, StageSpan
 from qarith.plans.weighted import FloatWeighted, Layer, Weighted, float_parts, integer_parts
 from qarith.plans.window import Pair, Window, plan_window
@@ -169,6 +168,5 @@ def plan_transposed_convolution(x: Any, layer: Layer, stride: Pair, padding: str
         turned = layer._replace(weights=layer.weights[:, ::-1, ::-1])
         return FloatTransposedConvolution(**float_parts(turned, routes.Route(), shape), **spread)
     turned = layer._replace(weights=QTensor(layer.weights.data[:, ::-1, ::-1], layer.weights.qparams))
-    clamps = activation_range(layer.output, layer.activation) != type_range(layer.output.dtype)
-    route = routes.of_transposed(forward, weights[3], padding, clamps)
+    route = routes.of_transposed(forward, weights[3], padding)
     return TransposedConvolution(**integer_parts(x.qparams, turned, layer.output, route, shape), **spread)

@@ -110,7 +110,7 @@ def of_depthwise(window: Window, channels: int, output: Shape) -> Route:
     )
 
 
-def of_transposed(forward: Window, channels: int, padding: str, clamps: bool) -> Route:
+def of_transposed(forward: Window, channels: int, padding: str) -> Route:
     """`forward` is the window of the convolution that would take the output back to the input.
 
     Unless there are many channels and a small stride, CMSIS-NN scatters each row of the input into a ring of rows of
@@ -125,7 +125,6 @@ def of_transposed(forward: Window, channels: int, padding: str, clamps: bool) ->
     rows_written = (rows - 1) * down + max(height, down) - top
     columns_held = (columns - 1) * across + max(width, across)
     traits = {
-        "clamps": clamps,
         "gaps_with_same_padding": padding == "same" and (height < down or width < across),
         "scatters": channels <= _MOST_SCATTERED_CHANNELS or max(down, across) > 2,
         "misplaced_top_padding": top % down != 0 or top > rows * down,

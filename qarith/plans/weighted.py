@@ -213,7 +213,7 @@ def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape
         fault = route.fault(record, matrix, zero_point, x.zero_point)
     if rescale.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
         raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")
-    stage = Requantize.to(output, rescale, layer.activation)
+    stage = Requantize.to(output, rescale, layer.activation if record.applies_activation else "none")
     return {"product": replace(product, fault=fault), "output": stage, "output_shape": shape}
 
 

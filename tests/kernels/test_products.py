@@ -90,6 +90,15 @@ def test_cmsis_nn_is_refused_only_where_it_scatters(kernel, options, reason):
         run(16)
 
 
+@pytest.mark.parametrize(
+    ("runtime", "code", "hazards"), [("tflm", 0, []), ("tflm_cmsis_nn", -5, ["ignored_activation"])]
+)
+def test_cmsis_nn_ignores_the_activation_of_a_transposed_convolution(runtime, code, hazards):
+    args, spec = (QTensor([[[[-5]]]], UNIT), QTensor([[[[1]]]], UNIT), [0], UNIT), spec_of(ops.transpose_conv)
+    assert on_both(ops.transpose_conv, *args, activation="relu", runtime=runtime).item() == code
+    assert [found.id for found in spec.hazards(spec.bind(*args, activation="relu"), get(runtime))] == hazards
+
+
 @pytest.mark.parametrize(("groups", "channels", "units"), [(2, 3, 1), (3, 5, 19), (4, 1, 3), (2, 8, 16)])
 def test_groups_are_convolutions_side_by_side(groups, channels, units):
     x, weights, bias = small(2, 5, 6, groups * channels), small(groups * units, 2, 3, channels), small(groups * units)

@@ -13,11 +13,7 @@ ROWS: Rows = {
         "litert_ref": {"int8": Rescaling(), f"int16|{MIXED}": WideRescaling(), "float32": ACCEPTED},
         f"litert_opt|{ARM}": AS_BASE,
         "litert_xnnpack": {"int8": Rescaling("float32", scale_arithmetic="float32"), "float32": ACCEPTED},
-        "tflm_cmsis_nn": {
-            "int8|int16": {"scale_arithmetic": "float32_product"},
-            "int16": {"rule": "reduced_31"},
-            "float32": None,
-        },
+        "tflm_cmsis_nn": {"int8|int16": {"scale_arithmetic": "float32_product"}, "int16": {"rule": "reduced_31"}},
     },
 }
 

@@ -27,7 +27,7 @@ ROWS: Rows = {
         "tflm": {f"int8|{NARROW}": Svdf(uses_state_zero_point=True), "float32": ACCEPTED},
         "litert_ref": {"int8": Svdf(), "float32": ACCEPTED},
         f"litert_opt|litert_xnnpack|{ARM}": AS_BASE,
-        "tflm_cmsis_nn": {"int8": _CMSIS_NN, NARROW: replace(_CMSIS_NN, saturates_to_state=False), "float32": None},
+        "tflm_cmsis_nn": {"int8": _CMSIS_NN, NARROW: replace(_CMSIS_NN, saturates_to_state=False)},
     },
 }
 

@@ -23,7 +23,7 @@ ROWS: Rows = {
         "litert_xnnpack": {"int8|uint8": _FLOAT32, "float32": ACCEPTED},
         ARM: AS_BASE,
         "litert_xnnpack_arm64": {"int8": {"lowest_code_fault": "any_two"}, "uint8": {"rule": "single"}},
-        "tflm_cmsis_nn": {"float32": None},
+        "tflm_cmsis_nn": {f"int8|{WIDE}": {"applies_activation": False}},
     },
 }
 
@@ -57,14 +57,7 @@ LIMITS = [
     declines(
         "litert_xnnpack", "transpose_conv", "*", "the kernel is shorter than the stride", gaps_with_same_padding=True
     ),
-    refuses(
-        "tflm_cmsis_nn",
-        "transpose_conv",
-        "int8",
-        "it does not apply the fused activation",
-        advice="Put the activation in an operator of its own, or give a RELU's output a zero point of -128.",
-        clamps=True,
-    ),
+    refuses("tflm_cmsis_nn", "transpose_conv", WIDE, "it reads through a null pointer without a bias", has_bias=False),
     _scattering_fault(
         "gives wrong values if the top padding is no multiple of the stride, or longer than the input times the stride",
         "Use valid padding and crop the output with SLICE.",

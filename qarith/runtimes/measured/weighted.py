@@ -30,6 +30,8 @@ class Weighted(Rescaling):
     three_by_three_rule: Literal[ProductRule, None] = None
     # In place of `rule`, for a convolution in groups.
     grouped_rule: Literal[ProductRule, None] = None
+    # Otherwise the fused activation is ignored.
+    applies_activation: bool = True
     # int4 weights are multiplied as the top half of a byte, so that their sum wraps at 28 bits.
     shifts_int4: bool = False
     # Otherwise the vectors start afresh at each pixel's first channel.
@@ -48,6 +50,7 @@ class WideRescaling(Arithmetic):
     scale_arithmetic: ScaleArithmetic = "float64"
     # Otherwise a call with no bias takes the 32-bit accumulator.
     without_bias: bool = True
+    applies_activation: bool = True
     # On some cores the first so many products are summed in 32 bits, and all at the last of an odd number of pixels.
     narrow_terms: int = 0
     narrow_last_pixel: bool = False
