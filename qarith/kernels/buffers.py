@@ -17,7 +17,26 @@ from qarith.kernels.recording import RECORDINGS, KernelCall, current, recordable
 
 Step = Callable[..., Any]
 _CACHE_LINE = 64
+_SHARED_BYTES = 2**20
 _entry_points: dict[Any, Step] = {}
+
+
+def rounded_up(size: int, multiple: int) -> int:
+    return size + -size % multiple
+
+
+def zero_padded(values: Any, size: int, dtype: DTypeLike) -> Array:
+    padded = np.zeros(size, dtype)
+    padded[: len(values)] = values
+    return padded
+
+
+def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
+    """Zeros that begin a cache line, so that no vector load straddles two."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def plain(array: Array) -> Array:
@@ -44,6 +63,27 @@ class PerThread(threading.local):
 
     def __init__(self, *layouts: tuple[Shape, DTypeLike]) -> None:
         self.arrays = tuple(aligned_zeros(*layout) for layout in layouts)
+
+
+_shared = PerThread(((_SHARED_BYTES,), np.uint8))
+
+
+class Scratch(PerThread):
+    """Working memory that keeps nothing between calls, and may begin with anything in it.
+
+    All layers share one piece, as far as they fit, so that it stays in the cache.
+    """
+
+    def __init__(self, *layouts: tuple[Shape, DTypeLike]) -> None:
+        (free,), arrays = _shared.arrays, []
+        for shape, dtype in layouts:
+            size = prod(shape) * np.dtype(dtype).itemsize
+            if size > free.size:
+                arrays.append(aligned_zeros(shape, dtype))
+            else:
+                arrays.append(free[:size].view(dtype).reshape(shape))
+                free = free[rounded_up(size, _CACHE_LINE) :]
+        self.arrays = tuple(arrays)
 
 
 def _kind_of(value: Any) -> Any:
@@ -132,21 +172,3 @@ def as_records(*values: tuple[Any, ...]) -> Array:
     A kernel takes an array in a constant time, but a tuple in a time for each number.
     """
     return np.array(list(values), _record_type(values[0]))
-
-
-def rounded_up(size: int, multiple: int) -> int:
-    return size + -size % multiple
-
-
-def zero_padded(values: Any, size: int, dtype: DTypeLike) -> Array:
-    padded = np.zeros(size, dtype)
-    padded[: len(values)] = values
-    return padded
-
-
-def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
-    """Zeros that begin a cache line, so that no vector load straddles two."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)

@@ -1,28 +1,30 @@
-"""The convolutions: pad an image, as int16 or float32, then multiply and finish a block of pixels at a time."""
+"""The convolutions: each kind's weights and sums, for the loop of `bands`."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.fixedpoint.compiler import body, kernel
+from qarith.fixedpoint.compiler import body
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up, zero_padded
+from qarith.kernels.bands import Image, Sums, prepare_bands
+from qarith.kernels.buffers import Step, aligned_zeros, rounded_up, zero_padded
 from qarith.kernels.dense import clip_constants, clip_rows
 from qarith.kernels.lanes import LANES, load, store
-from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, centred_weights, multiply, pack
+from qarith.kernels.product import Affine, Matrix, centred_weights, multiply, pack
 from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import output_constants, requantize_rows
-from qarith.kernels.staging import FLOATS, OFFSET_BYTES, PAIRS, stage, staged_type
-from qarith.kernels.tile import narrow_product
+from qarith.kernels.staging import FLOATS, OFFSET_BYTES, PAIRS, staged_type
+from qarith.kernels.target import HAS_VNNI
+from qarith.kernels.tile import PANEL, narrow_product
 from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution
 from qarith.plans.window import Window
 
-# The sums of a block stay in the first cache.
-_BLOCK_SUMS = 2048
+# With fewer units, the panel for the weights' offset costs more than bytes save.
+_UNITS_WORTH_OFFSETTING = 2 * PANEL
 
 
 class Filters(NamedTuple):
@@ -64,19 +66,6 @@ class _Taps(NamedTuple):
 
 
 @body
-def _pad_image(images: Array, index: int, padded: Array, placement: Any) -> None:
-    """One flat image of `rows` rows into a buffer whose rows are `row_length` long, from position `corner`."""
-    (rows, length, row_length, corner, fill), end = placement, 0
-    for row in range(rows):
-        start = corner + row * row_length
-        if end < start:
-            padded[end:start] = fill
-        stage(images, (index * rows + row) * length, padded, start, length)
-        end = start + length
-    padded[end:] = fill
-
-
-@body
 def _multiply_depthwise(x: Array, starts: Array, rows: int, taps: _Taps, out: Array, pitch: int) -> None:
     """Like `multiply`, with an activation of its own for each unit.
 
@@ -109,77 +98,74 @@ def _multiply_groups(x: Array, starts: Array, rows: int, groups: _Groups, out: A
         multiply(x[group * groups.channels :], starts, rows, matrix, out[group * groups.units :], pitch)
 
 
-@cache
-def _image_loop(product: Step, finish: Step) -> Step:
-    """The kernel around `multiply` or its like, and `requantize_rows` or its like."""
-
-    def convolve(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
-        (units, pitch, placement, starts, matrix, constants), (padded, acc) = layer, work
-        block, pixels = acc.size // pitch, starts.size
-        for image in range(start, stop):
-            _pad_image(x, image, padded, placement)
-            for first in range(0, pixels, block):
-                rows, done = min(block, pixels - first), image * pixels + first
-                product(padded, starts[first:], rows, matrix, acc, pitch)
-                finish(constants, acc, out[done * units : (done + rows) * units])
-
-    return kernel(convolve)
+@body
+def _multiply_offset(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
+    """Each unit of the last panel holds what the weights' offset has added to every other unit."""
+    multiply(x, starts, rows, matrix, out, pitch)
+    for row in range(rows):
+        last = (row + 1) * pitch - PANEL
+        excess = load(out, last, LANES)
+        for at in range(row * pitch, last, LANES):
+            store(out, at, LANES, load(out, at, LANES) - excess)
 
 
-def _grid(counts: tuple[int, int], spacing: tuple[int, int], row_length: int, channels: int) -> Array:
-    """Flat positions of a grid of pixels in the padded image."""
-    rows, columns = np.arange(counts[0]) * spacing[0], np.arange(counts[1]) * spacing[1]
-    return np.add.outer(rows * row_length, columns * channels).reshape(-1)
+def _image(filters: Filters, window: Window, channels: int, batch: int) -> Image:
+    fill = filters.fill
+    if filters.form == OFFSET_BYTES:
+        fill = (fill - 128 if filters.dtype == np.uint8 else fill) ^ -128
+    return Image(batch, channels, window, filters.form, fill)
 
 
-def _prepare(
-    filters: Filters, window: Window, channels: int, images: int, product: Step, matrix: Any, pitch: int
-) -> Step:
-    """`product` takes `matrix`, and writes rows of sums that are `pitch` apart."""
-    row_length, (units, depth) = window.padded[1] * channels, filters.weights.shape
-    corner = window.leading[0] * row_length + window.leading[1] * channels
-    fill = filters.fill ^ -128 if filters.form == OFFSET_BYTES else filters.fill
-    rows, length = window.image[0], window.image[1] * channels
-    if length == row_length:  # With no padding between them, the rows are one.
-        rows, length = 1, rows * length
-    placement = rows, length, row_length, corner, fill
-    starts, shape = _grid(window.output, window.stride, row_length, channels), (images, *window.output, units)
-    layer = units, pitch, placement, starts, matrix, filters.constants(units, pitch)
-    block = min(rounded_up(_BLOCK_SUMS // pitch or 1, ROWS_IN_CACHE), starts.size)
-    # A last vector, or an odd run's last pair, reads past the image against weights of zero.
-    work = PerThread(((window.padded[0] * row_length + LANES,), filters.form), ((block * pitch,), filters.bias.dtype))
-    loop = FixedTypes(_image_loop(product, filters.finish), layer)
-    return over_items(loop, work, (shape, filters.dtype), images, prod(shape) * depth * NANOSECONDS_A_PRODUCT)
+def _prepare(filters: Filters, image: Image, product: Step, matrix: Any, pitch: int) -> Step:
+    units, depth = filters.weights.shape
+    sums = Sums(product, matrix, units, depth, pitch, filters.bias.dtype)
+    return prepare_bands(image, sums, filters.finish, filters.constants(units, pitch), filters.dtype)
 
 
-def prepare_ungrouped(filters: Filters, window: Window, channels: int, images: int) -> Step:
+def _offset_into_bytes(filters: Filters) -> Affine:
+    """Weights that had a zero point, moved into int8, and then a panel of units whose weights are all that offset."""
+    units, depth = filters.weights.shape
+    offset = -128 - min(int(filters.weights.min()), 0)
+    weights = np.full((rounded_up(units, PANEL) + PANEL, depth), offset, np.int8)
+    weights[:units] = filters.weights + offset
+    bias = zero_padded(filters.bias, len(weights), np.int64)
+    if filters.dtype == np.uint8:  # Its codes are staged as they are, so what `pack` takes off goes back.
+        bias += 128 * weights.sum(axis=1, dtype=np.int64)
+    return weights, bias.astype(np.int32)
+
+
+def prepare_ungrouped(filters: Filters, window: Window, channels: int, batch: int) -> Step:
+    product, affine = multiply, (filters.weights, filters.bias)
+    has_bytes = HAS_VNNI and filters.dtype.itemsize == 1
+    if filters.form == PAIRS and has_bytes and len(filters.weights) >= _UNITS_WORTH_OFFSETTING:
+        product, affine, filters = _multiply_offset, _offset_into_bytes(filters), filters._replace(form=OFFSET_BYTES)
+    image = _image(filters, window, channels, batch)
     # Without dilation, a whole row of the window lies side by side in the image.
     runs = (window.size[0], 1) if window.dilation[1] == 1 else window.size
-    run_starts = _grid(runs, window.dilation, window.padded[1] * channels, channels)
-    matrix = pack(filters.weights, filters.bias, filters.form, run_starts)
-    return _prepare(filters, window, channels, images, multiply, matrix, matrix.bias.size)
+    matrix = pack(*affine, filters.form, image.grid(runs, window.dilation))
+    return _prepare(filters, image, product, matrix, matrix.bias.size)
 
 
-def _prepare_grouped(filters: Filters, window: Window, channels: int, images: int, groups: int) -> Step:
-    run_starts, units = _grid(window.size, window.dilation, window.padded[1] * channels, channels), len(filters.weights)
+def _prepare_grouped(filters: Filters, window: Window, channels: int, batch: int, groups: int) -> Step:
+    image, units = _image(filters, window, channels, batch), len(filters.weights)
     parts = zip(np.split(filters.weights, groups), np.split(filters.bias, groups), strict=True)
-    each = [pack(weights, bias, filters.form, run_starts) for weights, bias in parts]
+    each = [pack(weights, bias, filters.form, image.grid(window.size, window.dilation)) for weights, bias in parts]
     stacked = each[0]._replace(panels=np.stack([m.panels for m in each]), bias=np.stack([m.bias for m in each]))
     matrix = _Groups(stacked, channels // groups, units // groups)
-    return _prepare(filters, window, channels, images, _multiply_groups, matrix, rounded_up(units, LANES) + LANES)
+    return _prepare(filters, image, _multiply_groups, matrix, rounded_up(units, LANES) + LANES)
 
 
-def _prepare_depthwise(filters: Filters, window: Window, channels: int, images: int) -> Step:
+def _prepare_depthwise(filters: Filters, window: Window, channels: int, batch: int) -> Step:
     filters = filters if filters.form == FLOATS else filters._replace(form=PAIRS)
-    units = len(filters.weights)
-    width, repeats = rounded_up(units, LANES), units // channels
-    by_tap = np.array([zero_padded(tap, width, filters.form) for tap in filters.weights.T])
-    offsets = _grid(window.size, window.dilation, window.padded[1] * units, units)
-    taps = _Taps(offsets, by_tap, zero_padded(filters.bias, width, filters.bias.dtype))
-    run = _prepare(filters, window, units, images, _multiply_depthwise, taps, width)
-    return (
-        run if repeats == 1 else recordable(lambda x: run(rearranged(lambda array: array.repeat(repeats, axis=3), x)))
-    )
+    units, depth = filters.weights.shape
+    image, width, repeats = _image(filters, window, units, batch), rounded_up(units, LANES), units // channels
+    by_tap = aligned_zeros((depth, width), filters.form)
+    by_tap[:, :units] = filters.weights.T
+    taps = _Taps(image.grid(window.size, window.dilation), by_tap, zero_padded(filters.bias, width, filters.bias.dtype))
+    run = _prepare(filters, image, _multiply_depthwise, taps, width)
+    if repeats == 1:
+        return run
+    return recordable(lambda x: run(rearranged(lambda array: array.repeat(repeats, axis=3), x)))
 
 
 @cpu_kernel(Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution)

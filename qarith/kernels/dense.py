@@ -8,7 +8,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, PerThread, Step, over_items, rounded_up
+from qarith.kernels.buffers import FixedTypes, Scratch, Step, over_items, rounded_up
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, pack, stage_and_multiply
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import staged_pitch, staged_type
@@ -51,7 +51,7 @@ def _prepare(dense: Step, affine: Affine, constants: Any, shape: Shape, dtype: n
     (units, depth), rows, form = affine[0].shape, prod(shape[:-1]), staged_type(dtype, affine[:1])
     matrix, block, pitch = pack(*affine, form), max(min(rows, _ROWS_AT_ONCE), 1), staged_pitch(depth, form)
     bias, nanoseconds = matrix.bias, rows * units * depth * NANOSECONDS_A_PRODUCT
-    work = PerThread(((block * pitch,), form), ((block * bias.size,), bias.dtype))
+    work = Scratch(((block * pitch,), form), ((block * bias.size,), bias.dtype))
     loop = FixedTypes(dense, (units, depth, np.arange(block) * pitch, matrix, constants))
     return over_items(loop, work, (shape, dtype), rows, nanoseconds, TILE_ROWS)
 

@@ -54,12 +54,17 @@ def stage(source: Array, source_at: int, staged: Array, start: int, depth: int) 
     raise NotImplementedError("for compiled callers only")
 
 
-def _offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
-    whole = depth - depth % LANES
-    for done in range(0, whole, LANES):
-        store(staged, start + done, LANES, load(source, source_at + done, LANES) ^ -128)
-    if whole < depth:
-        store(staged, start + whole, depth - whole, load(source, source_at + whole, depth - whole) ^ -128)
+def _offset(middle: int) -> Callable[..., None]:
+    """For codes about `middle`. Those of uint8 come out as the bytes that they were."""
+
+    def offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
+        whole, rest = depth - depth % LANES, depth % LANES
+        for done in range(0, whole, LANES):
+            store(staged, start + done, LANES, (load(source, source_at + done, LANES) - middle) ^ -128)
+        if rest:
+            store(staged, start + whole, rest, (load(source, source_at + whole, rest) - middle) ^ -128)
+
+    return offset
 
 
 def _split(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
@@ -76,5 +81,6 @@ def _split(source: Array, source_at: int, staged: Array, start: int, depth: int)
 
 @compiled_form(stage)
 def _choose_form(source: Any, source_at: Any, staged: Any, start: Any, depth: Any) -> Callable[..., None]:
-    forms: dict[Any, Callable[..., None]] = {types.int8: _offset, types.uint8: _split}
-    return forms.get(staged.dtype, copy)
+    if staged.dtype == types.int8:
+        return _offset(128 if source.dtype == types.uint8 else 0)
+    return _split if staged.dtype == types.uint8 else copy

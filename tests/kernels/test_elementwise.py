@@ -96,3 +96,13 @@ def test_softmax_refuses_the_row_on_which_the_runtime_aborts(backend):
     assert (uniform(511).data == -127).all()
     with pytest.raises(UnsupportedError, match="litert_opt"):
         uniform(512)
+
+
+@pytest.mark.parametrize("op", [ops.add, ops.sub, ops.mul])
+@pytest.mark.parametrize("runtime", ["tflm", "litert_opt", "litert_xnnpack"])
+@pytest.mark.parametrize("shape", [(), (7,), (1, 37, 7), (37, 1), (13, 37, 7)])
+def test_operands_that_repeat_over_several_blocks(op, runtime, shape):
+    rng = np.random.default_rng(0)
+    large, small = tensor(rng, (13, 37, 7), "int8", 0.03), tensor(rng, shape, "int8", 0.02)
+    for operands in ((large, small), (small, large)):
+        assert len(np.unique(on_both(op, *operands, QParams(0.05), runtime=runtime))) > 20

@@ -127,3 +127,19 @@ def test_pools(op, dtype):
     x = tensor(np.random.default_rng(0), (2, 7, 6, 5), dtype, 0.05)
     on_both(op, x, size=2, runtime="litert_ref")
     on_both(op, x, size=(4, 3), stride=(1, 2), padding="same", activation="relu6", runtime="litert_ref")
+
+
+@pytest.mark.parametrize("types", ["int8", "uint8"])
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_images_of_several_bands(types, geometry):
+    for op, weight_shape, unit_axis in ((ops.conv_2d, (35, 3, 2, 64), 0), (ops.depthwise_conv_2d, (1, 3, 2, 64), 3)):
+        args = operands(types, (2, 35, 26, 64), weight_shape, unit_axis, per_channel=True)
+        assert len(np.unique(on_both(op, *args, **geometry, runtime="litert_ref"))) > 20
+
+
+@pytest.mark.parametrize("zero_point", [0, 1, 128, 255])
+def test_uint8_weights_at_any_zero_point(zero_point):
+    x, weights, bias, _ = operands("uint8", (1, 3, 3, 7), (33, 2, 2, 7), 0, per_channel=False)
+    weights = QTensor(weights.data, QParams(2**-7, zero_point, "uint8"))
+    got = on_both(ops.conv_2d, x, weights, bias, QParams(0.5, 128, "uint8"), padding="same", runtime="litert_ref")
+    assert len(np.unique(got)) > 20

@@ -1,0 +1,137 @@
+"""The loop of every convolution. A band of an image's rows is padded and staged, so that it stays in the cache, and
+is then multiplied and finished a block of pixels at a time."""
+
+from functools import cache
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.fixedpoint.compiler import body, kernel
+from qarith.kernels.buffers import FixedTypes, Scratch, Step, over_items, rounded_up
+from qarith.kernels.lanes import LANES
+from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, TILE_ROWS
+from qarith.kernels.staging import stage
+from qarith.plans.window import Window
+
+# A band and the sums of a block stay in the first cache.
+_BAND_BYTES, _BLOCK_SUMS = 12288, 2048
+
+
+class Image(NamedTuple):
+    """A batch of images as a window meets them. `fill` pads them, in the staged `form`."""
+
+    batch: int
+    channels: int
+    window: Window
+    form: np.dtype[Any]
+    fill: int
+
+    @property
+    def row_length(self) -> int:
+        return self.window.padded[1] * self.channels
+
+    def grid(self, counts: tuple[int, int], spacing: tuple[int, int]) -> Array:
+        """Flat positions of a grid of pixels in the padded image."""
+        rows, columns = np.arange(counts[0]) * spacing[0], np.arange(counts[1]) * spacing[1]
+        return np.add.outer(rows * self.row_length, columns * self.channels).reshape(-1)
+
+
+class Sums(NamedTuple):
+    """`product` is `multiply` or its like. It takes `matrix`, and writes rows of sums that are `pitch` apart."""
+
+    product: Step
+    matrix: Any
+    units: int
+    depth: int
+    pitch: int
+    dtype: np.dtype[Any]
+
+
+class _Bands(NamedTuple):
+    """Lengths along a row count values, not pixels."""
+
+    height: int
+    length: int
+    padded_length: int
+    top_margin: int
+    left_margin: int
+    fill: int
+    stride: int
+    # How many rows one window spans.
+    extent: int
+    output_height: int
+    output_width: int
+    output_rows_in_band: int
+
+
+@body
+def _stage_band(x: Array, image: int, top: int, rows: int, bands: _Bands, padded: Array) -> None:
+    """So many rows from row `top`, which may lie above the image."""
+    row, stop, filled = max(top, 0), min(top + rows, bands.height), 0
+    # With no padding between them, the rows are one.
+    together = stop - row if bands.length == bands.padded_length else 1
+    while row < stop:
+        start, length = (row - top) * bands.padded_length + bands.left_margin, together * bands.length
+        if filled < start:
+            padded[filled:start] = bands.fill
+        stage(x, (image * bands.height + row) * bands.length, padded, start, length)
+        row, filled = row + together, start + length
+    padded[filled : rows * bands.padded_length] = bands.fill
+
+
+@cache
+def _band_loop(product: Step, finish: Step) -> Step:
+    def convolve(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
+        (units, pitch, bands, starts, matrix, constants), (acc, padded) = layer, work
+        block, count = acc.size // pitch, -(-bands.output_height // bands.output_rows_in_band)
+        for item in range(start, stop):
+            image, first_row = item // count, item % count * bands.output_rows_in_band
+            rows = min(bands.output_rows_in_band, bands.output_height - first_row)
+            top, rows_read = first_row * bands.stride - bands.top_margin, (rows - 1) * bands.stride + bands.extent
+            _stage_band(x, image, top, rows_read, bands, padded)
+            pixels, done = rows * bands.output_width, (image * bands.output_height + first_row) * bands.output_width
+            for first in range(0, pixels, block):
+                size = min(block, pixels - first)
+                product(padded, starts[first:], size, matrix, acc, pitch)
+                finish(constants, acc, out[(done + first) * units : (done + first + size) * units])
+
+    return kernel(convolve)
+
+
+def _bands_of(image: Image) -> _Bands:
+    """A band holds whole tiles of pixels, and is tall enough that the rows which it shares with the next are few."""
+    window, channels = image.window, image.channels
+    stride, extent = window.stride[0], (window.size[0] - 1) * window.dilation[0] + 1
+    output_height, output_width = window.output
+    rows_that_fit = _BAND_BYTES // max(stride * image.row_length * image.form.itemsize, 1)
+    wanted = max(rows_that_fit, 4 * (extent - stride) // stride, ROWS_IN_CACHE // max(output_width, 1), 1)
+    return _Bands(
+        height=window.image[0],
+        length=window.image[1] * channels,
+        padded_length=image.row_length,
+        top_margin=window.leading[0],
+        left_margin=window.leading[1] * channels,
+        fill=image.fill,
+        stride=stride,
+        extent=extent,
+        output_height=output_height,
+        output_width=output_width,
+        output_rows_in_band=max(min(rounded_up(wanted, TILE_ROWS // gcd(TILE_ROWS, output_width)), output_height), 1),
+    )
+
+
+def prepare_bands(image: Image, sums: Sums, finish: Step, constants: Any, dtype: np.dtype[Any]) -> Step:
+    """`finish` is `requantize_rows` or its like. It takes `constants`, and gives an output of `dtype`."""
+    bands, window = _bands_of(image), image.window
+    rows = bands.output_rows_in_band
+    starts = image.grid((rows, bands.output_width), window.stride)
+    block = max(min(rounded_up(_BLOCK_SUMS // sums.pitch or 1, ROWS_IN_CACHE), starts.size), 1)
+    # A last vector, or an odd run's last pair, reads past the band against weights of zero.
+    band_size = ((rows - 1) * bands.stride + bands.extent) * image.row_length + LANES
+    work = Scratch(((block * sums.pitch,), sums.dtype), ((band_size,), image.form))
+    loop = FixedTypes(_band_loop(sums.product, finish), (sums.units, sums.pitch, bands, starts, sums.matrix, constants))
+    shape, items = (image.batch, *window.output, sums.units), image.batch * -(-bands.output_height // rows)
+    nanoseconds = items * starts.size * sums.units * sums.depth * NANOSECONDS_A_PRODUCT
+    return over_items(loop, work, (shape, dtype), items, nanoseconds)
