@@ -40,7 +40,7 @@ def dequantize(x: QTensor, *, runtime: RuntimeLike, backend: Backend = "cpu") ->
 
 @operator(cases=cast_case, output_qparams=None)
 def cast(
-    x: QTensor | ArrayLike, dtype: DTypeLike, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
+    x: QTensor | ArrayLike, output_type: DTypeLike, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Array]:
     """x in another type; of a QTensor, its codes. Integers wrap, and a float goes toward zero and saturates.
 
@@ -49,5 +49,6 @@ def cast(
     """
     values = within_limits(as_array(x.data if isinstance(x, QTensor) else x, "x"), "x")
     values = floats(values) if values.dtype == "float64" else values
-    source, target = element_type(values.dtype, "x's type", _CAST_TYPES), element_type(dtype, "dtype", _CAST_TYPES)
+    source = element_type(values.dtype, "x's type", _CAST_TYPES)
+    target = element_type(output_type, "output_type", _CAST_TYPES)
     return Call(plan_cast(source, target, runtime), (values,))

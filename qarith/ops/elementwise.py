@@ -11,7 +11,7 @@ from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases import elementwise as cases
 from qarith.ops.operands import Values, per_tensor, quantized
 from qarith.ops.plain import INTEGERS, call_on_raw_codes, plain_call
-from qarith.ops.spec import operator
+from qarith.ops.spec import Domains, operator
 from qarith.plans.binary import plan_add, plan_mul
 from qarith.plans.newton import plan_div
 from qarith.plans.slopes import plan_prelu
@@ -19,6 +19,7 @@ from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
 
 _PAIR = ("a", "b")
+_DIVISOR: Domains = {"b": "non_zero"}
 _SIGNED = ("int8", "int16", "int32", "int64")
 
 
@@ -104,7 +105,7 @@ def mul(
     return Call(plan, (a.data, b.data)[: len(plan.operands())], output)
 
 
-@operator(signals=_PAIR, cases=cases.div_case, hazards=hazards.oversized_shift)
+@operator(signals=_PAIR, cases=cases.div_case, domains=_DIVISOR, hazards=hazards.oversized_shift)
 def div(
     a: Values,
     b: Values,
@@ -163,13 +164,13 @@ def minimum(
     return call_on_raw_codes("minimum", {"a": a, "b": b}, output_qparams, runtime, INTEGERS)
 
 
-@operator(signals=_PAIR, cases=cases.floor_division_case, output_qparams=None, types=_SIGNED[:3])
+@operator(signals=_PAIR, cases=cases.floor_division_case, domains=_DIVISOR, output_qparams=None, types=_SIGNED[:3])
 def floor_div(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a // b, of floats or plain signed integers."""
     return plain_call("floor_div", {"a": a, "b": b}, None, runtime, types=_SIGNED)
 
 
-@operator(signals=_PAIR, cases=cases.floor_division_case, output_qparams=None, types=_SIGNED[:3])
+@operator(signals=_PAIR, cases=cases.floor_division_case, domains=_DIVISOR, output_qparams=None, types=_SIGNED[:3])
 def floor_mod(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a % b, of floats or plain signed integers. It has b's sign."""
     return plain_call("floor_mod", {"a": a, "b": b}, None, runtime, types=_SIGNED)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property, wraps
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, get_args, overload
 
@@ -21,6 +21,7 @@ from qarith.tensor import QParams, QTensor
 
 Options = ParamSpec("Options")
 Arguments = Mapping[str, Any]
+Domains = Mapping[str, Literal["non_negative", "non_zero"]]
 CODE_TYPES = ("int8", "uint8", "int16")
 
 
@@ -43,6 +44,8 @@ class Description:
     # The activations, and the weights and biases.
     signals: tuple[str, ...] = ("x",)
     parameters: tuple[str, ...] = ()
+    # Signals for which the operator is not defined everywhere. Made-up inputs keep to these real values.
+    domains: Domains = field(default_factory=dict)
     # The scale of a `bias` that is given as plain integers.
     bias_scale: Callable[[Arguments], Any] | None = None
     # A quantizer observes the output's range, ties it to the first signal's, or takes it from a function of the type.

@@ -130,7 +130,7 @@ def exp(
     return _call("exp", x, output_qparams, runtime, backend)
 
 
-@operator(cases=root_case, types=_SIGNED, hazards=hazards.last_bit_of_c_library("log"))
+@operator(cases=root_case, domains={"x": "non_negative"}, types=_SIGNED, hazards=hazards.last_bit_of_c_library("log"))
 def log(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:
@@ -138,7 +138,7 @@ def log(
     return _call("log", x, output_qparams, runtime, backend)
 
 
-@operator(cases=root_case, types=_SIGNED)
+@operator(cases=root_case, domains={"x": "non_negative"}, types=_SIGNED)
 def sqrt(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:
@@ -146,7 +146,7 @@ def sqrt(
     return _call("sqrt", x, output_qparams, runtime, backend)
 
 
-@operator(cases=root_case, types=_SIGNED)
+@operator(cases=root_case, domains={"x": "non_negative"}, types=_SIGNED)
 def rsqrt(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:

@@ -6,7 +6,8 @@ import operator
 import numpy as np
 import pytest
 
-from qarith import DomainError, QParams, QTensor, UnsupportedError, ops, runtimes
+from qarith import DomainError, QParams, QTensor, UnsupportedError, formats, ops, runtimes
+from qarith.cli.entry import main
 from qarith.ops.ideal import ideal
 from qarith.ops.spec import SPECS, spec_of
 from qarith.verify.cases import directed_case
@@ -186,3 +187,12 @@ def test_codes_without_their_parameters_are_no_plain_numbers():
         ops.sub([1], [1], ONE, runtime="tflm")
     with pytest.raises(DomainError, match="must be equal"):
         ops.mul(QTensor([1], ONE), QTensor([2], ONE), ONE, same_tensor=True, runtime="tflm")
+
+
+@pytest.mark.parametrize("op", [ops.rsqrt, ops.div, ops.floor_mod])
+def test_made_up_inputs_keep_to_the_domain(op, tmp_path):
+    case = directed_case(op, 0, 2, runtime="litert_ref")
+    spec = spec_of(op)
+    graph, _ = formats.one_operator(spec, spec.bind(*case.args, **case.options))
+    (path := tmp_path / "model.tflite").write_bytes(formats.to_bytes(graph))
+    assert main(["verify", str(path), "--runtime", "litert_ref"]) == 0

@@ -11,6 +11,9 @@ from qarith.ops.ideal import ideal
 from qarith.plans import activation, softmax
 from qarith.tensor import QParams, QTensor
 
+# With these ratios of two scales, their rounding to float32 decides a tie.
+_NEAR_TIES = (0.3, 1 / 6, 0.1, 5 / 6)
+
 
 def _near_a_tie(draw: Draw, a: QTensor, b: QTensor, scale: float) -> float:
     """ADD keeps 20 spare bits, so its roundings show only under a scale that takes some sum that close to a tie."""
@@ -144,7 +147,10 @@ def _with_output(draw: Draw, x: QTensor) -> Positional:
 
 
 def one_code_case(draw: Draw) -> Positional:
-    return _with_output(draw, _many_codes(draw))
+    """In turn, the output suits the results, or has coarser steps than the input: on ties, and all but on them."""
+    x, output = _with_output(draw, _many_codes(draw))
+    ratio = {0: _NEAR_TIES[draw.turn // 4 % len(_NEAR_TIES)], 3: 2.0 ** -(1 + draw.turn // 4 % 3)}.get(draw.turn % 4)
+    return x, output if ratio is None else QParams(x.qparams.scale / ratio, output.zero_point, draw.dtype)
 
 
 def root_case(draw: Draw) -> Positional:

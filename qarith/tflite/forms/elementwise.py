@@ -27,7 +27,7 @@ class Multiplying(Broadcasting):
 
 class Casting(Form):
     def read(self, operands: Operands) -> dict[str, Any]:
-        return super().read(operands) | {"dtype": operands.output.dtype.name}
+        return super().read(operands) | {"output_type": operands.output.dtype.name}
 
 
 _PAIR, _OF_SUMS = ("a", "b"), FUSED | plain("pot_scale_int16")

@@ -13,7 +13,7 @@ from qarith._support.arguments import choice, element_type, flag, integer
 from qarith.errors import UnsupportedError
 from qarith.ops.cases.draw import Draw
 from qarith.ops.cases.requantization import multiply_case
-from qarith.ops.spec import SPECS
+from qarith.ops.spec import CODE_TYPES, SPECS
 from qarith.verify.cases.hardware import Hardware
 from qarith.verify.trial import MULTIPLY, Op, Trial, bound_arguments, require_operator
 
@@ -42,7 +42,8 @@ def operator_named(name: str) -> Op:
 
 def _types(op: Op) -> tuple[str, ...]:
     extra = {"requantize": ("int32",), "requantize_fixed": ("int32",), "lstm": ("float32",)}
-    return "int8", "uint8", "int16", *extra.get(op.__name__, ())
+    own = SPECS[op.__name__].types if op.__name__ in SPECS else ()
+    return tuple(dict.fromkeys((*CODE_TYPES, *own, *extra.get(op.__name__, ()))))
 
 
 def _drawn(op: Op, draw: Draw, hardware: Hardware) -> Case:

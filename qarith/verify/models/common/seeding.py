@@ -73,6 +73,24 @@ def _values(rng: np.random.Generator, graph: Graph, index: int, count: int) -> A
     return _codes(rng, QParams(2.0**-14, 0, "int16"), count, size) * 2.0**-14
 
 
+def _within_domains(graph: Graph, index: int, values: Array) -> Array:
+    """For an input that a root or a division reads."""
+    tensor = graph.tensors[index]
+    zero = tensor.qparams.zero_point if tensor.qparams else 0
+    highest = np.inf if tensor.dtype.kind == "f" else np.iinfo(tensor.dtype).max if tensor.dtype.kind in "iu" else 1
+    for node in graph.nodes:
+        if index not in node.inputs or node.spec is None or not node.spec.domains:
+            continue
+        with suppress(QarithError, ValueNotYetKnown):
+            tensors = node.bind(graph.as_declared(), None).tensors
+            domains = {domain for name, domain in node.spec.domains.items() if tensors[name] == index}
+            if "non_negative" in domains:
+                values = np.minimum(zero + np.abs(values - zero), highest)
+            if "non_zero" in domains:
+                values = np.where(values == zero, zero + 1 if zero < highest else zero - 1, values)
+    return values
+
+
 def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:
     """One array for each input, with a leading axis of invocations: by default 8, or up to 256 for a small input."""
     rng, tensors = np.random.default_rng(integer(seed, "seed", 0)), [graph.tensors[index] for index in graph.inputs]
@@ -81,6 +99,8 @@ def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -
         invocations = min(max(8, 1024 // size), 256)
     count = integer(invocations, "the number of invocations", 1, max(1, min(10**6, MAX_TENSOR_ELEMENTS // 8 // size)))
     return tuple(
-        _values(rng, graph, index, count).astype(tensor.dtype).reshape(count, *tensor.shape)
+        _within_domains(graph, index, _values(rng, graph, index, count))
+        .astype(tensor.dtype)
+        .reshape(count, *tensor.shape)
         for index, tensor in zip(graph.inputs, tensors, strict=True)
     )
