@@ -36,10 +36,9 @@ def holds_model(path: Path) -> bool:
     if path.suffix.lower() not in c_source.SUFFIXES:
         return path.suffix.lower() == SUFFIX
     try:
-        c_source.model_in(read_bytes(path), str(path))
+        return c_source.model_in(read_bytes(path), str(path)) is not None
     except FormatError:
         return False
-    return True
 
 
 def model_of(graph: Graph) -> Model:

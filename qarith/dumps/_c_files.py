@@ -22,7 +22,7 @@ _DECLARATION = re.compile(
 _MACRO = re.compile(r"^[ \t]*+#[ \t]*+(?:define|undef)[ \t]++(\w++)(?!\()((?:\\\n|.)*+)", re.MULTILINE)
 _CONSTANT = re.compile(
     r"\b(size_t|(?:unsigned |signed )?(?:char|short|int|long|float|double)|\w+\d_t)"
-    r"[ \t]++(?:const )?(\w++)[ \t]*+=([^;{]++);"
+    r"[ \t]++(?:const )?(\w++)[ \t]*+=([^;{]{1,400}+);"
 )
 _PLAIN = r"(?>0[xX][0-9a-fA-F]++|[-+]?(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[eE][-+]?[0-9]{1,4})?)"
 # The usual body, which needs no evaluation.
@@ -70,7 +70,7 @@ class _Source:
             definitions.setdefault(name, set()).add(body.replace("\\\n", " ").strip())
         for kind, name, value in _CONSTANT.findall(text):
             definitions.setdefault(name, set()).add(f"({value})" if kind == "size_t" else f"(({kind})({value}))")
-        for members in re.findall(r"\benum\b[\w\s:]*+\{([^{}]*+)\}", text) if "enum" in text else ():
+        for members in re.findall(r"\benum\b[\w\s:]{0,200}+\{([^{}]*+)\}", text) if "enum" in text else ():
             for name, value in re.findall(r"(\w++)\s*+=([^,]++)", members):
                 definitions.setdefault(name, set()).add(f"({value})")
         # A name defined in two ways depends on an #if, so it stays unknown.

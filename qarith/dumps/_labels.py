@@ -63,7 +63,11 @@ def label_of(outline: str, start: int, end: int) -> Label:
         numbers = [slice(*number.span()) for number in re.compile("0+").finditer(outline, *token.span())]
         if last == "subscript":
             # Of a range such as [4:8], the start. In y[:, 0] the values do not lie side by side.
-            firsts = [place for place in numbers if not re.search(r"0 ?(?::|-|\.\.+) ?$", outline[: place.start][-6:])]
+            firsts = [
+                place
+                for place in numbers
+                if not re.search(r"0 ?(?::|-|\.\.+) ?$", outline[token.start() : place.start])
+            ]
             counters[Counting.SUBSCRIPT if token[0][0] == "[" else Counting.INDEX] += firsts
             flaw = token.start() if re.search(r"[\[(, ]: *,.*0", token[0]) else flaw
         elif last == "counter":

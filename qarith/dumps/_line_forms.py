@@ -16,7 +16,7 @@ from qarith.dumps._words import AS_ZEROS, GARBLED, NUMBER
 
 # After two words, a long list says nothing more about its line. Its words are checked when they are converted.
 _LIST_START, _IN_A_LIST = r"[0a-f][ ,;\t]++[-\w.]++[ ,;\t]++", r"[-+0 ,;\t.xa-fA-F]"
-_LAST_LIST = re.compile(rf"({_LIST_START})(?=-?0|[0a-f]{{2}}\b){_IN_A_LIST}{{12,}}+(?=[\]}})]*+\n)")
+_LAST_LIST = re.compile(rf"({_LIST_START})(?=-?0|[0a-f]{{2}}\b){_IN_A_LIST}{{12,}}+([\]}})]*+\n)?")
 _INNER_LIST = re.compile(rf"({_LIST_START})(?=-?0)({_IN_A_LIST}{{16,}}0)(?![\w.']| ?[:=])")
 _SHORT_LINE, _LONG_LINE = 80, 2000
 # Stands for text that is accounted for.
@@ -86,7 +86,8 @@ class Form(NamedTuple):
 
 def outlines(text: str) -> list[str]:
     """Of each line. A list that ends its line is cut short, and all before it keeps its place."""
-    return _LAST_LIST.sub(lambda match: f"{match[1]}0 0", f"{text}\n".translate(AS_ZEROS)).split("\n")[:-1]
+    outline = f"{text}\n".translate(AS_ZEROS)
+    return _LAST_LIST.sub(lambda match: f"{match[1]}0 0{match[2]}" if match[2] else match[0], outline).split("\n")[:-1]
 
 
 def why_flawed(text: str) -> str:
@@ -102,10 +103,11 @@ class _Line:
         for accounted in (_ACCOUNTED, _REMARK):
             rest = accounted.sub(lambda match: _BLANK * len(match[0]), rest)
         self.text = (_BLANK * start + rest).rstrip(f"{_BLANK} \t")
+        self._spaced = self.text.replace(_BLANK, " ")
         self.start = min(start, len(self.text))
 
     def label(self, start: int, end: int) -> Label:
-        return label_of(self.text.replace(_BLANK, " "), start, end)
+        return label_of(self._spaced, start, end)
 
     def values(self, label: Label, start: int, end: int, flaw: int | None = None) -> Part:
         body = self.text[start:end]

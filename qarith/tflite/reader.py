@@ -180,8 +180,8 @@ def read(data: bytes, source: str) -> Graph:
     if not data:
         raise FormatError(f"{source} is empty")
     refuse_lfs_pointer(data, source)
-    if c_source.is_c_source(data):
-        data = c_source.model_in(data, source)
+    if data[4:8] != schema.IDENTIFIER:
+        data = c_source.model_in(data, source) or data
     if data[4:8] != schema.IDENTIFIER:
         cause = "truncated" if len(data) < 8 else "not a .tflite model"
         raise FormatError(f"{source} is {cause}: it lacks the identifier TFL3, and begins {data[:16]!r}")

@@ -44,8 +44,8 @@ def _unpacked(raw: Array) -> Array:
 
 
 def _packed(tensor: Tensor, codes: Array) -> bytes:
-    if ((codes < -8) | (codes > 7)).any():
-        raise DomainError(f"tensor {tensor.name!r:.60} is int4, but has codes outside -8 to 7")
+    if codes.dtype != np.int8 or ((codes < -8) | (codes > 7)).any():
+        raise DomainError(f"tensor {tensor.name!r:.60} is int4, so its data must be int8 codes from -8 to 7")
     nibbles = np.append(codes, [0] * (codes.size % 2)).astype(np.uint8) & 0xF
     return (nibbles[0::2] | nibbles[1::2] << 4).tobytes()
 
@@ -54,7 +54,7 @@ def _opaque_because(table: Table, type_name: str, raw: Array | None) -> str | No
     """Why the buffer is not simply the tensor's values."""
     if type_name not in (*_NUMPY_TYPES, "int4"):
         return f"is of type {type_name}"
-    if table["external_buffer"]:
+    if table.get("external_buffer"):
         return "has its data in another file"
     if "sparsity" in table:
         return "is sparse"

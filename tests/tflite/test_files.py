@@ -13,7 +13,7 @@ from tests.tflite.models import dense, one_operator, recurrent
 def assert_same_graph(got, wanted):
     assert (got.inputs, got.outputs) == (wanted.inputs, wanted.outputs)
     for ours, theirs in zip(got.tensors, wanted.tensors, strict=True):
-        assert (ours.name, ours.shape, ours.dtype) == (theirs.name, theirs.shape, theirs.dtype)
+        assert (ours.name, ours.shape, ours.type_name) == (theirs.name, theirs.shape, theirs.type_name)
         assert ours.variable == theirs.variable
         assert np.array_equal(ours.data, theirs.data)
         for field in ("scale", "zero_point"):
@@ -22,7 +22,8 @@ def assert_same_graph(got, wanted):
         assert (ours.name, ours.inputs, ours.outputs) == (theirs.name, theirs.inputs, theirs.outputs)
         assert ours.intermediates == theirs.intermediates
         for key, value in theirs.options.items():
-            assert np.array_equal(np.float32(ours.options[key]), np.float32(value))
+            stored = np.float32(value) if isinstance(value, float) else value
+            assert np.array_equal(ours.options[key], stored)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.endswith(("-int8", "-int16", "1111", "LSTM-uint8"))])
@@ -90,9 +91,9 @@ def test_a_bad_scale_is_refused_with_its_tensor(scale):
 
 def test_all_lacking_operators_are_named_at_once():
     model = recurrent()
-    lacking = tuple(Operator(name, (0,), (1,)) for name in ("MEAN", "SVDF", "MEAN", "GELU"))
+    lacking = tuple(Operator(name, (0,), (1,)) for name in ("SKIP_GRAM", "UNIQUE", "SKIP_GRAM", "STABLEHLO_SORT"))
     loaded = tflite.load(replace(model, operators=model.operators + lacking).to_bytes())
-    with pytest.raises(UnsupportedError, match=r"MEAN, SVDF, GELU$"):
+    with pytest.raises(UnsupportedError, match="SKIP_GRAM, UNIQUE, STABLEHLO_SORT"):
         tflite.Interpreter(loaded, "tflm")
 
 
