@@ -10,6 +10,7 @@ from qarith._support.arguments import Array, Shape
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.accumulator import USUAL, Accumulator
+from qarith.plans.faults import Fault, LowestCodesOnBothSides
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, require_symmetric_int16, scale_ratio
 from qarith.plans.spans import Span, StageSpan
@@ -52,6 +53,7 @@ class BatchMatmul(EndsInRequantize):
     stacks: Stacks
     zero_points: tuple[int, int]
     bits: int
+    fault: Fault | None = None
     accumulator: Accumulator = USUAL
 
     locality: ClassVar[Locality] = "whole"
@@ -63,6 +65,9 @@ class BatchMatmul(EndsInRequantize):
         a, b = (Span.of_codes(x.dtype, zero_point) for x, zero_point in zip(inputs, self.zero_points, strict=True))
         span = a.times(b).scaled(self.stacks.depth)
         yield StageSpan("acc", span, self.accumulator.narrowest(self.bits), self.output.rescale)
+
+    def faults(self) -> tuple[Fault, ...]:
+        return (self.fault,) if self.fault else ()
 
     def constants(self) -> dict[str, Constants]:
         word = self.accumulator.constants(self.bits)
@@ -123,10 +128,10 @@ def plan_batch_matmul(
         raise UnsupportedError(f"a depth of {stacks.depth} can take the accumulator beyond its defined 48 bits")
     ratio = float(scale_ratio(a.scale, b.scale, output.scale, "float32"))
     traits = {"right_zero_point": b.zero_point != 0, "large_multiplier": ratio >= 256}
-    record = select(
-        runtime, "batch_matmul", MIXED if is_mixed else a.dtype.name, **traits, **_shape_traits(stacks)
-    ).record
+    types = MIXED if is_mixed else a.dtype.name
+    record = select(runtime, "batch_matmul", types, **traits, **_shape_traits(stacks)).record
+    fault = LowestCodesOnBothSides() if types == "int8" and record.pairs_in_16_bits else None
     rescale = Rescale.by(record.rule, scale_ratio(a.scale, b.scale, output.scale, record.scale_arithmetic))
     bits = 64 if a.dtype == np.int16 else 32
     stage = Requantize.to(output, rescale)
-    return BatchMatmul(stacks, (a.zero_point, b.zero_point), bits, output=stage, output_shape=stacks.product)
+    return BatchMatmul(stacks, (a.zero_point, b.zero_point), bits, fault, output=stage, output_shape=stacks.product)

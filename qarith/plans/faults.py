@@ -81,6 +81,20 @@ class AnyTwoLowestCodes:
         return bool((meetings > 1).any())
 
 
+@dataclass(frozen=True)
+class LowestCodesOnBothSides:
+    """The same, where the weights too are an input."""
+
+    reason = (
+        "-128 meets -128 twice in one sum, which XNNPACK gets grossly wrong on some Arm cores. "
+        "Keep the right side within [-127, 127]"
+    )
+
+    def strikes(self, x: Array) -> bool:
+        """`x` counts the meetings in each sum."""
+        return bool((x > 1).any())
+
+
 def _beyond_32_bits(sums: Array) -> bool:
     return bool(((sums < -(2.0**31)) | (sums >= 2.0**31)).any())
 

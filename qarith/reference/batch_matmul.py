@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real
+from qarith.reference.exact import Real, real
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages
-from qarith.reference.weighted import float_product, sum_of_products
+from qarith.reference.weighted import float_product, refuse_fault, sum_of_products
 
 if TYPE_CHECKING:
     from qarith.plans.batch_matmul import BatchMatmul, FloatBatchMatmul, Stacks
@@ -34,6 +34,9 @@ def batch_matmul(stages: Stages, plan: BatchMatmul, a: Real, b: Real) -> Real:
     def multiply(rows: Real, weights: Real, bias: Real) -> Real:
         return sum_of_products(stages, rows, weights, bias, False, plan.accumulator, plan.bits)
 
+    if plan.fault is not None:
+        is_lowest = real(a == -128), real(b == -128)
+        refuse_fault(plan.fault, _products(lambda rows, weights, _: rows @ weights.T, plan.stacks, *is_lowest))
     left = stages.tap("centred left side", a - plan.zero_points[0])
     right = stages.tap("centred right side", b - plan.zero_points[1])
     return requantize(stages, plan.output, _products(multiply, plan.stacks, left, right))

@@ -163,6 +163,17 @@ def test_batch_matmul_at_full_range(left, right):
     assert len(np.unique(got)) > 20
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_xnnpack_on_arm_has_no_one_result_where_the_lowest_codes_meet_twice(backend):
+    def run(*column):
+        a, b = QTensor([[-128, -128]], UNIT), QTensor([column], UNIT)
+        return ops.batch_matmul(a, b, QParams(512), transpose_b=True, runtime="litert_xnnpack_arm64", backend=backend)
+
+    assert run(-128, -127).data.item() == 64
+    with pytest.raises(UnsupportedError, match="-128 meets -128 twice"):
+        run(-128, -128)
+
+
 def test_batch_matmul_of_the_lowest_int16():
     lowest = QTensor(np.full((600, 600), -32768), WIDE_UNIT)
     row = QTensor(lowest.data[:1], WIDE_UNIT)
