@@ -1,12 +1,9 @@
-"""Bit-exact quantized arithmetic. Subpackages load on first use, so importing this loads no Numba."""
+"""Bit-exact quantized arithmetic. Its parts load on first use, so importing this loads neither NumPy nor Numba."""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from qarith._support.threads import get_num_threads, set_num_threads
 from qarith.errors import DomainError, FormatError, QarithError, UnsupportedError
-from qarith.tensor import QParams, QTensor
 
 if TYPE_CHECKING:
     from qarith import dumps as dumps
@@ -17,6 +14,8 @@ if TYPE_CHECKING:
     from qarith import runtimes as runtimes
     from qarith import tflite as tflite
     from qarith import verify as verify
+    from qarith._support.threads import get_num_threads, set_num_threads
+    from qarith.tensor import QParams, QTensor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,9 +30,22 @@ __all__ = [
 ]
 
 _SUBPACKAGES = ("dumps", "explore", "fixedpoint", "ops", "reference", "runtimes", "tflite", "verify")
+_HOMES = {
+    "QParams": "tensor",
+    "QTensor": "tensor",
+    "get_num_threads": "_support.threads",
+    "set_num_threads": "_support.threads",
+}
 
 
-def __getattr__(name: str) -> ModuleType:
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_SUBPACKAGES})
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        globals()[name] = vars(import_module(f"qarith.{_HOMES[name]}"))[name]
+        return globals()[name]
     if name in _SUBPACKAGES:
         return import_module(f"qarith.{name}")
     raise AttributeError(f"module 'qarith' has no attribute {name!r}")

@@ -2,12 +2,18 @@
 
 import os
 import secrets
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from qarith.errors import DomainError, FormatError
 from qarith.limits import MAX_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
+_ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 def as_path(path: PathLike) -> Path:
@@ -18,6 +24,39 @@ def as_path(path: PathLike) -> Path:
     return Path(path)
 
 
+# Within a command, whether each file so far is an "input" or an "output", by its device and inode.
+_roles: ContextVar[dict[tuple[int, int], str] | None] = ContextVar("roles", default=None)
+
+
+@contextmanager
+def sparing_inputs() -> Iterator[None]:
+    """Refuses to read a file and also to write it, under whatever names, and whichever comes first."""
+    token = _roles.set({})
+    try:
+        yield
+    finally:
+        _roles.reset(token)
+
+
+def _note(path: Path, role: str) -> None:
+    roles = _roles.get()
+    if roles is not None and os.path.isfile(path):
+        status = path.stat()
+        if roles.setdefault((status.st_dev, status.st_ino), role) != role:
+            raise DomainError(f"{path} is an input, and the output would replace it: choose another name")
+
+
+def note_output(path: Path) -> None:
+    _note(path, "output")
+
+
+def require_writable(path: Path) -> None:
+    """Renaming would replace even a file that may not be written."""
+    note_output(path)
+    if path.exists() and not (path.stat().st_mode & _ANYONE_WRITES and os.access(path, os.W_OK)):
+        raise FormatError(f"cannot write {path}: it is read-only")
+
+
 def refuse_lfs_pointer(data: bytes, source: str) -> None:
     if data.startswith(b"version https://git-lfs"):
         raise FormatError(f"{source} is a Git LFS pointer, not the file itself: run 'git lfs pull'")
@@ -25,6 +64,7 @@ def refuse_lfs_pointer(data: bytes, source: str) -> None:
 
 def read_bytes(path: PathLike) -> bytes:
     source = as_path(path)
+    _note(source, "input")
     try:
         if source.stat().st_size > MAX_FILE_BYTES:
             raise FormatError(f"{source} is over the limit of {MAX_FILE_BYTES:,} bytes")
@@ -38,6 +78,9 @@ def read_bytes(path: PathLike) -> bytes:
 def _replace(target: Path, data: bytes) -> None:
     draft = target.parent / f".qarith-{secrets.token_hex(8)}.part"
     try:
+        if target.exists():  # Before the data, which others may not be meant to read.
+            draft.touch()
+            shutil.copymode(target, draft)
         draft.write_bytes(data)
         draft.replace(target)
     finally:
@@ -50,6 +93,7 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         if target.exists() and not target.is_file():  # A pipe or a device, such as /dev/null, must stay one.
             target.write_bytes(data)
         else:
+            require_writable(target)
             _replace(Path(os.path.realpath(target)), data)
     except OSError as error:
         raise FormatError(f"cannot write {target}: {error.strerror}") from error

@@ -4,9 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
+from queue import SimpleQueue
 from typing import TypeVar
 
 from qarith.errors import DomainError
@@ -17,7 +19,7 @@ Share = tuple[int, int]
 # Waking a thread costs tens of microseconds, so a share of work should take several times that.
 _NANOSECONDS_WORTH_A_THREAD = 200_000
 _chosen_count: int | None = None
-_this_thread = threading.local()
+_is_worker = ContextVar("is_worker", default=False)
 
 
 def set_num_threads(count: int | None) -> None:
@@ -39,10 +41,36 @@ def get_num_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Pool:
+    """Its threads are daemons. An executor's are joined on exit, which hangs if Ctrl-C came while one was starting."""
+
+    def __init__(self, workers: int) -> None:
+        self._jobs: SimpleQueue[tuple[Future[None], Callable[[], None]]] = SimpleQueue()
+        for _ in range(workers):
+            threading.Thread(target=self._serve, name="qarith", daemon=True).start()
+
+    def submit(self, job: Callable[[], None], future: Future[None]) -> None:
+        self._jobs.put((future, job))
+
+    def _serve(self) -> None:
+        _is_worker.set(True)
+        while True:
+            _fulfil(*self._jobs.get())
+
+
+def _fulfil(future: Future[None], job: Callable[[], None]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            job()
+            future.set_result(None)
+        except BaseException as error:
+            future.set_exception(error)
+
+
 @cache
-def _pool(process_id: int, workers: int) -> ThreadPoolExecutor:
+def _pool(process_id: int, workers: int) -> _Pool:
     """One pool per process: a forked child inherits its parent's pool, but none of the threads."""
-    return ThreadPoolExecutor(workers, "qarith", initializer=lambda: setattr(_this_thread, "is_worker", True))
+    return _Pool(workers)
 
 
 def is_brief(nanoseconds: float) -> bool:
@@ -73,7 +101,7 @@ def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float
     Each thread takes the next share when it is free. Every share but the last is a multiple of `grain`.
     """
     # A worker that waited on its own pool could wait for ever.
-    if is_brief(nanoseconds) or hasattr(_this_thread, "is_worker"):
+    if is_brief(nanoseconds) or _is_worker.get():
         return [work(0, items)]
     threads, least = get_num_threads(), int(items * _NANOSECONDS_WORTH_A_THREAD / nanoseconds) or 1
     shares = list(_shares(items, threads, least, grain))
@@ -88,10 +116,10 @@ def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float
         finally:
             waiting.clear()  # After an error or Ctrl-C, no thread begins another share.
 
-    pool, futures = _pool(os.getpid(), threads - 1), []
+    pool, futures = _pool(os.getpid(), threads - 1), [Future[None]() for _ in shares[1:threads]]
     try:
-        for _ in shares[1:threads]:
-            futures.append(pool.submit(take_shares))
+        for future in futures:
+            pool.submit(take_shares, future)
         take_shares()
     finally:
         waiting.clear()

@@ -32,3 +32,8 @@ def grouped(by_runtime: Mapping[str, Any]) -> list[tuple[list[str], Any]]:
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, its control characters spelt out so that they cannot drive a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

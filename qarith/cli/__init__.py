@@ -1,5 +1,18 @@
 """The command line: arguments in, exit status out. 0 is a match or success, 1 a mismatch, 2 bad input."""
 
-from qarith.cli.entry import main
+from collections.abc import Sequence
+
+from qarith.cli.streams import INTERRUPTED, tell
 
 __all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Nothing slow is imported before this point, so Ctrl-C during start-up ends quietly too.
+    try:
+        from qarith.cli.entry import exit_status
+
+        return exit_status(arguments)
+    except KeyboardInterrupt:
+        tell("interrupted")
+        return INTERRUPTED

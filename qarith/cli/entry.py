@@ -1,18 +1,20 @@
 """Finds the command, and turns every failure into one line and an exit status."""
 
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import click
 
 from qarith import __version__
+from qarith._support.files import sparing_inputs
+from qarith.cli.streams import BAD_INPUT, PIPE_CLOSED, abandon, escape_what_cannot_be_encoded, tell
 from qarith.errors import QarithError
-from qarith.report import printable
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 # Each is a module here with a `command`. They import the library when they run, so that --help loads no Numba.
 COMMANDS = ("verify", "run", "inspect", "compare", "vectors", "explore", "quantize", "multiplier", "runtimes")
 
@@ -30,12 +32,8 @@ class _Commands(click.Group):
 def qarith() -> None:
     """Bit-exact quantized arithmetic: predict a runtime, check a kernel, explain a mismatch.
 
-    Exit status 0 is a match or success, 1 a mismatch, and 2 bad input.
+    Exit status 0 is a match or success, 1 a mismatch, and 2 bad input or any other failure.
     """
-
-
-def _tell(message: object) -> None:
-    click.echo(f"qarith: {printable(' '.join(str(message).split()))}", err=True)
 
 
 class _CompilingNotice(logging.Handler):
@@ -43,7 +41,7 @@ class _CompilingNotice(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if not self.told:
-            _tell("compiling kernels for this machine; later runs load them from a cache")
+            tell("compiling kernels for this machine; later runs load them from a cache")
         self.told = True
 
 
@@ -54,31 +52,53 @@ def _notices() -> Iterator[None]:
     compiler.addHandler(notice)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *details, **more: _tell(f"warning: {message}")
+            warnings.showwarning = lambda message, *details, **more: tell(f"warning: {message}")
             yield
     finally:
         compiler.removeHandler(notice)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        with _notices():
-            return qarith.main(arguments, "qarith", standalone_mode=False) or 0
-    except click.exceptions.NoArgsIsHelpError as error:
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C while an extension module loads comes out as another error."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))
+
+
+def _report(error: Exception) -> None:
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
-    except click.ClickException as error:
-        _tell(error.format_message())
-    except QarithError as error:
-        _tell(error)
-    except MemoryError:
-        _tell("this input needs more memory than there is")
-    except OSError as error:
-        _tell(f"{error.filename or 'cannot write the output'}: {error.strerror}")
-    except SystemExit as stop:  # Click and Rich end a closed pipe with status 1, which here means a mismatch.
+    elif isinstance(error, click.ClickException):
+        tell(error.format_message())
+    elif isinstance(error, QarithError):
+        tell(error)
+    elif isinstance(error, MemoryError):
+        tell("this input needs more memory than there is")
+    elif isinstance(error, OSError):
+        tell(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    else:
+        traceback.print_exception(error)
+        tell("this is a fault in qarith, and says nothing of your data")
+
+
+def exit_status(arguments: Sequence[str] | None) -> int:
+    """1 means a mismatch and nothing else."""
+    escape_what_cannot_be_encoded()
+    try:
+        with _notices(), sparing_inputs():
+            status = qarith.main(arguments, "qarith", standalone_mode=False) or 0
+        sys.stdout.flush()
+        return status
+    except SystemExit as stop:  # Click and Rich end a closed pipe with status 1.
         if stop.code == 1:
             return PIPE_CLOSED
         raise
-    except click.Abort:
-        _tell("interrupted")
-        return INTERRUPTED
+    except Exception as error:
+        if isinstance(error, click.Abort) or _was_interrupted(error):
+            raise KeyboardInterrupt from None
+        with suppress(OSError):
+            _report(error)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            abandon(stream)
     return BAD_INPUT

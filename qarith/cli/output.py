@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from qarith._support.files import note_output
 from qarith.errors import DomainError
 from qarith.report import print_document
 
@@ -18,6 +19,7 @@ class _NewFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not os.path.isdir(Path(value).parent):
             raise DomainError(f"cannot write {value}: its folder does not exist")
+        note_output(Path(value))
         return super().convert(value, param, ctx)
 
 

@@ -7,15 +7,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from qarith._support.wording import printable as printable
 from qarith.report.blocks import Document, Table, Text
 
 _RICH_STYLES = {"heading": "bold", "good": "bold green", "bad": "bold red", "columns": "cyan", "highlight": "bold"}
 _NUMERIC = re.compile(r"[-+]?(\d[\d,.]*(e[-+]?\d+)?|inf|nan) ?(%|dB|LSB)?|-?")
-
-
-def printable(text: str) -> str:
-    """`text` on one line, its control characters spelt out so that they cannot drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def printable_lines(text: str) -> list[str]:

@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from qarith import example, runtimes
-from qarith.cli import entry, main
+from qarith.cli import entry, main, streams
 from qarith.verify.mistakes import CATALOGUE
 from tests.models.samples import lstm_model
 from tests.project.promise import broken
@@ -158,8 +158,8 @@ def script_lines():
             yield from (f"json {name} {path}" for path in key_paths(json.loads(text)))
     yield from (f"json runtimes .{key}" for key in json.loads(printed(["runtimes", "--json"])[1]))
     yield f"exit {printed(['runtimes', 'unknown'])[0]} on bad input"
-    yield f"exit {entry.INTERRUPTED} when interrupted"
-    yield f"exit {entry.PIPE_CLOSED} when the pipe is closed"
+    yield f"exit {streams.INTERRUPTED} when interrupted"
+    yield f"exit {streams.PIPE_CLOSED} when the pipe is closed"
 
 
 def current_surface():

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from qarith._support.files import require_writable, sparing_inputs
 from qarith.errors import DomainError, FormatError
 from qarith.verify.vectors.manifest import MANIFEST, read_manifest
 
@@ -16,7 +17,8 @@ def require_replaceable(target: Path) -> None:
     if target.exists() and not target.is_dir():
         raise FormatError(f"cannot write vectors to {target}: it is a file")
     present = {entry.name for entry in target.iterdir()} if target.exists() else set()
-    listed = read_manifest(target).get("files") if MANIFEST in present else None
+    with sparing_inputs():  # A scope of its own: the earlier manifest is no input of the command.
+        listed = read_manifest(target).get("files") if MANIFEST in present else None
     foreign = sorted(name for name in present - {MANIFEST} if not isinstance(listed, list) or name not in listed)
     if foreign:
         raise FormatError(
@@ -42,6 +44,10 @@ def write_folder(directory: Path, files: Mapping[str, bytes]) -> None:
     try:
         require_replaceable(directory)
         draft.mkdir(parents=True)
+        if target.exists():
+            for replaced in (directory, *directory.iterdir()):
+                require_writable(replaced)
+            shutil.copymode(target, draft)
         for name, data in files.items():
             (draft / name).write_bytes(data)
         _swap_in(draft, target)
