@@ -85,10 +85,8 @@ class AnyTwoLowestCodes:
 class LowestCodesOnBothSides:
     """The same, where the weights too are an input."""
 
-    reason = (
-        "-128 meets -128 twice in one sum, which XNNPACK gets grossly wrong on some Arm cores. "
-        "Keep the right side within [-127, 127]"
-    )
+    reason = "-128 meets -128 twice in one sum, which XNNPACK gets grossly wrong on some Arm cores"
+    advice = "Keep the right side within [-127, 127]."
 
     def strikes(self, x: Array) -> bool:
         """`x` counts the meetings in each sum."""
