@@ -41,7 +41,10 @@ def weighted_case(draw: Draw, x_shape: Shape, weight_shape: Shape, axis: int) ->
     options = {
         name: value for name, value in draw.options.items() if name not in ("x", "weights", "bias", "output_qparams")
     }
-    first_row = draw.spec.call(x, weights, np.zeros(units, bias_type), output, **options).trace()["acc"].reshape(-1, units)[0]
+    bias_type = np.int64 if draw.dtype == np.int16 else np.int32
+    first_row = (
+        draw.spec.call(x, weights, np.zeros(units, bias_type), output, **options).trace()["acc"].reshape(-1, units)[0]
+    )
     scale = np.float64(x.qparams.scale) * weights.qparams.scale / output.scale
     target = draw.accumulators((units,), scale, output.zero_point)
     bias = np.where(np.abs(target / 2) < 2**29, target - first_row, 0)
