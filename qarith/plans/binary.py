@@ -42,6 +42,10 @@ class Binary(EndsInRequantize):
     def operands(self) -> tuple[Operand, ...]:
         return tuple(map(Operand, "ab", self.zero_points))
 
+    def constants(self) -> dict[str, Constants]:
+        operands = {name: {"zero_point": value} for name, value in zip("ab", self.zero_points, strict=True)}
+        return {**operands, **self.output.constants()}
+
     def centred_spans(self, *inputs: Array) -> list[Span]:
         return [Span.of_codes(x.dtype, zero_point) for x, zero_point in zip(inputs, self.zero_points, strict=True)]
 
@@ -78,10 +82,6 @@ class Mul(Binary):
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         a, b = self.centred_spans(*inputs)
         yield StageSpan("acc", a.times(b), rescale=self.output.rescale)
-
-    def constants(self) -> dict[str, Constants]:
-        operands = {name: {"zero_point": value} for name, value in zip("ab", self.zero_points, strict=True)}
-        return {**operands, **self.output.constants()}
 
 
 def _is_broadcast(a: QTensor, b: QTensor, shape: Shape) -> bool:

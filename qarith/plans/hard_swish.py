@@ -29,10 +29,13 @@ class HardSwish(Plan):
         return (Operand("x", self.input.zero_point),)
 
     def constants(self) -> dict[str, Constants]:
+        def scaling(multiplier: int, shift: int) -> Constants:
+            return {"multiplier": multiplier << 16, "reduced_multiplier": multiplier, "shift": shift}
+
         return {
             "input": {"zero_point": self.input.zero_point, "left_shift": 7},
-            "gate": {"multiplier": self.gate_multiplier, "shift": self.gate_shift},
-            "output": {"multiplier": self.multiplier, "shift": self.shift, "zero_point": self.output_zero_point},
+            "gate": scaling(self.gate_multiplier, self.gate_shift),
+            "output": {**scaling(self.multiplier, self.shift), "zero_point": self.output_zero_point},
         }
 
 

@@ -39,8 +39,8 @@ class TwoSlopes(EndsInRequantize):
 
     def spans(self, *inputs: Array) -> Iterator[StageSpan]:
         x = Span.of_codes(inputs[0].dtype, self.input_zero_point)
-        yield StageSpan("positive part", Span(0.0, x.high), rescale=self.output.rescale)
-        yield StageSpan("negative part", self._below_zero(Span(x.low, 0.0), *inputs), rescale=self.negative)
+        yield StageSpan("positive_part", Span(0.0, x.high), rescale=self.output.rescale)
+        yield StageSpan("negative_part", self._below_zero(Span(x.low, 0.0), *inputs), rescale=self.negative)
 
     def _below_zero(self, x: Span, *inputs: Array) -> Span:
         return x

@@ -34,8 +34,8 @@ _SHIFTS = {"half_away": "shift_away", "half_up": "shift_up"}
 
 def _sloped(recipe: Recipe, plan: TwoSlopes, x: str, times_alpha: str) -> None:
     x = plus(x, -plan.input_zero_point)
-    positive = rescaled(recipe, recipe.stage("positive part", f"max({x}, 0)"), plan.output.rescale, "output")
-    negative = rescaled(recipe, recipe.stage("negative part", f"min({x}, 0){times_alpha}"), plan.negative, "negative")
+    positive = rescaled(recipe, recipe.stage("positive_part", f"max({x}, 0)"), plan.output.rescale, "output")
+    negative = rescaled(recipe, recipe.stage("negative_part", f"min({x}, 0){times_alpha}"), plan.negative, "negative")
     both = recipe.stage("rescaled", f"{positive} {'+' if plan.sign > 0 else '-'} {negative}", rule_note(plan.negative))
     recipe.stage("output", offset_and_clamped(both, plan.output))
 

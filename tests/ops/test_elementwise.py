@@ -42,7 +42,9 @@ def test_both_back_ends_agree_and_stay_near_the_real_function(name):
                 bound = (COARSE | COARSE_IN_INT16 if dtype == "int16" else COARSE).get(name, 0.76)
                 errors = np.abs(got - steps)
                 assert np.median(errors) <= min(bound, 4)
-                assert errors.max() <= bound
+                # A straight line to a sample that has saturated falls short of the curve.
+                is_inside = np.abs(steps) < 30000
+                assert errors[is_inside].max() <= bound
                 count += 1
     assert count
 

@@ -82,7 +82,7 @@ def div_case(draw: Draw) -> Positional:
     gain = 16 * 256 ** (draw.dtype.itemsize - 1) / drawn.ratio
     a, b = drawn.tensors(draw)
     if draw.turn % 2:
-        b = draw.near_zero(drawn.b_shape, b.qparams, 20)
+        b, gain = draw.near_zero(drawn.b_shape, b.qparams, 20), 8 / drawn.ratio
     largest = np.abs(b.data.astype(np.int64) - b.qparams.zero_point).max()
     output = draw.qparams(drawn.a_scale / drawn.b_scale / gain)
     return _away_from_zero(a, int(largest / gain) + 1), _away_from_zero(b, 1), output
