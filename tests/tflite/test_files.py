@@ -23,7 +23,7 @@ def assert_same_graph(got, wanted):
         assert ours.intermediates == theirs.intermediates
         for key, value in theirs.options.items():
             stored = np.float32(value) if isinstance(value, float) else value
-            assert np.array_equal(ours.options[key], stored)
+            assert np.array_equal(ours.options[key], value.encode() if isinstance(value, str) else stored)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.endswith(("-int8", "-int16", "1111", "LSTM-uint8"))])
