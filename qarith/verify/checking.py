@@ -12,11 +12,12 @@ import numpy as np
 from qarith._support.wording import abridged
 from qarith.errors import DomainError
 from qarith.report import Text
+from qarith.tensor import QTensor
 from qarith.verify.cases import Case, directed_cases
 from qarith.verify.diagnosis import report_on, subject
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence, Report
-from qarith.verify.search import causes_of_most, find_causes
+from qarith.verify.search import Finding, causes_of_most, find_causes
 from qarith.verify.trial import Op
 
 
@@ -50,8 +51,9 @@ def _observe(kernel: Callable[..., Any], case: Case) -> Observation:
 
 
 def _summary(value: Any) -> str:
-    shape = getattr(value, "shape", ())
-    return f"{type(value).__name__} of {value.dtype} {list(shape)}" if shape else f"{value!r:.40}"
+    if isinstance(value, QTensor | np.ndarray) and value.shape:
+        return f"{type(value).__name__} of {value.dtype} {list(value.shape)}"
+    return f"{value!r:.40}"
 
 
 def _fault_note(kernel: Callable[..., Any], cases: Mapping[str, Case], faults: Mapping[str, _Fault]) -> str:
@@ -63,20 +65,26 @@ def _fault_note(kernel: Callable[..., Any], cases: Mapping[str, Case], faults: M
 
 def report_on_cases(cases: Mapping[str, Observation], notes: Sequence[str] = ()) -> Report:
     """`notes` tell of further cases, which gave no result."""
-    seen, failing = list(cases.values()), [name for name, result in cases.items() if result.wrong.size]
+    seen = list(cases.values())
+    failing = [name for name, result in cases.items() if result.wrong.size or result.wrong_stages]
     if not failing:
         return report_on(seen, seen[0], notes or [f"They come from {len(seen):,} cases."])
-    found, reproduced = find_causes(seen), seen
-    if not found and len(failing) > 1:
+    finding, reproduced = find_causes(seen), seen
+    if not finding.causes and not finding.says_too_little and sum(bool(result.wrong.size) for result in seen) > 1:
         found, reproduced = causes_of_most(seen)
-    others = [name for name, result in cases.items() if found and result not in reproduced]
+        finding = Finding(found) if found else finding
+    others = [name for name, result in cases.items() if finding.causes and result not in reproduced]
     notes = [
         *notes,
         *([f"Something more is wrong in {abridged(others, 8)}"] if others else []),
         f"{len(failing):,} of {len(seen):,} cases fail. The first is {failing[0]}:",
     ]
-    report = report_on(seen, cases[failing[0]], notes, found)
-    return replace(report, _scope=f" of {len(reproduced):,} cases" if len(notes) > 1 else "")
+    report = report_on(seen, cases[failing[0]], notes, finding)
+    # A stage that is given counts like an output.
+    stages = sum(values.size for result in seen for values in result.intermediates.values())
+    wrong = sum(places.size for result in seen for places in result.wrong_stages.values())
+    scope = f" of {len(reproduced):,} cases" if len(notes) > 1 else ""
+    return replace(report, total=report.total + stages, mismatches=report.mismatches + wrong, _scope=scope)
 
 
 def _verdict(

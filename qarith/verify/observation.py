@@ -1,25 +1,31 @@
 """What a kernel gave for one call, beside what it should have given."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, as_array, flag
-from qarith.errors import DomainError, QarithError
-from qarith.reference.exact import Real, real
-from qarith.verify.mistakes import Mistake, Part
-from qarith.verify.replay import predict
-from qarith.verify.trial import Trial, same_plan
+from qarith.errors import DomainError
+from qarith.ops.recurrent import LSTMResult
+from qarith.reference.exact import Real
+from qarith.verify.cuts import cuts_around
+from qarith.verify.edits.edit import Edits, applied
+from qarith.verify.replay import Address, Replay, Sites, Variant
+from qarith.verify.sample import Sample
+from qarith.verify.trial import Trial
 
-Mistakes = tuple[Mistake, ...]
+# An output of so few values costs no more to replay whole.
+_FEW_VALUES = 1024
+_MOST_REFUTATIONS = 12
 
 
 def flat_values(value: Any, name: str, shape: Shape, holds_codes: bool, prefix: bool) -> Real:
     """A user's array, list, QTensor or LSTM result as flat float64, once it is known to fit `shape`."""
-    array, size = as_array(getattr(value, "output", value), name), prod(shape)
-    if array.dtype.kind not in "iuf":
+    array, size = as_array(value.output if isinstance(value, LSTMResult) else value, name), prod(shape)
+    if array.dtype.kind not in "iufb":
         raise DomainError(f"{name} must hold numbers, not {type(value).__name__} with {array.dtype.name} values")
     if holds_codes and array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.floor(array))).all():
         raise DomainError(f"{name} holds fractions, but the operator gives integer codes: quantize real values first")
@@ -34,7 +40,15 @@ def flat_values(value: Any, name: str, shape: Shape, holds_codes: bool, prefix: 
     return np.array(array, np.float64).ravel()
 
 
-def _spread(positions: Array, count: int) -> Array:
+def _joined(got: Any, trial: Trial) -> Any:
+    """Several outputs, end to end."""
+    if len(trial.outputs) == 1:
+        return got
+    parts = got if isinstance(got, tuple | list) and len(got) == len(trial.outputs) else [got]
+    return np.concatenate([as_array(part, "got").ravel() for part in parts])
+
+
+def spread(positions: Array, count: int) -> Array:
     return positions[:: -(-positions.size // count) or 1]
 
 
@@ -42,58 +56,80 @@ class Observation:
     """`got` and `expected` are flat, and `wrong` lists where they differ. `trace` holds the expected stages."""
 
     def __init__(self, trial: Trial, got: Any, prefix: bool = False, intermediates: Any = None) -> None:
-        self.trial, holds_codes = trial, trial.call.dtype.kind != "f"
-        self.got = flat_values(got, "got", trial.shape, holds_codes, flag(prefix, "prefix"))
+        self.trial, holds_codes = trial, trial.dtype.kind != "f"
+        self.got = flat_values(_joined(got, trial), "got", trial.shape, holds_codes, flag(prefix, "prefix"))
         self.trace = trial.trace
-        self.expected = real(self.trace["output"]).ravel()[: self.got.size]
+        self.expected = trial.expected[: self.got.size]
         self.wrong = np.flatnonzero(trial.differ(self.got, self.expected))
         if not isinstance(intermediates, Mapping | None):
             raise DomainError("intermediates must map the names of stages to their values")
         self.intermediates = {name: self._stage(name, values, prefix) for name, values in (intermediates or {}).items()}
-        self.sample = self._sample()
-        self._trials: dict[Mistakes, Trial] = {(): trial}
-        self._runtimes = [trial]
-        self._screened: dict[Trial, Real] = {}
-        self._sums: dict[Any, Any] = {}
+        stages = {name: self._wrong_in(name) for name in self.trace if name in self.intermediates and name != "output"}
+        self.wrong_stages = {name: wrong for name, wrong in stages.items() if wrong.size}
+        self.work = 0.0
+        self._refuting: list[int] = []
+        self._variants: dict[Edits, Variant] = {}
 
     def _stage(self, name: str, values: Any, prefix: bool) -> Real:
         if name not in self.trace:
             raise DomainError(f"there is no stage {name!r:.60}, only {', '.join(self.trace)}")
         return flat_values(values, f"stage {name}", self.trace[name].shape, self.trace[name].dtype.kind != "f", prefix)
 
-    def _sample(self) -> Array:
-        """A few telling positions: wrong ones, right ones, the extremes and the tail."""
-        everywhere = np.arange(self.got.size)
-        if self.trial.is_recurrent or everywhere.size <= 128:
-            return everywhere
+    def _wrong_in(self, stage: str) -> Array:
+        got = self.intermediates[stage]
+        return np.flatnonzero(self.trial.differ(got, self.trace[stage].ravel()[: got.size]))
+
+    def variant(self, edits: Edits) -> Variant:
+        """Planning again is slow, so its outcome is kept."""
+        replanning = tuple(edit for edit in edits if edit.replans)
+        if replanning not in self._variants:
+            self._variants[replanning] = applied(replanning, Variant.of(self.trial))
+        return applied(tuple(edit for edit in edits if not edit.replans), self._variants[replanning])
+
+    @cached_property
+    def sites(self) -> Sites:
+        """Those of the whole call."""
+        return Replay(Variant.of(self.trial)).survey()
+
+    def word(self, address: Address) -> Real:
+        return self.sites[address][0].result if address in self.sites else None
+
+    @cached_property
+    def whole(self) -> Sample:
+        return Sample(self, None)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """Around a few telling positions: wrong ones, right ones, the extremes and the tail."""
+        if self.trial.call.plan.time_axis is not None:
+            return self._around(self._early_positions(), 0)
+        if prod(self.trial.shape) <= _FEW_VALUES:
+            return self.whole
         extremes = [pick(values) for pick in (np.argmin, np.argmax) for values in (self.got, self.expected)]
-        parts = _spread(self.wrong, 48), _spread(everywhere, 32), everywhere[-16:], self.wrong[-8:], extremes
-        return np.unique(np.concatenate(parts))
+        wrong, everywhere = spread(self.wrong, 96), np.arange(self.got.size)
+        # Where only a few rows are taken, each kind of position is among the first.
+        first = [*self._refuting, *spread(wrong, 6), everywhere[-1], *spread(everywhere, 3), *extremes]
+        positions = np.concatenate([first, wrong, spread(everywhere, 96), everywhere[-32:], self.wrong[-8:]])
+        return self._around(positions, len(self._refuting) + max(4, _FEW_VALUES // 2 // self.trial.shape[-1]))
 
-    def with_mistakes(self, mistakes: Mistakes) -> Trial:
-        """Each of them is made in the order of the parts."""
-        if mistakes not in self._trials:
-            *earlier, last = sorted(mistakes, key=lambda mistake: mistake.part)
-            trial = last.made_in(self.with_mistakes(tuple(earlier)))
-            if last.part == Part.RUNTIME:  # Runtimes often agree, and then one run serves them all.
-                self._runtimes.append(trial)
-                trial = next(known for known in self._runtimes if same_plan(known.call.plan, trial.call.plan))
-            self._trials[mistakes] = trial
-        return self._trials[mistakes]
+    def _early_positions(self) -> Array:
+        """A sequence is followed to its first bad step."""
+        bad = self.wrong if self.wrong.size else np.zeros(1, np.intp)
+        return np.array([bad[self.trial.steps_at(bad).argmin()], *self._refuting])
 
-    def predicted(self, mistakes: Mistakes, at: Array | None) -> Real:
-        """NaN where the edited arithmetic is undefined, and after an LSTM has left the user's values."""
-        trial = self.with_mistakes(mistakes)
-        if trial is self.trial:
-            return self.expected if at is None else self.expected[at]
-        if at is self.sample and trial in self._screened:
-            return self._screened[trial]
-        try:
-            values = predict(trial, at, self.got if self.wrong.size else None, self._sums)[: self.got.size]
-        except QarithError:
-            values = np.full(self.got.size if at is None else at.size, np.nan)
-        if at is self.sample and not trial.is_recurrent:
-            self._screened[trial] = values
-        elif at is self.sample and len(mistakes) == 1:  # An LSTM's sample is its whole output, so little is kept.
-            self._screened[trial] = values.astype(np.float32)
-        return values
+    def _around(self, positions: Array, most_rows: int) -> Sample:
+        """A cut serves if it gives the reference's values."""
+        for cut in cuts_around(self.trial, positions, most_rows):
+            sample = Sample(self, cut)
+            if not self.trial.differ(sample.predicted((), stops=False), self.trial.expected[sample.positions]).any():
+                sample.survey(())
+                return sample
+        return self.whole
+
+    def take_in(self, refuting: Array) -> None:
+        """Positions outside the sample that have refuted one edit may well refute the next."""
+        if len(self._refuting) < _MOST_REFUTATIONS and self.sample is not self.whole:
+            is_sequence = self.trial.call.plan.time_axis is not None
+            chosen = [refuting[self.trial.steps_at(refuting).argmin()]] if is_sequence else spread(refuting, 2)
+            self._refuting += map(int, chosen)
+            del self.sample

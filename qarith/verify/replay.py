@@ -1,163 +1,263 @@
-"""Runs an edited trial through the reference's stages: everywhere, or cheaply at a few positions."""
+"""Runs a plan's formula with some of its steps and words edited, and records which it has."""
 
-from functools import lru_cache
-from math import prod
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from qarith._support.arguments import Array
-from qarith.plans import activation, binary, conversion, layer_norm, softmax
-from qarith.plans.rescale import Requantize
-from qarith.plans.weighted import Product
-from qarith.reference import lstm, weighted
-from qarith.reference.activation import activation16
+from qarith._support.arguments import Array, Shape
+from qarith.errors import QarithError
+from qarith.plans.window import Window
 from qarith.reference.backend import evaluate
-from qarith.reference.exact import Real, wrap
+from qarith.reference.exact import Real, real
 from qarith.reference.stages import Stages
-from qarith.verify.scaling import Scaling
-from qarith.verify.trial import Trial, changed
+from qarith.verify.cuts import Cut, window_cells
+from qarith.verify.trial import Trial
 
-_ELEMENTWISE = (Requantize, binary.Add, binary.Mul, conversion.Convert, activation.FixedPointActivation8)
-_ROWWISE = (layer_norm.LayerNorm, softmax.FixedPointSoftmax, softmax.TableSoftmax, softmax.Float32Softmax)
-
-
-def original(formula: Any) -> Any:
-    """A replaceable formula as the reference has it."""
-    return formula.__wrapped__
+# What a formula raises when an edit does not suit it, as when a word gets a shape that the next step cannot take.
+UNSUITABLE = (QarithError, ArithmeticError, ValueError, IndexError)
+WORD = "word"
 
 
-@lru_cache(maxsize=32)
-def _activation_table(plan: activation.Activation16) -> Real:
-    return original(activation16)(Stages(), plan, np.arange(-32768.0, 32768))
+class Address(NamedTuple):
+    """A step or a word: the stage that it leads to, and its name after those of the steps that it lies within."""
+
+    stage: str
+    path: tuple[str, ...]
+    is_word: bool = False
+
+
+# The output on its way to the user. A sequence does not feed this back.
+DUMP = Address("dump", ("dump",), is_word=True)
+TIME = Address("time", ("over_time",))
+
+
+class Step(NamedTuple):
+    """What a hook gets before the operands. Calling it takes the step as it would be taken without this hook."""
+
+    replay: "Replay"
+    address: Address
+    kind: str
+    take: Callable[..., Any]
+
+    def __call__(self, *operands: Any) -> Any:
+        return self.take(*operands)
+
+
+Hook = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """What a kernel is supposed to have done in the place of `trial`."""
+
+    trial: Trial
+    plan: Any
+    inputs: tuple[Real, ...]
+    hooks: Mapping[Address, tuple[Hook, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        return cls(trial, trial.call.plan, trial.inputs)
+
+    def hooked(self, addresses: frozenset[Address], hook: Hook) -> Self:
+        return replace(self, hooks={**self.hooks, **{at: (*self.hooks.get(at, ()), hook) for at in addresses}})
+
+
+class Visit(NamedTuple):
+    kind: str
+    operands: tuple[Any, ...]
+    result: Any
+
+
+# Each address in the order of the formula, with its visits: one, or one for each time step.
+Sites = dict[Address, list[Visit]]
+# Takes the cells of windows and the image's shape to flat pixels, and to whether each is read or is padding.
+Border = Callable[[Array, Array, Array, Shape], tuple[Array, Array]]
+
+
+def padded(batch: Array, row: Array, column: Array, shape: Shape) -> tuple[Array, Array]:
+    height, width = shape[1:3]
+    return (batch * height + row) * width + column, (row >= 0) & (row < height) & (column >= 0) & (column < width)
+
+
+def windows(replay: "Replay", image: Real, window: Window, fill: float, border: Border = padded) -> Real:
+    """The reference's windows, but only those of the cut, and with any border."""
+    pixels, is_read = border(*window_cells(window, len(image), replay.cut and replay.cut.pixels()), image.shape)
+    cells = image.reshape(-1, image.shape[-1]).take(pixels, axis=0, mode="clip")
+    return np.moveaxis(np.where(is_read[..., None], cells, fill), -1, -3)
+
+
+def cells_inside(replay: "Replay", window: Window, fill: float = 0, border: Border = padded) -> Real:
+    return windows(replay, np.ones((1, *window.image, 1)), window, fill, border).sum(axis=(-2, -1))
+
+
+_ON_A_CUT: dict[str, Callable[..., Any]] = {"windows": windows, "cells_inside": cells_inside}
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a is b or (a.shape == b.shape and bool((a == b).all()))
+    return a is b or (isinstance(a, int | float | str) and isinstance(b, type(a)) and a == b)
 
 
 class _Departed(Exception):
-    """An LSTM has left the user's values, so that its later steps need not run."""
+    """A sequence has left the user's values, so that its later steps need not run."""
 
 
 class Replay(Stages):
-    """One run. With `at`, the arrays hold only those flat positions of the output."""
+    """One run, whole or of a `cut`.
 
-    def __init__(self, trial: Trial, at: Array | None = None, recording: bool = False) -> None:
-        own: dict[str, Any] = {
-            "rescale": Replay._rescale,
-            "activation16": Replay._activate,
-            "over_time": Replay._over_time,
-        }
-        super().__init__({**own, **trial.replacements, "accumulate": Replay._accumulate}, recording)
-        self.trial, self.at = trial, at
-        # For an LSTM: the values to stay with, NaN where they are unknown.
-        self.wanted: Real = None
+    `memo` holds what the outermost steps gave in earlier runs of this cut, and `words` gives those of a whole run.
+    A sequence stops, and gives NaN, once it departs from what is `wanted`.
+    """
+
+    def __init__(
+        self,
+        variant: Variant,
+        cut: Cut | None = None,
+        memo: dict[Any, Visit] | None = None,
+        words: Callable[[Address], Real] | None = None,
+        wanted: Real = None,
+    ) -> None:
+        super().__init__()
+        self.variant, self.cut, self.memo, self.words, self.wanted = variant, cut, memo, words, wanted
+        self.sites: Sites | None = None
+        # The last visit of each outermost step and word, and what hooks carry across rows or time steps.
+        self.latest: dict[Address, Visit] = {}
+        self.memory: dict[Any, Any] = {}
+        # Roughly the microseconds that the run has taken, counted so that they are the same on any machine.
+        self.work = 0.0
+        self._edited = {(address.stage, address.path[0]) for address in variant.hooks}
+        self._within: Address | None = None
+        # Within a step that is neither edited nor surveyed, nothing needs an address.
+        self._is_plain = False
+        self._counts, self._time = Counter[str](), 0
+        self._unplaced: list[tuple[str, int]] = []
 
     def run(self) -> Real:
-        inputs = self.trial.inputs
-        if self.at is not None and isinstance(self.trial.plan, _ELEMENTWISE):
-            inputs = tuple(map(self._pick, inputs))
-        result = evaluate(self, self.trial.plan, *inputs)
-        return np.ravel(result[0] if isinstance(result, tuple) else result)
+        """The flat output."""
+        outputs = self.evaluate()[: len(self.variant.trial.outputs)]
+        return self.dumped(outputs[0] if len(outputs) == 1 else np.concatenate([np.ravel(part) for part in outputs]))
 
-    def saturate(self, values: Real, bits: int) -> Real:
-        return self.replacements.get("saturate", Stages.saturate)(self, values, bits)
+    def dumped(self, output: Real) -> Real:
+        shape = self.cut.positions.shape if self.cut else self.variant.trial.layout
+        return np.ravel(self.tap(DUMP.stage, np.reshape(output, shape)))
 
-    def _pick(self, values: Array) -> Array:
-        if self.at is None or not values.ndim:
+    def survey(self) -> Sites:
+        self.sites = {}
+        self.run()
+        return self.sites
+
+    def evaluate(self) -> tuple[Real, ...]:
+        """The outputs, and then the new states."""
+        variant, cut = self.variant, self.cut
+        if not variant.trial.stage_of and (variant.hooks or self.sites is not None):
+            Replay(Variant.of(variant.trial), cut).run()
+        inputs = [
+            self.tap(f"operand {operand.name}".replace(".", " "), cut.operand(values) if cut else values)
+            for operand, values in zip(variant.plan.operands(), variant.inputs, strict=True)
+        ]
+        result = evaluate(self, cut.plan(variant.plan) if cut else variant.plan, *inputs)
+        return result if isinstance(result, tuple) else (result,)
+
+    def positions(self, shape: Shape) -> Array:
+        if self.cut and shape == self.cut.positions.shape:
+            return self.cut.positions
+        return super().positions(shape)
+
+    def rearranged(self, address: Address, values: Real, change: Callable[[Real], Real], less: Real = 0) -> Real:
+        """`change(values)`, where the change moves values about, and so has to see more than the cut holds.
+
+        The values are `less` than what the site at this address gives.
+        """
+        self.memory[address] = change
+        if self.cut is None or self.words is None or np.shape(whole := self.words(address)) == np.shape(values):
+            return change(values)
+        return self.cut.within(change(whole - less if np.any(less) else whole), np.shape(values))
+
+    def keep(self, name: str, values: Real) -> Real:
+        return self.tap(name, values)
+
+    def tap(self, name: str, values: Real) -> Real:
+        if self._is_plain:
             return values
-        if self.trial.shape[-values.ndim :] == values.shape:
-            return values.reshape(-1)[self.at % values.size]
-        return np.broadcast_to(values, self.trial.shape).flat[self.at]
+        role = name.rpartition(".")[2]
+        if self._within is not None:
+            return self._visit(Address(self._within.stage, (*self._within.path, role), True), WORD, real, (values,))
+        while self._unplaced:
+            self.variant.trial.stage_of.setdefault(self._unplaced.pop(), name)
+        address = Address(name, (role,), True)
+        values = self._visit(address, WORD, real, (values,))
+        self.latest[address] = Visit(WORD, (), values)
+        return values
 
-    def _rescale(self, acc: Real, plan: Scaling) -> Real:
-        last = self.trial.output_stage
-        note = self.keep if last and plan is last.rescale and not plan.vector else lambda name, values: values
-        values = plan.apply(plan.rule, acc, self._pick, note)
-        if plan.vector is None:
-            return values
-        position = np.arange(np.size(acc)).reshape(np.shape(acc)) if self.at is None else self.at
-        in_body = position % plan.vector.run < plan.vector.length
-        return np.where(in_body, plan.apply(plan.vector.rule, acc, self._pick, note), values)
+    def take(self, formula: Callable[..., Any], *operands: Any) -> Any:
+        kind, outer = formula.__name__, self._within
+        if self._is_plain:
+            return _ON_A_CUT.get(kind, formula)(self, *operands)
+        if kind == TIME.path[0]:
+            step, *others = operands
+            return self._visit(TIME, kind, partial(self._over_time, formula), (partial(self._step, step), *others))
+        name = operands[0] if isinstance(operands[0], str) else kind
+        taken = partial(_ON_A_CUT.get(kind, formula), self)
+        if outer is None:
+            return self._outermost(name, kind, taken, operands)
+        return self._enter(Address(outer.stage, (*outer.path, name)), kind, taken, operands)
 
-    def _accumulate(self, x: Real, product: Product, depthwise: bool) -> Real:
-        if self.at is not None:
-            rows, units = np.divmod(self.at, len(product.weights))
-            x = x[np.unravel_index(self.at if depthwise else rows, x.shape[:-1])] if x.ndim > 1 else x
-            product, depthwise = changed(product, weights=product.weights[units], bias=product.bias[units]), True
-            x = np.broadcast_to(x, product.weights.shape)
-        return self.trial.replacements.get("accumulate", original(weighted.accumulate))(self, x, product, depthwise)
+    def _outermost(self, name: str, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        key = name, self._counts[name]
+        self._counts[name] += 1
+        self._unplaced.append(key)
+        address = Address(self.variant.trial.stage_of.get(key, "output"), (name,))
+        memo = None if (address.stage, name) in self._edited else self.memo
+        known = memo.get((key, self._time)) if memo and self.sites is None else None
+        if known is None or not all(map(is_same, known.operands, operands)):
+            self._is_plain = self.sites is None and (address.stage, name) not in self._edited
+            known = Visit(kind, operands, self._enter(address, kind, take, operands))
+            self._is_plain = False
+            if memo is not None and self.sites is not None:
+                memo[key, self._time] = known
+        self.latest[address] = known
+        self.work += 6
+        return known.result
 
-    def _activate(self, plan: activation.Activation16, x: Real) -> Real:
-        return _activation_table(plan)[wrap(x, 16).astype(np.intp) + 32768]
+    def _enter(self, address: Address, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        outer, self._within = self._within, address
+        result = self._visit(address, kind, take, operands)
+        self._within = outer
+        self.work += 30 + (result.size / 20 if isinstance(result, np.ndarray) else 0)
+        return result
 
-    def _over_time(self, step: lstm.Step, time_major: bool, x: Real, output: Real, cell: Real) -> tuple[Real, ...]:
-        axis, dumped = 0 if time_major else 1, self.trial.dumped or (lambda values: values)
-        outputs, now = np.full((*x.shape[:2], output.shape[1]), np.nan), iter(range(x.shape[axis]))
-        carry = self.trial.replacements.get("state", lambda new, first: new)
+    def _visit(self, address: Address, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        for hook in self.variant.hooks.get(address, ()):
+            take = partial(hook, Step(self, address, kind, take))
+        if self.sites is None:
+            return take(*operands)
+        visits = self.sites.setdefault(address, [])
+        visits.append(Visit(kind, operands, take(*operands)))
+        return visits[-1].result
 
-        def watched(x_now: Real, *state: Real) -> tuple[Real, Real]:
-            index = (slice(None),) * axis + (next(now),)
-            state = step(x_now, *carry(state, (output, cell)))
-            outputs[index] = state[0]
-            if self.wanted is not None:
-                wanted = self.wanted.reshape(outputs.shape)[index]
-                if (self.trial.differ(dumped(state[0]), wanted) & ~np.isnan(wanted)).any():
-                    raise _Departed
-            return state
+    def _step(self, step: Callable[..., Any], x: Real, *states: Real) -> tuple[Real, ...]:
+        self._counts.clear()
+        names = [operand.name.rpartition(".")[2] for operand in self.variant.plan.operands() if operand.role == "state"]
+        return step(x, *(self.tap(f"previous {name}", state) for name, state in zip(names, states, strict=True)))
+
+    def _over_time(self, loop: Any, step: Callable[..., Any], time_major: bool, x: Real, *states: Real) -> Any:
+        outputs = np.full((*x.shape[:2], states[0].shape[1]), np.nan)
+        wanted = None if self.wanted is None or DUMP in self.variant.hooks else self.wanted.reshape(outputs.shape)
+
+        def watched(*operands: Real) -> tuple[Real, ...]:
+            now, new = np.s_[self._time] if time_major else np.s_[:, self._time], step(*operands)
+            outputs[now], self._time = new[0], self._time + 1
+            if wanted is not None and (self.variant.trial.differ(new[0], wanted[now]) & ~np.isnan(wanted[now])).any():
+                raise _Departed
+            return new
 
         try:
-            return original(lstm.over_time)(self, watched, time_major, x, output, cell)
+            return loop(self, watched, time_major, x, *states)
         except _Departed:
-            return outputs, output, cell
-
-
-def source_positions(trial: Trial, at: Array) -> Array:
-    """Where in the operator's own layout the values at `at` come from."""
-    if trial.axes is None:
-        return at
-    index = np.unravel_index(at, [trial.shape[axis] for axis in trial.axes])
-    return np.asarray(np.ravel_multi_index([index[axis] for axis in np.argsort(trial.axes)], trial.shape))
-
-
-def _at_rows(trial: Trial, at: Array) -> Real:
-    width = trial.shape[-1]
-    rows, inverse = np.unique(at // width, return_inverse=True)
-    values = Replay(changed(trial, inputs=(trial.inputs[0].reshape(-1, width)[rows],))).run()
-    return values[inverse * width + at % width]
-
-
-def _at_sums(trial: Trial, at: Array, sums: dict[Any, Any]) -> Real:
-    """Most mistakes come after the sums of products, so those are worked out once for all that share them."""
-    plan, front = trial.plan, [trial.replacements.get(name) for name in ("windows", "accumulate")]
-    key = plan.product, getattr(plan, "window", None), id(trial.inputs), *front, at.tobytes()
-    if key not in sums:
-        replay = Replay(changed(trial, replacements={**trial.replacements, "acc": lambda _, acc: acc}), at, True)
-        replay.run()
-        sums[key] = trial.inputs, replay.trace(integers=False)["acc"]
-    return evaluate(Replay(trial, at), plan.output, sums[key][1])
-
-
-def is_sampled(trial: Trial) -> bool:
-    """Whether single positions can be worked out on their own."""
-    return isinstance(trial.plan, _ELEMENTWISE) or hasattr(trial.plan, "product")
-
-
-def predict(trial: Trial, at: Array | None = None, got: Real = None, sums: dict[Any, Any] | None = None) -> Real:
-    """The flat values that the trial dumps, at `at` or everywhere.
-
-    Given the flat values that the user `got`, an LSTM stops after the first step that departs, and gives NaN from
-    there on. `sums` keeps accumulators from one call to the next.
-    """
-    source = source_positions(trial, np.arange(prod(trial.shape)) if at is None else at)
-    with np.errstate(all="ignore"):
-        if at is not None and hasattr(trial.plan, "product"):
-            values = _at_sums(trial, source, {} if sums is None else sums)
-        elif at is not None and isinstance(trial.plan, _ROWWISE):
-            values = _at_rows(trial, source)
-        elif at is not None and is_sampled(trial):
-            values = np.broadcast_to(Replay(trial, source).run(), at.shape)
-        else:
-            replay = Replay(trial)
-            if got is not None and trial.is_recurrent:
-                replay.wanted = np.full(prod(trial.shape), np.nan)
-                replay.wanted[source_positions(trial, np.arange(got.size))] = got
-            values = replay.run()[source]
-        return trial.dumped(values) if trial.dumped else values
+            return outputs, *states

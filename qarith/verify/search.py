@@ -1,202 +1,239 @@
-"""Finds the mistakes that reproduce every value: screens each on a few positions, then confirms it on all."""
+"""Finds the edits that reproduce every value: screens each on a sample, confirms it on all, and weighs the evidence."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape
-from qarith.reference.exact import Real
-from qarith.verify.mistakes import CATALOGUE, Mistake, Part
-from qarith.verify.observation import Mistakes, Observation
-from qarith.verify.replay import is_sampled, predict
-from qarith.verify.report import Cause
+from qarith.verify.edits import edits_of, roundings, unknowns_of
+from qarith.verify.edits.edit import Edit, Edits, Survey
+from qarith.verify.edits.lines import straight_lines
+from qarith.verify.hypothesis import REGIONS, Hypothesis
+from qarith.verify.observation import Observation
+from qarith.verify.replay import UNSUITABLE
+from qarith.verify.solving import solved
+from qarith.verify.weighing import evidence, informative, is_borne_out
 
-LANES = (4, 8, 16, 32)
-_MOST_CAUSES = 12
-# How many of the closest mistakes are each paired with all others: where trials are cheap, and elsewhere.
-_CHEAP_ANCHORS, _ANCHORS = 40, 4
-_RANK = {mistake: rank for rank, mistake in enumerate(CATALOGUE)}
-
-
-@dataclass(frozen=True)
-class Region:
-    """What is left after the last whole vector of each row or of the whole tensor; or else all before that."""
-
-    lanes: int
-    by_row: bool
-    is_tail: bool
-
-    def holds(self, positions: Array, shape: Shape) -> Array:
-        run = max(prod(shape[-1:] if self.by_row else shape), 1)
-        return (positions % run >= run - run % self.lanes) == self.is_tail
-
-    def __str__(self) -> str:
-        where = "after the last whole vector" if self.is_tail else "in the whole vectors"
-        return f"{where} of {self.lanes} in each row" if self.by_row else f"{where} of {self.lanes}"
-
-
-REGIONS = [Region(lanes, by_row, tail) for tail, by_row, lanes in product((True, False), (False, True), LANES)]
+_MOST_KNOWN, _MOST_OTHERS = 16, 3
+# How many of the edits that come closest are each paired with the known mistakes, and how many with all others.
+_ANCHORS, _WIDE_ANCHORS = 8, 2
+_CLOSER = 0.9
+# The search ends after about so many microseconds of replays.
+_MOST_WORK = 1e7
+# The bits that it takes to say which region, or which other edit.
+_SURCHARGE = 4
 
 
 @dataclass(frozen=True)
-class Hypothesis:
-    """Mistakes that are made everywhere, and perhaps one more that is `confined` to a region."""
+class Finding:
+    """`doubtful` also reproduce every value, but on too little evidence."""
 
-    mistakes: Mistakes
-    confined: tuple[Mistake, Region] | None = None
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        ids = [mistake.id for mistake in self.mistakes] + (["vector_tail"] if self.confined else [])
-        if len(ids) == 1 and self.mistakes and self.mistakes[0].with_rule:
-            ids.insert(0, f"rule:{self.mistakes[0].with_rule}")
-        return tuple(dict.fromkeys(ids))
-
-    @property
-    def is_compound(self) -> bool:
-        return any(mistake.with_rule for mistake in self.mistakes)
-
-    def cause(self) -> Cause:
-        sentences = [mistake.explanation for mistake in self.mistakes]
-        if self.confined:
-            mistake, region = self.confined
-            sentences.append(
-                f"The vector body and the tail differ. Only {region}: {mistake.explanation} ({mistake.id})"
-            )
-        return Cause(self.ids, " ".join(f"{sentence}." for sentence in sentences))
-
-    def mistakes_at(self, position: int, shape: Shape) -> Mistakes:
-        if self.confined is None:
-            return self.mistakes
-        mistake, region = self.confined
-        return (*self.mistakes, mistake) if region.holds(np.array(position), shape) else self.mistakes
-
-    def predicted(self, seen: Observation, at: Array | None) -> Real:
-        values = seen.predicted(self.mistakes, at)
-        if self.confined is None:
-            return values
-        mistake, region = self.confined
-        inside = region.holds(np.arange(values.size) if at is None else at, seen.trial.shape)
-        return np.where(inside, seen.predicted((*self.mistakes, mistake), at), values)
+    causes: list[Hypothesis] = field(default_factory=list)
+    doubtful: list[Hypothesis] = field(default_factory=list)
+    says_too_little: bool = False
+    is_cut_short: bool = False
 
 
-def _screened(mistake: Mistake, seen: Observation) -> Real:
-    return seen.predicted((mistake,), seen.sample)
+def surveyed(seen: Observation, base: Edits = ()) -> Survey:
+    sample, is_wrong = seen.sample, np.zeros(prod(seen.trial.shape), bool)
+    is_wrong[seen.wrong] = True
+    sites = sample.survey(base)
+    whole = sites if sample is seen.whole else None if base else seen.sites
+    return Survey(seen.variant(base), sites, whole, is_wrong.reshape(seen.trial.layout))
 
 
 class _Search:
     def __init__(self, observations: Sequence[Observation]) -> None:
-        self.observations = sorted(observations, key=lambda seen: -seen.wrong.size / max(seen.got.size, 1))
-        self.failing = [seen for seen in self.observations if seen.wrong.size]
-        self.is_lone = sum(seen.wrong.size for seen in self.failing) == 1
-        self.candidates = [
-            mistake
-            for mistake in CATALOGUE
-            if any(seen.with_mistakes((mistake,)) is not seen.trial for seen in self.failing)
-        ]
-        # Positions outside the samples that have refuted a hypothesis, and so may refute the next.
-        self.refuting = {seen: np.zeros(0, np.intp) for seen in observations}
+        self.observations = list(observations)
+        self.failing = sorted((seen for seen in observations if seen.wrong.size), key=lambda seen: -seen.wrong.size)
+        # The observation that refuted the last hypothesis is asked first about the next.
+        self._order = [*self.failing, *(seen for seen in observations if not seen.wrong.size)]
+        self.informative = informative(observations)
+        self._tried: list[Edit] = []
+        self.doubtful: list[Hypothesis] = []
 
-    def _errors(self, hypothesis: Hypothesis, seen: Observation, at: Array | None) -> Array:
-        return seen.trial.differ(hypothesis.predicted(seen, at), seen.got if at is None else seen.got[at])
+    @property
+    def is_spent(self) -> bool:
+        return sum(seen.work for seen in self.observations) > _MOST_WORK
 
     def fits(self, hypothesis: Hypothesis) -> bool:
-        for position, seen in enumerate(self.observations):
-            samples = [at for at in (seen.sample, self.refuting[seen]) if at.size]
-            if any(self._errors(hypothesis, seen, at).any() for at in samples):
-                self.observations.insert(0, self.observations.pop(position))
+        for position, seen in enumerate(self._order):
+            if hypothesis.errors(seen.sample).any():
+                self._order.insert(0, self._order.pop(position))
                 return False
-        for seen in self.observations:
-            if seen.sample.size < seen.got.size and (errors := self._errors(hypothesis, seen, None)).any():
-                self.refuting[seen] = np.append(self.refuting[seen], np.flatnonzero(errors)[:4])
+        for seen in self._order:
+            if seen.sample is not seen.whole and (errors := hypothesis.errors(seen.whole)).any():
+                seen.take_in(np.flatnonzero(errors))
                 return False
         return True
 
-    def confirmed(self, hypotheses: Iterable[Hypothesis]) -> list[Hypothesis]:
-        found: dict[tuple[str, ...], Hypothesis] = {}
+    @cached_property
+    def _evidence(self) -> tuple[float, int]:
+        return evidence(self.observations, [seen.expected for seen in self.observations])
+
+    def _evidence_beyond(self, edits: Edits) -> tuple[float, int]:
+        if not edits:
+            return self._evidence
+        predictions = [seen.whole.predicted(edits, stops=False)[: seen.got.size] for seen in self.observations]
+        return evidence(self.observations, predictions)
+
+    def _is_borne_out(self, hypothesis: Hypothesis) -> bool:
+        """Each edit has to earn its place, by what is left to explain without it."""
+        edits = hypothesis.edits
+        parts = [(edit, tuple(other for other in edits if other is not edit)) for edit in edits]
+        parts += [(hypothesis.confined[0], edits)] if hypothesis.confined else []
+        surcharge = _SURCHARGE if len(parts) > 1 or hypothesis.confined else 0
+        return all(
+            is_borne_out(edit, *self._evidence_beyond(others), self.informative, surcharge) for edit, others in parts
+        )
+
+    def confirmed(self, hypotheses: Iterable[Hypothesis], most: int = _MOST_OTHERS) -> list[Hypothesis]:
+        """If the evidence bears out any that fits, it cannot be told from the others that do."""
+        found: dict[object, Hypothesis] = {}
         for hypothesis in hypotheses:
-            if len(found) < _MOST_CAUSES and hypothesis.ids not in found and self.fits(hypothesis):
-                found[hypothesis.ids] = hypothesis
-        return list(found.values())
+            is_known = all(edit.is_known for edit in hypothesis.edits)
+            key = (
+                hypothesis.ids
+                if is_known
+                else tuple(edit.explanation.split(" (only")[0][:24] for edit in hypothesis.edits)
+            )
+            if key not in found and self.fits(hypothesis):
+                found[key] = hypothesis
+            if len(found) == most or self.is_spent:
+                break
+        if any(map(self._is_borne_out, found.values())):
+            return list(found.values())
+        self.doubtful = self.doubtful or list(found.values())
+        return []
 
-    def distance(self, values_of: Callable[[Observation], Real]) -> tuple[float, float]:
-        """How far the samples stay from the user's values: in count, and in size."""
-        count = size = 0.0
-        for seen in self.failing[:3]:
-            values, got = values_of(seen), seen.got[seen.sample]
-            count += seen.trial.differ(values, got).mean()
-            with np.errstate(all="ignore"):
-                size += np.abs(np.nan_to_num(values) - np.nan_to_num(got)).mean()
-        return count, size
+    @np.errstate(all="ignore")
+    def _overshoots(self, base: Edits, edit: Edit) -> bool:
+        """Whether it does so much more than the kernel did that the stronger edits of its series need no trying."""
+        sample = self.failing[0].sample
+        before = sample.predicted(base)
+        effect, needed = np.abs(sample.predicted((*base, edit)) - before), np.abs(sample.got - before)
+        known = np.isfinite(effect + needed)
+        return np.count_nonzero(effect[known]) > 4 + np.count_nonzero(needed[known]) and (
+            effect[known].sum() > 4 * needed[known].sum()
+        )
 
-    def anchors(self) -> list[Mistake]:
-        """The mistakes that come closest on their own, by either measure."""
-        distances = {mistake: self.distance(partial(_screened, mistake)) for mistake in self.candidates}
-        if self.failing[0].trial.is_recurrent:  # One that changes nothing would run every step again in each pair.
-            count, size = self.distance(lambda seen: predict(seen.trial, seen.sample, seen.got))
-            distances = {mistake: pair for mistake, pair in distances.items() if pair[0] < count or pair[1] < size}
-        by_count = sorted(distances, key=lambda mistake: distances[mistake])
-        by_size = sorted(distances, key=lambda mistake: distances[mistake][::-1])
-        ranked = dict.fromkeys(mistake for pair in zip(by_count, by_size, strict=True) for mistake in pair)
-        return list(ranked)[: _CHEAP_ANCHORS if is_sampled(self.failing[0].trial) else _ANCHORS]
+    def extended(self, base: Edits, edits: Iterable[Edit]) -> Iterator[Hypothesis]:
+        ended = set()
+        for edit in edits:
+            if edit.series not in ended:
+                yield Hypothesis((*base, edit))
+                self._tried += [] if base else [edit]
+                if edit.series is not None and not edit.is_known and self._overshoots(base, edit):
+                    ended.add(edit.series)
 
-    def pairs(self, anchors: list[Mistake]) -> Iterator[Hypothesis]:
-        ranks = {tuple(sorted((_RANK[a], _RANK[b]))) for a in anchors for b in self.candidates if a.part != b.part}
-        for pair in sorted(ranks, key=lambda pair: (sum(pair), pair)):
-            yield Hypothesis(tuple(CATALOGUE[rank] for rank in pair))
+    def solutions(self, survey: Survey) -> Iterator[Hypothesis]:
+        for unknown in unknowns_of(survey):
+            if self.is_spent:
+                return
+            if edit := solved(unknown, self._order, (), lambda edit: self.fits(Hypothesis((edit,)))):
+                yield Hypothesis((edit,))
 
-    def tails(self, base: Mistakes) -> Iterator[Hypothesis]:
-        """Those that confine one more mistake to where `base` is wrong. A recurrence would spread it further."""
-        if self.failing[0].trial.is_recurrent:
+    @np.errstate(all="ignore")
+    def _distance(self, edits: Edits) -> tuple[float, float]:
+        """How far the sample stays from the user's values: in count, and in size."""
+        sample = self.failing[0].sample
+        values = sample.predicted(edits)
+        sizes = np.abs(values - sample.got)
+        sizes = sizes[np.isfinite(sizes)]
+        return sample.errors(values).mean(), sizes.mean() if sizes.size else np.inf
+
+    def anchors(self) -> list[Edit]:
+        """The edits that come closest on their own, by either measure. Of those that do the same, the first will do."""
+        count, size = self._distance(())
+        closer: dict[tuple[float, float], Edit] = {}
+        for edit in self._tried:
+            if self.is_spent:
+                break
+            if (distance := self._distance((edit,)))[0] < _CLOSER * count or distance[1] < _CLOSER * size:
+                closer.setdefault(distance, edit)
+        rankings = [
+            sorted((distance for distance, edit in closer.items() if edit.is_known or takes_all), key=measure)
+            for takes_all, measure in product((False, True), (lambda pair: pair, lambda pair: pair[::-1]))
+        ]
+        ranked = (closer[ranking[rank]] for rank in range(_ANCHORS) for ranking in rankings if rank < len(ranking))
+        return list(dict.fromkeys(ranked))[:_ANCHORS]
+
+    def _seconds(self, anchor: Edit, among: str) -> Iterator[Hypothesis]:
+        try:
+            survey = surveyed(self.failing[0], (anchor,))
+        except UNSUITABLE:
             return
-        wrong = [(seen.sample[self._errors(Hypothesis(base), seen, seen.sample)], seen) for seen in self.failing]
+        edits = list(roundings.edits(survey)) if among == "roundings" else edits_of(survey)
+        chosen = (edit for edit in edits if edit.is_known != (among == "others") and not edit.id.startswith("runtime:"))
+        yield from self.extended((anchor,), chosen)
+
+    def pairs(self, anchors: Iterable[Edit], among: str) -> Iterator[Hypothesis]:
+        return (pair for anchor in anchors for pair in self._seconds(anchor, among))
+
+    def tails(self, base: Edits, edits: Sequence[Edit]) -> Iterator[Hypothesis]:
+        """Those that confine one more edit to where `base` is wrong. A recurrence would spread it further."""
+        if self.failing[0].trial.call.plan.time_axis is not None:
+            return
+        wrong = [(seen.sample.positions[Hypothesis(base).errors(seen.sample)], seen) for seen in self.failing]
         regions = [
             region
             for region in REGIONS
             if all(region.holds(at, seen.trial.shape).all() for at, seen in wrong)
-            and not all(region.holds(seen.sample, seen.trial.shape).all() for seen in self.observations)
+            and not all(region.holds(seen.sample.positions, seen.trial.shape).all() for seen in self.observations)
         ]
-        for mistake, region in product(self.candidates, regions):
-            # A short tail leaves room for chance, so one wrong value is evidence only for a rare effect.
-            if not self.is_lone or mistake.id.startswith(("rule:", "rounding:half")):
-                yield Hypothesis(base, (mistake, region))
+        for edit, region in product(edits, regions):
+            if not self.fits(Hypothesis((*base, edit))):
+                yield Hypothesis(base, (edit, region))
+
+    def rounds(self) -> Iterator[list[Hypothesis]]:
+        """From the simplest hypotheses to the freest."""
+        survey = surveyed(self.failing[0])
+        edits = edits_of(survey)
+        known, others = [edit for edit in edits if edit.is_known], [edit for edit in edits if not edit.is_known]
+        found = self.confirmed(self.extended((), known), _MOST_KNOWN)
+        if all(hypothesis.ids[0].startswith("runtime:") for hypothesis in found):
+            found += self.confirmed(self.tails((), known))
+        # The real-valued operator fits too wherever the kernel heeds something that the runtime ignores.
+        if [hypothesis.ids for hypothesis in found] == [("computed_in_float",)] and self._distance(())[1] > 0.5:
+            found = self.confirmed(self.extended((), others)) + found
+        yield found
+        rules = {edit.id: edit for edit in reversed(known) if edit.id.startswith("rule:")}
+        yield self.confirmed(self.pairs(reversed(rules.values()), "roundings"), _MOST_KNOWN)
+        yield self.confirmed(self.extended((), others))
+        anchors = self.anchors()
+        yield self.confirmed(self.pairs(anchors, "known"), _MOST_KNOWN)
+        yield self.confirmed(self.solutions(survey))
+        yield self.confirmed(self.tails((), others))
+        yield self.confirmed(tail for anchor in anchors[:_WIDE_ANCHORS] for tail in self.tails((anchor,), known))
+        yield self.confirmed(Hypothesis((edit,)) for edit in straight_lines(self.observations))
+        yield self.confirmed(self.pairs(anchors[:_WIDE_ANCHORS], "others"))
 
 
-def find_causes(observations: Sequence[Observation]) -> list[Hypothesis]:
-    """The simplest hypotheses that reproduce all the observations: single mistakes, or failing that, pairs."""
+@np.errstate(all="ignore")
+def find_causes(observations: Sequence[Observation]) -> Finding:
+    """The simplest hypotheses that reproduce all the observations, if those say enough."""
     if not any(seen.wrong.size for seen in observations):
-        return []
+        return Finding()
     search = _Search(observations)
-    singles = [Hypothesis((mistake,)) for mistake in search.candidates]
-    found = search.confirmed(single for single in singles if not single.is_compound)
-    if all(hypothesis.mistakes[0].part == Part.RUNTIME for hypothesis in found):
-        tails = (tail for tail in search.tails(()) if tail.confined and not search.fits(Hypothesis(tail.confined[:1])))
-        found += search.confirmed(tails)
-    if found or search.is_lone:
-        return found or search.confirmed(singles)
-    anchors = search.anchors()
-    pairs = list(search.pairs(anchors))
-    return (
-        search.confirmed([*singles, *(pair for pair in pairs if not pair.is_compound)])
-        or search.confirmed(pair for pair in pairs if pair.is_compound)
-        or search.confirmed(tail for anchor in anchors[:_ANCHORS] for tail in search.tails((anchor,)))
-    )
+    for causes in search.rounds():
+        if causes:
+            return Finding(causes)
+        if search.doubtful or not search.informative:
+            return Finding([], search.doubtful, says_too_little=True)
+        if search.is_spent:
+            return Finding(is_cut_short=True)
+    return Finding()
 
 
 def causes_of_most(observations: Sequence[Observation]) -> tuple[list[Hypothesis], list[Observation]]:
     """Where nothing explains all the cases: causes of one that also reproduce most others, and the cases they do."""
     failing = [seen for seen in observations if seen.wrong.size]
-    found = find_causes(failing[:1])
-    reach = [[seen for seen in observations if _reproduces(hypothesis, seen)] for hypothesis in found]
+    found = find_causes(failing[:1]).causes
+    reach = [list(filter(partial(Hypothesis.reproduces, hypothesis), observations)) for hypothesis in found]
     widest = max(reach, key=len, default=[])
     if 2 * sum(seen in widest for seen in failing) <= len(failing):
         return [], []
     return [hypothesis for hypothesis, cases in zip(found, reach, strict=True) if cases == widest], widest
-
-
-def _reproduces(hypothesis: Hypothesis, seen: Observation) -> bool:
-    return not seen.trial.differ(hypothesis.predicted(seen, None), seen.got).any()

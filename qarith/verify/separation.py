@@ -1,6 +1,5 @@
 """Finds an input on which causes that fit the same data give different values."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -11,15 +10,15 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.ops.cases.draw import Draw
-from qarith.ops.spec import SPECS
 from qarith.reference.exact import Real
 from qarith.report import Block, Table, Text
 from qarith.tensor import QTensor
 from qarith.verify.cases import directed_cases
+from qarith.verify.hypothesis import Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence
-from qarith.verify.search import Hypothesis
 from qarith.verify.trial import Trial
+from qarith.verify.weighing import informative
 from qarith.verify.working import number
 
 _MOST_STEPS = 24
@@ -27,46 +26,50 @@ _MOST_STEPS = 24
 
 def _like_the_users(trial: Trial, draw: Draw) -> dict[str, Any]:
     """New values for the input, and nothing else: a kernel may have its constants built in."""
-    name, x, stage = next(iter(trial.arguments)), trial.call.inputs[0], trial.output_stage
-    if stage is trial.plan and stage and x.dtype.kind != "f":
+    plan, name = trial.call.plan, trial.spec.signals[0]
+    given, stage = trial.arguments[name], plan.output_stage
+    x = np.asarray(given) if isinstance(given, QTensor | np.ndarray) else trial.call.inputs[0]
+    if stage is plan and stage is not None:
         scale = stage.rescale.scale
         shape = x.shape if scale.ndim > 1 else (4099 // scale.size + 1, *scale.shape)
         return {name: draw.accumulators(shape, scale, stage.zero_point)}
-    if trial.is_recurrent and np.ndim(trial.arguments[name]) == 3:
-        x = x[:_MOST_STEPS] if trial.plan.time_major else x[:, :_MOST_STEPS]
-    elif trial.is_recurrent:
-        x = x[0]
-    if x.dtype.kind == "f":
+    if plan.time_axis is not None and x.ndim == len(trial.layout):
+        x = x.take(range(min(x.shape[plan.time_axis], _MOST_STEPS)), plan.time_axis)
+    if x.dtype.kind not in "iu":
         return {name: draw.rng.permutation(x.ravel()).reshape(x.shape)}
-    codes, given = draw.codes(x.shape, x.dtype), trial.arguments[name]
+    codes = draw.codes(x.shape, trial.call.inputs[0].dtype)
     return {name: QTensor(codes, given.qparams) if isinstance(given, QTensor) else codes}
 
 
 def _directed_bias(trial: Trial, draw: Draw) -> dict[str, Any]:
     """With an input of real zeros, each accumulator is its bias."""
-    x, stage, product = trial.arguments["x"], trial.plan.output, trial.plan.product
-    bias = draw.accumulators(product.bias.shape, stage.rescale.scale, stage.zero_point)
-    return {"x": QTensor(np.full(x.shape, x.qparams.zero_point), x.qparams), "bias": bias.astype(f"int{product.bits}")}
+    name, stage = trial.spec.signals[0], trial.call.plan.output_stage
+    x = trial.arguments[name]
+    if stage is None or "bias" not in trial.spec.parameters or not isinstance(x, QTensor):
+        return _like_the_users(trial, draw)
+    bias = draw.accumulators(trial.shape[-1:], stage.rescale.scale, stage.zero_point)
+    kind = np.int64 if trial.arguments.get("bias") is None else np.asarray(trial.arguments["bias"]).dtype
+    return {name: QTensor(np.full(x.shape, x.qparams.zero_point), x.qparams), "bias": bias.astype(kind)}
 
 
 def _candidates(trial: Trial) -> Iterator[Trial]:
-    draw = Draw(
-        SPECS.get(trial.op.__name__, SPECS["requantize_fixed"]), np.random.default_rng(0), 0, trial.call.dtype, True, {}
-    )
-    for _ in range(2):
-        yield trial.called_with(**_like_the_users(trial, draw))
-    for _ in range(3 * hasattr(trial.plan, "product")):
-        yield trial.called_with(**_directed_bias(trial, draw))
-    parameters = inspect.signature(trial.op).parameters
+    draw = Draw(trial.spec, np.random.default_rng(0), 0, trial.dtype, True, {})
+    for arguments in (_like_the_users, _like_the_users, _directed_bias, _directed_bias, _directed_bias):
+        with suppress(QarithError):
+            candidate = trial.called_with(arguments(trial, draw))
+            if candidate.expected.size:
+                yield candidate
+    parameters = trial.spec.signature.parameters
     options = {
         name: value
         for name, value in trial.arguments.items()
-        if name == "rule" or (parameters[name].kind == inspect.Parameter.KEYWORD_ONLY and name != "state")
+        if (isinstance(value, str) and name != "dtype")
+        or (parameters[name].kind == parameters[name].KEYWORD_ONLY and name != "state")
     }
-    dtype = trial.call.dtype if trial.call.dtype.name in ("uint8", "int16") else "int8"
+    dtype = trial.dtype if trial.dtype.name in ("uint8", "int16") else trial.spec.types[0]
+    count = 12 if trial.call.plan.time_axis is None else 2
     with suppress(QarithError):
-        for case in directed_cases(trial.op, 0, 2 if trial.is_recurrent else 12, dtype=dtype, **options):
-            yield case.trial
+        yield from (case.trial for case in directed_cases(trial.op, 0, count, dtype=dtype, **options))
 
 
 def _apart(trial: Trial, values: Sequence[Real]) -> dict[tuple[int, int], Array]:
@@ -74,14 +77,6 @@ def _apart(trial: Trial, values: Sequence[Real]) -> dict[tuple[int, int], Array]
     pairs = combinations(range(len(values)), 2)
     places = {(i, j): trial.differ(values[i], values[j]) & ~np.isnan(values[i] - values[j]) for i, j in pairs}
     return {pair: where for pair, where in places.items() if where.any()}
-
-
-def _shown_input(trial: Trial, positions: list[int]) -> tuple[str, list[Any]] | None:
-    if trial.output_stage is None:
-        return None
-    if trial.call.inputs[0].dtype.kind == "f":
-        return "x", [number(trial.call.inputs[0].flat[position]) for position in positions]
-    return "acc", [number(value) for value in trial.trace["acc"].flat[positions]]
 
 
 def _table(trial: Trial, found: Sequence[Hypothesis], values: Sequence[Real]) -> Table:
@@ -92,12 +87,14 @@ def _table(trial: Trial, found: Sequence[Hypothesis], values: Sequence[Real]) ->
         remaining = [where for where in remaining if not where[positions[-1]]]
     indices = [str([int(i) for i in np.unravel_index(position, trial.shape)]) for position in positions]
     rows: list[list[Any]] = []
-    if (stage := trial.output_stage) and (shown := _shown_input(trial, positions)):
-        rows.append([shown[0], *shown[1]])
-        for name in ("multiplier", "shift", "scale") if shown[0] == "acc" else ():
-            constants = np.broadcast_to(getattr(stage.rescale, name), trial.shape).flat[positions]
+    if (stage := trial.call.plan.output_stage) and "acc" in trial.trace:
+        rows.append(["acc", *map(number, trial.trace["acc"].flat[positions])])
+        for name in ("multiplier", "shift", "scale"):
+            constants = np.broadcast_to(vars(stage.rescale)[name], trial.shape).flat[positions]
             rows.append([name, *(repr(value) if name == "scale" else value for value in constants.tolist())])
         rows.append(["zero point", *[stage.zero_point] * len(positions)])
+    elif trial.call.plan.locality == "element" and trial.inputs[0].shape == trial.shape:
+        rows.append([trial.spec.signals[0], *map(number, trial.inputs[0].flat[positions])])
     rows += [[f"with {h.cause()}", *map(number, v[positions])] for h, v in zip(found, values, strict=True)]
     return Table("To tell the causes apart, run the kernel on report.separating_input", ["element", *indices], rows)
 
@@ -108,8 +105,8 @@ def separate(trial: Trial, found: Sequence[Hypothesis]) -> Evidence:
     alike = set(combinations(range(len(found)), 2))
     count = len(alike)
     for candidate in _candidates(trial):
-        seen = Observation(candidate, candidate.trace["output"].reshape(candidate.shape))
-        values = [hypothesis.predicted(seen, None) for hypothesis in found]
+        whole = Observation(candidate, candidate.expected).whole
+        values = [hypothesis.predicted(whole, stops=False) for hypothesis in found]
         apart = _apart(candidate, values)
         alike -= apart.keys()
         if len(apart) > best[0]:
@@ -123,3 +120,18 @@ def separate(trial: Trial, found: Sequence[Hypothesis]) -> Evidence:
             names = " and ".join(str(hypothesis.cause()) for hypothesis in (found[first], *twins))
             blocks.append(Text(f"{names} gave the same values on every input tried."))
     return Evidence(blocks, dict(best[1].arguments) if best[0] else None)
+
+
+def more_telling(trial: Trial, doubtful: Sequence[Hypothesis]) -> Evidence:
+    """The input on which the kernel would say most, if any of these hypotheses is true or if it is right."""
+
+    def worth(candidate: Trial) -> tuple[int, int]:
+        right = Observation(candidate, candidate.expected)
+        values = [candidate.expected, *(hypothesis.predicted(right.whole, stops=False) for hypothesis in doubtful)]
+        apart = _apart(candidate, values)
+        return len(apart), min([informative([right]), *(int(where.sum()) for where in apart.values())])
+
+    best = max(_candidates(trial), key=worth, default=None)
+    if best is None:
+        return Evidence()
+    return Evidence([Text("To find out, run the kernel on report.separating_input.")], dict(best.arguments))

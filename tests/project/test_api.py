@@ -14,7 +14,7 @@ import numpy as np
 
 from qarith import example, runtimes
 from qarith.cli import entry, main, streams
-from qarith.verify.mistakes import CATALOGUE
+from qarith.verify.edits.known import GENERAL, KNOWN
 from tests.models.samples import lstm_model
 from tests.project.promise import broken
 
@@ -163,7 +163,7 @@ def script_lines():
 
 
 def current_surface():
-    causes = (f"cause {mistake.id}" for mistake in CATALOGUE)
+    causes = (f"cause {id}" for id in (*GENERAL, *KNOWN, *(f"runtime:{name}" for name in runtimes.names())))
     return {*causes, *python_lines(), *record_lines(), *flag_lines(), *script_lines()}
 
 

@@ -17,7 +17,7 @@ from qarith.recipes import recipe_for
 from qarith.recipes.functions import FUNCTIONS
 from qarith.reference.exact import multiply_add
 from qarith.verify.cases import directed_case
-from qarith.verify.trial import same_plan
+from qarith.verify.parts import same_plan
 from tests.random_layers import random_input, random_layer
 
 IN_WORDS = {

@@ -1,6 +1,5 @@
 """Every catalogued mistake is planted in a kernel of the tests' own, and must be caught and named."""
 
-import inspect
 from functools import partial
 
 import numpy as np
@@ -10,10 +9,12 @@ from hypothesis import given
 from qarith import DomainError, QParams, UnsupportedError, ops, reference, runtimes, verify
 from qarith.verify import strategies
 from qarith.verify.cases import CASES, directed_cases, operator_named
-from qarith.verify.mistakes import CATALOGUE
+from qarith.verify.edits.known import KNOWN
+from qarith.verify.parts import same_plan
 from tests.random_layers import random_layer
 from tests.verify import planted, planted_recurrent
 from tests.verify.planted import named
+from tests.verify.specs import usual_options
 
 TFLM = {"runtime": "tflm"}
 # For each kernel: its operator, the options, and the mistakes to plant in it.
@@ -63,7 +64,7 @@ KERNELS = {
 PLANTED = [(kernel, bug) for kernel, (_, _, bugs) in KERNELS.items() for bug in bugs.split()]
 # These need an input that a runtime leaves undefined, another type or a kernel of their own.
 ELSEWHERE = """rule:double rounding:half_away vector_tail state_not_cleared activation:table read_as_signed
-bytes_swapped left_shift_saturates product_64_bits"""
+bytes_swapped left_shift_saturates product_64_bits computed_in_float"""
 
 
 def run(kernel, *bugs):
@@ -72,8 +73,7 @@ def run(kernel, *bugs):
 
 
 def test_every_catalogued_mistake_is_planted():
-    catalogued = {mistake.id for mistake in CATALOGUE if not mistake.id.startswith("runtime:")}
-    assert catalogued == {bug for _, bug in PLANTED} | set(ELSEWHERE.split())
+    assert {bug for _, bug in PLANTED} | set(ELSEWHERE.split()) == KNOWN
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: KERNELS[kernel][0].__name__)
@@ -87,7 +87,7 @@ def test_a_correct_kernel_passes(kernel):
 def test_a_planted_mistake_is_named(kernel, bug):
     report = run(kernel, bug)
     assert (bug,) in named(report), str(report)
-    assert len(report.causes) <= 4
+    assert sum(not ids[0].startswith("runtime:") for ids in named(report)) <= 4
 
 
 @pytest.mark.parametrize(("rule", "bug"), [("single", "rule:double"), ("double_up", "rounding:half_away")])
@@ -168,16 +168,12 @@ def test_a_layer_and_a_record_of_ones_own():
 
 @pytest.mark.parametrize("name", CASES)
 def test_cases_are_seeded_and_defined(name):
-    op = operator_named(name)
-    options = {
-        **(TFLM if "runtime" in inspect.signature(op).parameters else {}),
-        **({"size": 3} if "pool" in name else {}),
-    }
+    op, options = operator_named(name), usual_options(name)
     first, again, other = (list(directed_cases(op, seed, 4, **options)) for seed in (1, 1, 2))
     for case, same in zip(first, again, strict=True):
         assert np.array_equal(case.trial.trace["output"], same.trial.trace["output"])
         assert not any(case.trial.trace.wrapped.values())
-    assert not np.array_equal(first[0].trial.trace["output"], other[0].trial.trace["output"])
+    assert not all(same_plan(case.args, unlike.args) for case, unlike in zip(first, other, strict=True))
 
 
 def test_fixed_constants_and_one_scale():
@@ -213,7 +209,7 @@ def test_a_kernel_that_fails_gets_a_report(kernel, told):
 @pytest.mark.parametrize(
     ("op", "options", "error", "told"),
     [
-        (ops.reshape, {}, DomainError, "arithmetic operator"),
+        (np.tanh, {}, DomainError, "must be an operator"),
         (ops.conv_2d, {}, DomainError, "runtime"),
         (ops.max_pool_2d, TFLM, DomainError, "size"),
         (ops.requantize, {"runtime": "tflm"}, DomainError, "runtime"),

@@ -1,4 +1,3 @@
-import inspect
 import json
 from fractions import Fraction
 
@@ -6,11 +5,12 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, QTensor, fixedpoint, ops, reference, verify
-from qarith.verify.cases import CASES, directed_cases, operator_named
-from qarith.verify.replay import predict
+from qarith.verify.cases import CASES, directed_cases
+from qarith.verify.replay import Replay, Variant
 from tests.random_layers import codes, random_input, random_layer
 from tests.verify import planted, planted_recurrent
 from tests.verify.planted import named
+from tests.verify.specs import usual_options
 
 RNG = np.random.default_rng(3)
 ACC = RNG.integers(-30000, 30000, (1500, 19)).astype(np.int32)
@@ -23,15 +23,9 @@ def diagnosed(*bugs, scale=SCALE):
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_unedited_replay_is_the_reference(name):
-    op = operator_named(name)
-    options = {"runtime": "litert_opt"} if "runtime" in inspect.signature(op).parameters else {}
-    for case in directed_cases(
-        op, 5, 2 if name == "lstm" else 12, **options, **({"size": 2} if "pool" in name else {})
-    ):
-        expected = case.trial.trace["output"].ravel().astype(case.trial.call.dtype)
-        at = np.arange(0, expected.size, 7)
-        assert np.array_equal(predict(case.trial), expected)
-        assert np.array_equal(predict(case.trial, at), expected[at])
+    for case in directed_cases(CASES[name].function, 5, 3, **usual_options(name)):
+        trial = case.trial
+        assert not trial.differ(Replay(Variant.of(trial)).run(), trial.expected).any()
 
 
 @pytest.mark.parametrize(

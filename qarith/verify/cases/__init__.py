@@ -1,6 +1,5 @@
 """Seeded, directed cases for every arithmetic operator, kept to inputs that the runtime defines."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from qarith import ops, reference
 from qarith._support.arguments import choice, element_type, flag, integer
 from qarith.errors import UnsupportedError
 from qarith.ops.cases.draw import Draw
-from qarith.ops.cases.requantization import multiply_case
-from qarith.ops.spec import CODE_TYPES, SPECS
+from qarith.ops.spec import SPECS
 from qarith.verify.cases.hardware import Hardware
-from qarith.verify.trial import MULTIPLY, Op, Trial, bound_arguments, require_operator
+from qarith.verify.primitives import PRIMITIVES, spec_for
+from qarith.verify.trial import Op, Trial, bound
 
-CASES = {name: spec.cases for name, spec in SPECS.items() if "backend" in spec.signature.parameters}
-CASES[MULTIPLY] = multiply_case
+# Every operator and primitive, by name.
+CASES = {**PRIMITIVES, **SPECS}
 MOST_CASES = 10_000
 _ATTEMPTS = 20
 
@@ -37,18 +35,13 @@ class Case:
 
 
 def operator_named(name: str) -> Op:
-    return getattr(reference if name == MULTIPLY else ops, choice(name, "the operator", CASES))
+    return CASES[choice(name, "the operator", CASES)].function
 
 
-def _types(op: Op) -> tuple[str, ...]:
-    extra = {"requantize": ("int32",), "requantize_fixed": ("int32",), "lstm": ("float32",)}
-    own = SPECS[op.__name__].types if op.__name__ in SPECS else ()
-    return tuple(dict.fromkeys((*CODE_TYPES, *own, *extra.get(op.__name__, ()))))
-
-
-def _drawn(op: Op, draw: Draw, hardware: Hardware) -> Case:
+def _drawn(draw: Draw, hardware: Hardware) -> Case:
     """An option that names a positional argument fixes that argument."""
-    drawn = dict(zip(inspect.signature(op).parameters, CASES[op.__name__](draw), strict=False))
+    op = draw.spec.function
+    drawn = dict(zip(draw.spec.signature.parameters, draw.spec.cases(draw), strict=False))
     fixed = {name: value for name, value in draw.options.items() if name in drawn}
     options = {name: value for name, value in draw.options.items() if name not in drawn}
     arguments = hardware.fitted(drawn, draw.turn) | fixed
@@ -63,37 +56,34 @@ def _drawn(op: Op, draw: Draw, hardware: Hardware) -> Case:
 
 
 def directed_case(
-    op: Op, seed: int, turn: int, /, *, dtype: Any = "int8", per_channel: bool = True, **options: Any
+    op: Op, seed: int, turn: int, /, *, dtype: Any = None, per_channel: bool = True, **options: Any
 ) -> Case:
     """The case depends on the seed and its turn alone, so that a shorter run is the start of a longer one."""
-    require_operator(op)
+    spec = spec_for(op)
     hardware = Hardware.of(options.pop("shapes", None), options.pop("widths", None))
-    source = options.pop("input_dtype", None) if op is ops.quantize else None
+    source = options.pop("input_dtype", None)
     # Binding now names a wrong or missing option, before a case is made with it.
-    positional = [p.name for p in inspect.signature(op).parameters.values() if p.kind != p.KEYWORD_ONLY]
-    bound_arguments(op, (), dict.fromkeys(positional) | options)
+    positional = [p.name for p in spec.signature.parameters.values() if p.kind != p.KEYWORD_ONLY]
+    bound(spec, **dict.fromkeys(positional) | options)
     rng = np.random.default_rng([integer(seed, "seed", 0), turn])
-    kind = element_type(dtype, "dtype", _types(op))
-    codes = None if source is None else element_type(source, "input_dtype", _types(op))
+    kind = element_type(
+        ("int8" if "int8" in spec.types else spec.types[0]) if dtype is None else dtype, "dtype", spec.types
+    )
+    codes = None if source is None else element_type(source, "input_dtype", spec.types)
     draw = Draw(
-        SPECS.get(op.__name__, SPECS["requantize_fixed"]),
-        rng,
-        turn,
-        kind,
-        flag(per_channel, "per_channel"),
-        hardware.options(options),
-        codes,
-        hardware.shapes,
+        spec, rng, turn, kind, flag(per_channel, "per_channel"), hardware.options(options), codes, hardware.shapes
     )
     for attempt in range(_ATTEMPTS - 1):
         try:
-            return _drawn(op, replace(draw, turn=turn + attempt // 4), hardware)
+            return _drawn(replace(draw, turn=turn + attempt // 4), hardware)
         except UnsupportedError:
             continue
-    return _drawn(op, draw, hardware)
+    return _drawn(draw, hardware)
 
 
 def directed_cases(op: Op, /, seed: int = 0, cases: int | None = None, **options: Any) -> Iterator[Case]:
-    usual = 8 if getattr(op, "__name__", "") == "lstm" else 48
-    for turn in range(usual if cases is None else integer(cases, "cases", 1, MOST_CASES)):
+    count = None if cases is None else integer(cases, "cases", 1, MOST_CASES)
+    yield (first := directed_case(op, seed, 0, **options))
+    usual = 48 if first.trial.call.plan.time_axis is None else 8
+    for turn in range(1, count or usual):
         yield directed_case(op, seed, turn, **options)

@@ -12,7 +12,7 @@ from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
-from qarith.verify.trial import same_plan
+from qarith.verify.parts import same_plan
 
 _WORST_SAMPLES = 5
 

@@ -15,7 +15,7 @@ from qarith.ops.calls import Backend
 from qarith.plans.layout import Movement
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
-from qarith.verify.trial import same_plan
+from qarith.verify.parts import same_plan
 
 _MOST_ANSWERS = 16
 

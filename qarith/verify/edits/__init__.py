@@ -1,0 +1,38 @@
+"""A few general kinds of edit, each made to every word and step that a call turns out to have."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qarith.verify.edits import (
+    clamps,
+    constants,
+    functions,
+    indices,
+    rescalings,
+    roundings,
+    states,
+    sums,
+    widths,
+    windows,
+)
+from qarith.verify.edits.edit import Edit, Survey, Unknown
+from qarith.verify.edits.words import words_of
+
+
+@np.errstate(all="ignore")
+def edits_of(survey: Survey) -> list[Edit]:
+    """Known mistakes come first."""
+    words = words_of(survey)
+    found = [*rescalings.arithmetics(survey), *windows.edits(survey, words)]
+    for kind in (roundings, clamps, rescalings, states, sums, functions):
+        found += kind.edits(survey)
+    for kind in (widths, indices, constants):
+        found += (edit for word in words if word.values.size for edit in kind.edits(survey, word))
+    return sorted([*found, *constants.crossed(survey, words)], key=lambda edit: edit.rank)
+
+
+def unknowns_of(survey: Survey) -> Iterator[Unknown]:
+    for word in words_of(survey):
+        yield from constants.unknowns(word)
+    yield from (*clamps.unknowns(survey), *windows.unknowns(survey))

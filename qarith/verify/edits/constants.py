@@ -1,0 +1,232 @@
+"""A constant or a value is wrong: it is zero, negated, another one or applied elsewhere, or it is solved for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import permutations, product
+from typing import Any
+
+import numpy as np
+
+from qarith.plans.window import Window
+from qarith.reference.exact import Real, real, wrap
+from qarith.runtimes.record import Runtime
+from qarith.tensor import QParams, QTensor
+from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, together
+from qarith.verify.edits.words import Change, Word, all_arguments, in_arguments, in_plan, spelled
+from qarith.verify.parts import part_at, parts_of, walk
+from qarith.verify.replay import Address, Step, Variant
+
+_CHANGES: dict[str, tuple[str, Change]] = {
+    "zero": ("is left out, or is 0", lambda value: 0 * value),
+    "negated": ("has the wrong sign", lambda value: -value),
+    "doubled": ("is doubled, as when it is applied twice", lambda value: 2 * value),
+    "+1": ("is one too high", lambda value: value + 1),
+    "-1": ("is one too low", lambda value: value - 1),
+    "one": ("is 1", lambda value: 0 * value + 1),
+    "magnitude": ("loses its sign", np.abs),
+    "positive": ("stops at 0", lambda value: np.maximum(value, 0)),
+}
+_COUNTS: dict[str, Change] = {
+    "a multiple of 8": lambda count: count + -count % 8,
+    "a multiple of 4": lambda count: count + -count % 4,
+    "a multiple of 16": lambda count: count + -count % 16,
+    "a power of two": lambda count: 2 ** np.ceil(np.log2(count)),
+    "a power of two, and halved": lambda count: 2 ** np.floor(np.log2(count)),
+}
+# A gain is solved for in steps of one over this.
+_GAIN_STEPS = 2**24
+
+
+def _id(word: Word) -> str:
+    return "wrong_constant" if word.role in ("constant", "argument") else "wrong_value"
+
+
+def _times(gain: float, is_integer: bool, values: Real) -> Real:
+    return np.floor(values * gain) if is_integer else values * gain
+
+
+def _plain(survey: Survey, word: Word) -> Iterator[Edit]:
+    for how, (effect, change) in _CHANGES.items():
+        if (change(word.values) != word.values).any() and (word.is_integer or how not in ("+1", "-1")):
+            yield word.edit(_id(word), effect, change, how)
+    if word.name in ("zero point", "shift"):
+        return
+    for places in (-1,) if word.is_minor else (-1, -2, 2, -3, 3, -4, 4, -8, 8):
+        effect = f"is {2 ** abs(places)} times too {'large' if places > 0 else 'small'}"
+        yield word.edit(_id(word), effect, partial(_times, 2.0**places, word.is_integer))
+    if word.role == "stage" and word.values.min() >= 1:
+        for what, change in _COUNTS.items():
+            yield word.edit(_id(word), f"is rounded up to {what}", change, "rounded up")
+    if word.role == "stage" and not word.is_minor:
+        width = max(survey.variant.trial.shape[-1:] or (2,))
+        for over, under in dict.fromkeys(((255, 256), (127, 128), (32767, 32768), (width, max(width - 1, 1)))):
+            gain = partial(_whole_ratio, over, under) if word.is_integer else partial(_times, over / under, False)
+            yield word.edit(_id(word), f"is multiplied by {over} / {under}", gain)
+
+
+def _whole_ratio(over: int, under: int, values: Real) -> Real:
+    return np.floor(values * over / under)
+
+
+def _encodings(dtype: np.dtype[Any], word: Word) -> Iterator[Edit]:
+    """Codes of one type are taken for those of another."""
+    bits, is_signed = 8 * dtype.itemsize, dtype.kind == "i"
+    if dtype.kind not in "iu" or bits > 16:
+        return
+    half = 2 ** (bits - 1) * (1 if is_signed else -1)
+    edit = partial(word.edit, _id(word))
+    yield edit(f"is off by {half:+}, between signed and unsigned codes", lambda codes: codes + half, "half range")
+    yield edit(
+        "has its top bit flipped, as when a table is indexed by the unsigned code",
+        lambda codes: wrap(codes + half, bits) if is_signed else np.mod(codes + half, 2**bits),
+        "half range",
+    )
+    if bits == 16:
+        yield edit(
+            "has the other byte order", lambda codes: wrap(codes * 256 + codes // 256 % 256, 16), "bytes swapped"
+        )
+
+
+def edits(survey: Survey, word: Word) -> Iterator[Edit]:
+    if word.name == "multiplier and shift" or (word.role == "argument" and np.ndim(word.arrays[0]) > 1):
+        return
+    yield from _plain(survey, word)
+    trial = survey.variant.trial
+    if word.role in ("dump", "operand"):
+        yield from _encodings(trial.dtype if word.role == "dump" else trial.call.inputs[0].dtype, word)
+
+
+def with_constant(source: Word, make: Callable[[Real], Make]) -> Make:
+    """`make` takes the value that `source` has in the call at hand."""
+
+    def lazily(variant: Variant) -> Variant:
+        root = variant.trial.call.plan if source.role == "constant" else all_arguments(variant)
+        value = part_at(root, source.paths[0])
+        return variant if value is None else make(real(value))(variant)
+
+    return lazily
+
+
+def lone_constants(words: Sequence[Word], name: str) -> list[Word]:
+    """One for each value that such constants have."""
+    lone = (word for word in reversed(words) if word.name == name and len(word.paths) == 1)
+    return list({real(word.arrays[0]).tobytes(): word for word in lone}.values())
+
+
+def _becomes(word: Word, value: Real) -> Make:
+    return word.changing(lambda old: 0 * old + value, False)
+
+
+def _plus(word: Word, sign: int, value: Real) -> Make:
+    return word.changing(lambda old: old + sign * value, False)
+
+
+def _mixed_up(words: Sequence[Word]) -> Iterator[Edit]:
+    for name in ("zero point", "scale"):
+        targets = [word for word in words if word.name == name and not word.is_minor]
+        sources = [word for word in lone_constants(words, name) if word.is_scalar and not word.is_minor]
+        for word, source in product(targets, sources):
+            if (word.values != source.values[0]).any():
+                explanation = f"{word.subject} has the value of {spelled(source.paths[0])}"
+                make = with_constant(source, partial(_becomes, word))
+                yield Edit("wrong_constant", explanation, make, replans=word.role == "argument")
+
+
+def _misplaced(words: Sequence[Word]) -> Iterator[Edit]:
+    """An offset goes into another word: instead of its own, or as well."""
+    stages = [word for word in words if word.role in ("stage", "operand") and not word.is_minor]
+    offsets = [word for word in words if word.name in ("zero point", "bias") and word.role == "constant"]
+    for source, word in product(offsets, stages):
+        if len(source.paths) > 1 or source.is_minor or not source.values.any():
+            continue
+        what, whereto = source.subject, word.subject.lower()
+        added, taken = (with_constant(source, partial(_plus, word, sign)) for sign in (1, -1))
+        dropped = source.changing(lambda value: 0 * value, False)
+        is_known = source.paths[0][-1] == "zero_point" and word.name == "acc"
+        id = "zero_point_before_scaling" if is_known else "wrong_constant"
+        yield Edit(id, f"{what} is added to {whereto}, and not where it belongs", together(added, dropped))
+        yield Edit(
+            "wrong_constant", f"{what} is taken off {whereto}, and not where it belongs", together(taken, dropped)
+        )
+        yield Edit("wrong_constant", f"{what} is also added to {whereto}", added)
+        yield Edit("wrong_constant", f"{what} is also taken off {whereto}", taken)
+
+
+def _copy_of(source: Address, step: Step, values: Real) -> Real:
+    earlier = step.replay.latest.get(source)
+    return step(values) if earlier is None else np.broadcast_to(earlier.result, np.shape(values))
+
+
+def _other_words(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
+    """A stage is skipped, or a word is taken for its neighbour or for its like in another gate."""
+    order = [address for address in survey.sites if address.is_word and len(address.path) == 1]
+    for word in words:
+        if word.place is None or len(word.place.addresses) > 1 or (address := word.place.addresses[0]) not in order:
+            continue
+        earlier = order[: order.index(address)]
+        for source in dict.fromkeys([*earlier[-3:], *(other for other in earlier if other.path == address.path)]):
+            explanation = f"{word.subject} has the values of {source.stage}"
+            yield Edit("wrong_value", explanation, word.place.hooked(partial(_copy_of, source)))
+
+
+def _permuted(sources: dict[Any, Any], holder: Any) -> Any:
+    parts = parts_of(holder)
+    moved = {to: parts[of] for to, of in sources.items() if parts.get(of) is not None and parts.get(to) is not None}
+    if len(moved) < len(sources):
+        return holder
+    return tuple((parts | moved).values()) if type(holder) is tuple else replace(holder, **moved)
+
+
+def _like_parts(holder: Any) -> Iterator[dict[Any, Any]]:
+    """Each other order of the parts that are of one kind, as the source of each that moves."""
+    parts = parts_of(holder)
+    for kind in dict.fromkeys(map(type, parts.values())):
+        keys = [key for key, part in parts.items() if type(part) is kind and (parts_of(part) or type(holder) is tuple)]
+        for order in permutations(keys) if len(keys) <= 4 else ():
+            if sources := {to: of for to, of in zip(keys, order, strict=True) if to != of}:
+                yield sources
+
+
+def _exchanged(survey: Survey) -> Iterator[Edit]:
+    """Parts of one kind change places: the gates of a layer, or the constants of two operands."""
+    roots = (in_plan, survey.variant.plan), (in_arguments, all_arguments(survey.variant))
+    for within, root in roots:
+        for path, holder in walk(root, (Runtime, Window, QTensor, QParams)):
+            is_chosen = type(holder) is tuple if within is in_plan else len(path) == 1 and not isinstance(holder, list)
+            for sources in _like_parts(holder) if is_chosen and not str(path[-1]).endswith("shape") else ():
+                moves = "; ".join(f"{spelled((*path, to))} is {spelled((*path, of))}" for to, of in sources.items())
+                id = "gate_order" if all(str(key).endswith("gate") for key in sources) else "wrong_constant"
+                make = within([path], partial(_permuted, sources))
+                yield Edit(id, f"These are in another order: {moves}", make, replans=within is in_arguments)
+
+
+def crossed(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
+    """The edits that take two words."""
+    yield from (*_mixed_up(words), *_misplaced(words), *_other_words(survey, words), *_exchanged(survey))
+
+
+def _acting_as(word: Word, offset: int) -> Edit:
+    if len(right := np.unique(word.values)) == 1 and word.role == "constant":
+        values = (int(right[0]) + offset, int(right[0]))
+        got, expected = (f"{value:#x}" if word.name == "multiplier" else str(value) for value in values)
+        return word.edit(_id(word), f"acts as {got}, not {expected}", lambda value: value + offset)
+    return word.edit(_id(word), f"is {abs(offset)} too {'high' if offset > 0 else 'low'}", lambda value: value + offset)
+
+
+def _with_gain(word: Word, steps: int) -> Edit:
+    gain = 1 + steps / _GAIN_STEPS if steps > 0 else 1 / (1 - steps / _GAIN_STEPS)
+    effect = f"acts as {word.values[0] * gain:.7g}, not {word.values[0]:.7g}" if word.is_scalar else ""
+    return word.edit(
+        _id(word), effect or f"is {gain:.7g} times what it should be", partial(_times, gain, word.is_integer)
+    )
+
+
+def unknowns(word: Word) -> Iterator[Unknown]:
+    if word.name in ("multiplier and shift", "weights") or not word.values.size:
+        return
+    if word.is_integer and word.name != "scale":
+        origin = int(word.values[0]) if word.is_scalar else 0
+        yield Unknown(partial(_acting_as, word), 32 if word.name == "shift" else 2 ** max(word.bits, 9), origin)
+    if not word.is_minor and word.values.any() and not (word.is_integer and word.is_scalar) and word.role != "dump":
+        yield Unknown(partial(_with_gain, word), 2**12 * _GAIN_STEPS)

@@ -1,0 +1,146 @@
+"""What an edit is, and where in a call it can be made."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qarith._support.arguments import Array
+from qarith._support.wording import abridged
+from qarith.verify.edits.known import KNOWN, RANKS
+from qarith.verify.replay import Address, Hook, Sites, Variant, Visit
+
+Make = Callable[[Variant], Variant]
+_FEW_SITES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """One way in which a kernel may differ from the reference. It can be made in any call of the operator.
+
+    The edits of one `series` come in order of growing effect. One that `replans` calls the operator with other
+    arguments. `freedom` counts the bits of it that were fitted to the data.
+    """
+
+    id: str
+    explanation: str
+    make: Make
+    series: object = None
+    replans: bool = False
+    freedom: float = 0
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether it is some runtime's way, and no mistake."""
+        return self.id.startswith(("runtime:", "rule:", "activation:table", "activation:polynomial"))
+
+    @property
+    def is_known(self) -> bool:
+        return not self.freedom and (self.id in KNOWN or self.is_arithmetic)
+
+    @property
+    def rank(self) -> int:
+        """Where several fit, the simple and common ones are named first."""
+        return RANKS.get(self.id) or RANKS.get(self.id.partition(":")[0], len(RANKS) + 1)
+
+
+Edits = tuple[Edit, ...]
+
+
+class Unknown(NamedTuple):
+    """An edit with a whole number to solve for. At 0 it changes nothing, and at most it is `reach` either way.
+
+    The kernel's own number is `origin` plus that one.
+    """
+
+    edit: Callable[[int], Edit]
+    reach: int
+    origin: int = 0
+
+
+def applied(edits: Edits, variant: Variant) -> Variant:
+    for edit in edits:
+        variant = edit.make(variant)
+    return variant
+
+
+def together(*makes: Make) -> Make:
+    def make(variant: Variant) -> Variant:
+        for one in makes:
+            variant = one(variant)
+        return variant
+
+    return make
+
+
+def hooking(addresses: Iterable[Address], hook: Hook) -> Make:
+    chosen = frozenset(addresses)
+    return lambda variant: variant.hooked(chosen, hook)
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Steps or words that a kernel is likely to write once, and so to get wrong alike.
+
+    `where` tells them from the others of their name. One that `is_minor` is a part of many, and gets the
+    likeliest edits only.
+    """
+
+    addresses: tuple[Address, ...]
+    visits: list[Visit] = field(repr=False)
+    where: str = ""
+    is_minor: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.addresses[0].path[-1]
+
+    def hooked(self, hook: Hook) -> Make:
+        return hooking(self.addresses, hook)
+
+
+def _subsets(addresses: Sequence[Address], by_gate: bool) -> Iterator[tuple[list[Address], bool]]:
+    """Each with whether it is minor. A stage such as input_gate.input has its like in the other gates."""
+    repeated = [address for address in addresses if "." in address.stage]
+    others = [address for address in addresses if "." not in address.stage]
+    alike = defaultdict(list)
+    for address in addresses:
+        alike[address.stage.rpartition(".")[2], address.path].append(address)
+    is_many = len(addresses) > _FEW_SITES
+    yield list(addresses), False
+    yield from ((subset, is_many) for subset in (repeated, others, others[:-1], *alike.values()))
+    yield from (([address], len(repeated) > 2) for address in repeated if by_gate or len(repeated) <= 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The steps and words that a variant has. `is_wrong` marks, in the output's layout, where the kernel differs.
+
+    `whole` are the sites of the whole call, if edits that move values about can be tried.
+    """
+
+    variant: Variant
+    sites: Sites
+    whole: Sites | None
+    is_wrong: Array
+
+    def places(self, *kinds: str, name: str | None = None) -> Iterator[Place]:
+        """For each name that steps of these kinds have: all of them, and then the natural groups among them."""
+        named = defaultdict(list)
+        for address, visits in self.sites.items():
+            if visits[0].kind in kinds and name in (None, address.path[-1]):
+                named[address.path[-1]].append(address)
+        for addresses in named.values():
+            yield from self.groups(addresses)
+
+    def groups(self, addresses: Sequence[Address]) -> Iterator[Place]:
+        subsets: dict[tuple[Address, ...], bool] = {}
+        first = addresses[0]
+        by_gate = (first.is_word and len(first.path) == 1) or self.sites[first][0].kind == "approximate"
+        for subset, is_minor in _subsets(addresses, by_gate):
+            subsets.setdefault(tuple(subset), is_minor)
+        for chosen, is_minor in subsets.items():
+            if chosen:
+                stages = abridged([*dict.fromkeys(address.stage for address in chosen)], 4)
+                where = "" if len(chosen) == len(addresses) else f" (only for {stages})"
+                yield Place(chosen, [visit for address in chosen for visit in self.sites[address]], where, is_minor)

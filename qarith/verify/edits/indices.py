@@ -1,0 +1,281 @@
+"""An index is wrong, or a value is stale: the right values are there, but in other places."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import permutations, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from qarith._support.arguments import Shape
+from qarith.reference.exact import Real
+from qarith.verify.edits.edit import Edit, Survey
+from qarith.verify.edits.words import Change, Word
+from qarith.verify.replay import Step, Variant
+
+# What stands in the places that a shift leaves empty. Each takes the values and the same ones rolled round.
+_FILLS: dict[str, Callable[[Real, Real], Real]] = {
+    "0": lambda values, rolled: 0,
+    "their own values": lambda values, rolled: values,
+    "those of the other end": lambda values, rolled: rolled,
+}
+# Each takes an array whose first axis is the one in question.
+_ALONG: dict[str, tuple[str, str, Change]] = {
+    "first": ("wrong_index", "is that of the first {} throughout", lambda values: values[:1]),
+    "last": ("stale_value", "is that of the last {} throughout", lambda values: values[-1:]),
+    "largest": ("stale_value", "is the largest of any {}", lambda values: values.max(axis=0)),
+    "reversed": ("wrong_index", "runs backwards from {0} to {0}", lambda values: values[::-1]),
+    "summed": ("wrong_sum", "is not cleared from {0} to {0}, and adds up", lambda values: values.cumsum(axis=0)),
+    "held": ("stale_value", "is not reset from {0} to {0}, and keeps its maximum", np.maximum.accumulate),
+    "carried": ("wrong_sum", "has that of the {} before added", lambda values: values + _late(1, "0", values)),
+    "overwritten": (
+        "stale_value",
+        "of each {} goes to the first, and the rest is 0",
+        lambda values: _at(0, values, -1),
+    ),
+    "only first": ("wrong_index", "is 0 after the first {}", lambda values: _at(0, values, 0)),
+    "no first": ("wrong_index", "is left out of the first {}", lambda values: values - _at(0, values, 0)),
+    "no last": ("wrong_index", "is left out of the last {}", lambda values: values - _at(-1, values, -1)),
+}
+
+
+class Axis(NamedTuple):
+    """Counted from the last, so that it means the same in calls of another rank. None runs through the whole array."""
+
+    index: int | None
+    name: str
+    size: int
+
+
+def _along(axis: int | None, change: Change, values: Real) -> Real:
+    if axis is None:
+        return np.broadcast_to(change(np.ravel(values)), np.size(values)).reshape(np.shape(values))
+    if np.ndim(values) < -axis:
+        return values
+    moved = np.moveaxis(values, axis, 0)
+    return np.moveaxis(np.broadcast_to(change(moved), moved.shape), 0, axis)
+
+
+def _at(place: int, values: Real, source: int) -> Real:
+    result = np.zeros_like(values)
+    result[place] = values[source]
+    return result
+
+
+def _late(places: int, fill: str | float, values: Real) -> Real:
+    rolled, empty = np.roll(values, places, axis=0), np.s_[:places] if places > 0 else np.s_[places:]
+    if fill == "the nearest":
+        rolled[empty] = values[0 if places > 0 else -1]
+    else:
+        rolled[empty] = _FILLS[fill](values[empty], rolled[empty]) if isinstance(fill, str) else fill
+    return rolled
+
+
+_ONE_LATE = [
+    ("stale_value", f"comes one {{}} late, and the first place holds {fill}", partial(_late, 1, fill))
+    for fill in _FILLS
+]
+
+
+def _by_index(index: Callable[[Real, int], Real], values: Real) -> Real:
+    places = np.arange(len(values))
+    chosen = index(places, len(values))
+    return values[np.where(chosen < len(values), chosen, places)]
+
+
+def _reorderings(size: int) -> Iterator[tuple[str, Callable[[Real, int], Real]]]:
+    for lanes in (2, 4, 8, 16):
+        if lanes <= size:
+            yield f"in reverse within each group of {lanes}", lambda at, _, lanes=lanes: at ^ (lanes - 1)  # type: ignore[misc]
+    for group in {2, 3, 4, 8, 16, 32, 64, 128, 256} & set(range(size)):
+        yield f"from an index that wraps at {group}", lambda at, _, group=group: at % group  # type: ignore[misc]
+        yield f"from the first of each group of {group}", lambda at, _, group=group: at - at % group  # type: ignore[misc]
+        yield f"from the index divided by {group}", lambda at, _, group=group: at // group  # type: ignore[misc]
+    for group in (group for group in range(2, min(size, 65)) if size % group == 0):
+        yield f"in another order, as a matrix of {group} columns is when it is transposed", partial(_transposed, group)
+
+
+def _transposed(columns: int, places: Real, size: int) -> Real:
+    return places if size % columns else places.reshape(-1, columns).T.ravel()
+
+
+def _by_axis(word: Word, axis: Axis, zero_point: int) -> Iterator[Edit]:
+    def edit(id: str, effect: str, change: Change, *hows: str) -> Edit:
+        return word.edit(id, effect, partial(_along, axis.index, change), *hows, moves=True)
+
+    for how, (id, effect, change) in _ALONG.items():
+        is_batch = word.role != "operand" or axis.index == -np.ndim(word.arrays[0])
+        if word.role in ("stage", "dump") or how not in ("summed", "held", "carried", "overwritten"):
+            yield edit(id, effect.format(axis.name), change, how if is_batch else "")
+    fills = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
+    distances = (1, -1, 2, -2, 3, 4, 8) if axis.index in (None, -1) and word.role != "stage" else (1, -1, 2)
+    for places, fill in product(distances, fills):
+        if abs(places) < axis.size:
+            when = f"{abs(places)} {axis.name}{'s' if abs(places) > 1 else ''} {'late' if places > 0 else 'early'}"
+            yield edit(
+                "stale_value", f"comes {when}, and the places left over hold {fill}", partial(_late, places, fill)
+            )
+    if axis.index == -1 or (axis.index is not None and word.role in ("constant", "argument")):
+        for order, index in _reorderings(axis.size):
+            yield edit("wrong_index", f"has each {axis.name} {order}", partial(_by_index, index))
+
+
+def _within_a_step(word: Word, axis: Axis) -> Iterator[Edit]:
+    """A sequence has many words, so each gets the likeliest only."""
+    for id, effect, change in (_ALONG["first"], _ALONG["last"], _ALONG["summed"], *_ONE_LATE):
+        yield word.edit(id, effect.format(axis.name), partial(_along, axis.index, change), moves=True)
+
+
+def _read_as(order: tuple[int, ...], values: Real) -> Real:
+    """What a kernel sees that takes the memory of `values` to be laid out in this order of axes."""
+    if np.ndim(values) != len(order):
+        return values
+    return values.reshape([values.shape[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def _written_as(order: tuple[int, ...], values: Real) -> Real:
+    return values.transpose(order).reshape(values.shape) if np.ndim(values) == len(order) else values
+
+
+def _layouts(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]:
+    orders: dict[tuple[int, ...], tuple[int, ...]] = {}
+    for order in permutations(range(len(shape))) if len(shape) <= 4 else ():
+        orders.setdefault(tuple(axis for axis in order if shape[axis] > 1), order)
+    for order in list(orders.values())[1:]:
+        layout, digits = f"[{', '.join(names[axis] for axis in order)}]", "".join(map(str, order))
+        read, written = partial(_read_as, order), partial(_written_as, order)
+        yield word.edit("wrong_index", f"is read as {layout}", read, "read as", f"read as {digits}", moves=True)
+        yield word.edit("wrong_index", f"is stored as {layout}", written, "written as", moves=True)
+    if len(shape) == 4:
+        yield word.edit("wrong_index", "is flipped", lambda values: values[:, ::-1, ::-1], "flipped", moves=True)
+
+
+def _pitched(axis: int, pitch: Callable[[Shape], int], beyond: str, values: Real) -> Real:
+    """The stretches from `axis` on are read a wrong number of steps apart, or else written so."""
+    if np.ndim(values) <= -axis:
+        return values
+    length, step = prod(values.shape[axis:]), prod(values.shape[axis:][1:]) * pitch(values.shape)
+    places = (np.arange(values.size // length)[:, None] * step + np.arange(length)).ravel()
+    if beyond == "written":
+        memory = np.zeros(max(places.max() + 1, values.size))
+        memory[places] = values.ravel()
+        return memory[: values.size].reshape(values.shape)
+    read = values.take(places, mode="clip" if beyond == "the last value" else "wrap")
+    return (np.where(places < values.size, read, 0) if beyond == "0" else read).reshape(values.shape)
+
+
+def _pitches(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]:
+    for axis in range(1 - len(shape), 0):
+        pitches: dict[str, Callable[[Shape], int]] = {}
+        for lanes in (2, 4, 8, 16, 32):
+            pitches[f"its size rounded up to a multiple of {lanes}"] = partial(_padded_size, axis, lanes, 0)
+        for more in (1, -1, 2):
+            pitches[f"its size {more:+}"] = partial(_padded_size, axis, 1, more)
+        for other in range(-len(shape), 0):
+            pitches[f"the size of the axis {names[other]}"] = partial(_padded_size, other, 1, 0)
+        distinct = {pitch(shape): (text, pitch) for text, pitch in reversed(pitches.items())}
+        for size, (text, pitch) in distinct.items():
+            if size > max(4 * shape[axis], 32):
+                continue
+            ends = ("0", "the last value", "the start again") if size > shape[axis] else ("0",)
+            for beyond in () if size == shape[axis] else ("written",) if word.role == "dump" else ends:
+                effect = f"has a pitch of {text} along the axis {names[axis]}"
+                effect += f", and beyond its end lies {beyond}" if len(ends) > 1 and beyond in ends else ""
+                yield word.edit("wrong_index", effect, partial(_pitched, axis, pitch, beyond), moves=True)
+
+
+def _padded_size(axis: int, lanes: int, more: int, shape: Shape) -> int:
+    return shape[axis] + -shape[axis] % lanes + more
+
+
+def _broadcasts(word: Word, output: Shape) -> Iterator[Edit]:
+    """An operand that is smaller than the output is stretched along the wrong axis."""
+
+    def along(axis: int | None, variant: Variant) -> Variant:
+        shape = variant.trial.shape
+
+        def stretched(values: Real) -> Real:
+            if values.size == prod(shape):
+                return values
+            if axis is None:
+                return np.repeat(values, prod(shape) // values.size).reshape(shape)
+            places = np.arange(prod(shape)).reshape(shape) if axis == len(output) else np.indices(shape)[axis]
+            return values.take(places, mode="wrap")
+
+        return word.changing(stretched, True)(variant)
+
+    ways = {axis: f"is broadcast by the index along axis {axis}" for axis in range(len(output))}
+    ways |= {len(output): "is repeated end to end"}
+    yield Edit("wrong_index", f"{word.subject} has each value repeated in turn", partial(along, None))
+    yield from (Edit("wrong_index", f"{word.subject} {way}", partial(along, axis)) for axis, way in ways.items())
+
+
+def _of_an_earlier_step(steps: int, starts_at_zero: bool, step: Step, *operands: Real) -> Real:
+    history = step.replay.memory.setdefault((step.address, steps), [])
+    history.append(step(*operands))
+    if len(history) > steps:
+        return history[-1 - steps]
+    return 0 * history[0] if starts_at_zero else history[0]
+
+
+def _in_time(word: Word) -> Iterator[Edit]:
+    for steps, starts_at_zero in product((1, 2), (True, False)) if word.place else ():
+        start = "0" if starts_at_zero else "the first step's"
+        explanation = f"{word.subject} is that of {steps} step{'s' * (steps > 1)} before, and at first {start}"
+        yield Edit("stale_value", explanation, word.place.hooked(partial(_of_an_earlier_step, steps, starts_at_zero)))  # type: ignore[union-attr]
+
+
+def _whole_shape(survey: Survey, word: Word) -> Shape | None:
+    """None for a word that is too deep in the formula to be seen whole."""
+    if word.place is None:
+        return max(map(np.shape, word.arrays), key=prod)
+    address = word.place.addresses[0]
+    if survey.whole is None or (len(address.path) > 1 and address.is_word) or address not in survey.whole:
+        return None
+    return np.shape(survey.whole[address][0].result)
+
+
+def edits(survey: Survey, word: Word) -> Iterator[Edit]:
+    trial, plan = survey.variant.trial, survey.variant.plan
+    is_stepped = plan.time_axis is not None and word.role == "stage"
+    if is_stepped:
+        yield from _in_time(word)
+    shape = _whole_shape(survey, word)
+    if shape is None or prod(shape) < 2 or (word.is_minor and len(shape) < 2):
+        return
+    names = trial.axis_names(len(shape))
+    if word.role in ("constant", "argument"):
+        names = {1: ("channel",), 2: ("unit", "depth"), 4: ("unit", "row", "column", "channel")}.get(len(shape), names)
+    is_stored = word.role != "stage"
+    if is_stored:
+        yield from _layouts(word, shape, names)
+    if word.is_minor:
+        return
+    axes = [Axis(axis - len(shape), names[axis], size) for axis, size in enumerate(shape) if size > 1]
+    axes += [Axis(None, "place", prod(shape))] if len(axes) > 1 else []
+    if len(shape) > 2 and min(shape[-1], prod(shape[:-2])) > 1 and word.role in ("stage", "dump"):
+        yield from _by_pixel(word)
+    zero_points = {f"operand {operand.name}": operand.zero_point for operand in plan.operands()}
+    zero_points |= {"dump": trial.call.qparams.zero_point} if trial.call.qparams else {}
+    for axis in axes:
+        if not is_stepped:
+            yield from _by_axis(word, axis, zero_points.get(word.name, 0))
+        elif axis.index is not None:
+            yield from _within_a_step(word, axis)
+    if is_stored:
+        yield from _pitches(word, shape, names)
+    if word.role == "operand" and plan.locality == "element" and prod(shape) < prod(trial.shape):
+        yield from _broadcasts(word, trial.shape)
+
+
+def _by_pixel(word: Word) -> Iterator[Edit]:
+    """A loop over all the leading axes at once carries its state across their ends."""
+
+    def across(first: int, change: Change, values: Real) -> Real:
+        rows = values.reshape(*values.shape[:first], -1, values.shape[-1])
+        return _along(-2, change, rows).reshape(values.shape)
+
+    changes = _ALONG["summed"], _ALONG["held"], *_ONE_LATE
+    for (id, effect, change), (first, name) in product(changes, enumerate(("position", "pixel of an image"))):
+        yield word.edit(id, effect.format(name), partial(across, first, change), moves=True)

@@ -1,0 +1,247 @@
+"""A sum or a maximum is wrong: in which terms it takes, how wide it is on the way, or where it divides."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.reference.exact import Real, real
+from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking, together
+from qarith.verify.edits.roundings import MODES, Mode
+from qarith.verify.edits.widths import LEAST_BITS, NARROWINGS, without_low_bits
+from qarith.verify.replay import Step, windows
+
+_LANES = (2, 4, 8, 16, 32)
+_BLOCKS = (4, 8, 16, 32, 64, 128, 256)
+Narrow = Callable[[Real], Real]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Those of a plain sum, or the products of x and weights. They lie along the last axis."""
+
+    x: Real
+    weights: Real = 1.0
+    start: Real = 0.0
+
+    @classmethod
+    def of(cls, kind: str, operands: tuple[Any, ...]) -> "Terms":
+        if kind != "dot":
+            return cls(operands[1], np.ones(operands[1].shape[-1]))
+        _, x, weights, bias, depthwise = operands
+        return cls(x if depthwise else x[..., None, :], weights, bias)
+
+    def __len__(self) -> int:
+        return self.x.shape[-1]
+
+    def sum(self, start: int, stop: int) -> Real:
+        if stop == start + 1:
+            return self.x[..., start] * self.weights[..., start]
+        return np.einsum("...d,...d", self.x[..., start:stop], self.weights[..., start:stop])
+
+    def in_groups(self, size: int) -> Iterator[Real]:
+        return (self.sum(start, start + size) for start in range(0, len(self), size))
+
+
+def _selections(count: int) -> Iterator[tuple[str, str, Callable[[Array, int], Array]]]:
+    """How often each term counts, from its place and their number."""
+    yield "wrong_sum", "leaves out its last term", lambda at, n: at < n - 1
+    yield "wrong_sum", "leaves out its first term", lambda at, n: at > 0
+    yield "wrong_sum", "takes its last term twice", lambda at, n: 1 + (at == n - 1)
+    yield "wrong_sum", "takes its first term twice", lambda at, n: 1 + (at == 0)
+    yield "wrong_sum", "keeps only its last term", lambda at, n: at == n - 1
+    yield "wrong_sum", "keeps only its first term", lambda at, n: at == 0
+    yield "wrong_sum", "takes every other term", lambda at, n: at % 2 == 0
+    yield "wrong_sum", "stops half way", lambda at, n: at < n // 2
+    for lanes in (lanes for lanes in _LANES if lanes < count):
+        yield from _by_vector(lanes)
+    for block in (block for block in _BLOCKS if block < count):
+        yield "wrong_sum", f"restarts every {block} terms", lambda at, n, b=block: at >= (n - 1) // b * b  # type: ignore[misc]
+        yield "wrong_sum", f"stops after {block} terms", lambda at, n, b=block: at < b  # type: ignore[misc]
+
+
+def _by_vector(lanes: int) -> Iterator[tuple[str, str, Callable[[Array, int], Array]]]:
+    tail = f"the terms after the last whole vector of {lanes}"
+    yield "vector_tail", f"leaves out {tail}", lambda at, n: at < n - n % lanes
+    yield "wrong_sum", f"takes {tail} twice", lambda at, n: 1 + (at >= n - n % lanes)
+    yield "wrong_sum", f"keeps only {tail}", lambda at, n: at >= n - n % lanes
+    yield "wrong_sum", f"leaves out its last vector of {lanes}", lambda at, n: at < (n - 1) // lanes * lanes
+    yield "wrong_sum", f"leaves out the last lane of {lanes}", lambda at, n: at % lanes < lanes - 1
+    yield "wrong_sum", f"keeps only the first lane of {lanes}", lambda at, n: at % lanes == 0
+    yield (
+        "wrong_sum",
+        f"ends on a vector of {lanes} that overlaps the one before",
+        lambda at, n: 1 + ((at >= n - lanes) & (at < n - n % lanes) & (n % lanes > 0)),
+    )
+
+
+def _selected(times: Callable[[Array, int], Array], step: Step, name: str, x: Real, *others: Any) -> Real:
+    counts = times(np.arange(x.shape[-1]), x.shape[-1])
+    return step(name, np.where(counts, x, -np.inf) if step.kind == "largest" else x * counts, *others)
+
+
+def _one_more(beyond: str, step: Step, name: str, x: Real, *others: Any) -> Real:
+    """The term after the last is the first of the next row."""
+
+    def following(values: Real) -> Real:
+        first = values[..., 0]
+        rolled = np.roll(first, -1)
+        rolled.flat[-1] = {"0": 0, "the start again": first.flat[0], "the last value": values.flat[-1]}[beyond]
+        return np.concatenate([values, rolled[..., None]], axis=-1)
+
+    return step(name, following(x), *([following(others[0]), *others[1:]] if others else []))
+
+
+def _uncentred(terms: Terms, step: Step, origin: int | None) -> Terms:
+    """The products are those of x - origin, and the rest of the zero point goes into the bias."""
+    if origin is None or step.kind != "dot":
+        return terms
+    offset = step.replay.variant.plan.operands()[0].zero_point - origin
+    return Terms(terms.x + offset, terms.weights, terms.start - offset * terms.weights.sum(axis=-1))
+
+
+def _in_parts(size: int, narrow: Narrow, origin: int | None, step: Step, *operands: Any) -> Real:
+    terms = _uncentred(Terms.of(step.kind, operands), step, origin)
+    step.replay.work += len(terms) / size * 10
+    return sum(map(narrow, terms.in_groups(size)), terms.start)
+
+
+def _running(narrow: Narrow, starts_with_bias: bool, step: Step, *operands: Any) -> Real:
+    terms = Terms.of(step.kind, operands)
+    step.replay.work += len(terms) * 10
+    total = terms.start if starts_with_bias else 0
+    for term in terms.in_groups(1):
+        total = narrow(total + term)
+    return total if starts_with_bias else total + terms.start
+
+
+def _widths(place: Place, subject: str) -> Iterator[Edit]:
+    every = [Terms.of(visit.kind, visit.operands) for visit in place.visits]
+    has_bias, is_dot = any(np.any(terms.start) for terms in every), place.visits[0].kind == "dot"
+    term_bits = max(int(np.abs(t.x).max(initial=0) * np.abs(t.weights).max(initial=0)) for t in every).bit_length() + 1
+    sum_bits = max(term_bits, *(int(np.abs(visit.result).max(initial=0)).bit_length() + 2 for visit in place.visits))
+    for (verb, is_signed), narrowing in NARROWINGS.items():
+        if not is_signed and (is_dot or any(terms.x.min(initial=0) < 0 for terms in every)):
+            continue
+        ways: dict[str, tuple[int, Callable[..., Any]]] = {"has terms that {}": (term_bits, _each_term)}
+        if verb == "saturate" and is_signed:
+            ways["has a running total that must {}"] = sum_bits + 1, lambda narrow: partial(_running, narrow, True)
+        if verb == "saturate" and has_bias:
+            ways["has a running total, without the bias, that must {}"] = sum_bits + 1, _without_bias
+        for effect, (needed, hook) in ways.items():
+            for bits in range(needed - 1, max(LEAST_BITS, needed - 14), -1):
+                explanation = f"{subject} {effect.format(f'{verb} at {bits} bits')}{'' if is_signed else ', unsigned'}"
+                make = place.hooked(hook(partial(narrowing, bits=bits)))
+                yield Edit("narrow_word", explanation, make, (place, verb, is_signed, effect))
+        for size, (origin, operand) in product((2, *_BLOCKS), _ORIGINS.items() if is_dot else [(None, "terms")]):
+            if is_signed and size < len(every[0]) and (size <= 4 or origin is None):
+                explanation = f"{subject} adds {size} {operand} at a time in 16 bits, which {verb}"
+                make = place.hooked(partial(_in_parts, size, partial(narrowing, bits=16), origin))
+                yield Edit("pair_sums_16_bits" if size == 2 else "narrow_word", explanation, make)
+    for rounding, places in product(("floor", "half_up", "trunc"), range(1, min(term_bits - 1, 17))):
+        explanation = f"{subject} drops the low {places} bits of each term ({rounding})"
+        make = place.hooked(_each_term(partial(without_low_bits, places, rounding)))
+        yield Edit("low_bits_lost", explanation, make, (place, rounding))
+
+
+_ORIGINS = {None: "products", -128: "products with x + 128", 0: "products with the raw codes"}
+
+
+def _each_term(narrow: Narrow) -> Callable[..., Real]:
+    return partial(_in_parts, 1, narrow, None)
+
+
+def _without_bias(narrow: Narrow) -> Callable[..., Real]:
+    return partial(_running, narrow, False)
+
+
+def _latest(step: Step, *kinds: str) -> tuple[Any, ...]:
+    return next(visit for visit in reversed(step.replay.latest.values()) if visit.kind in kinds).operands
+
+
+def _divided_early(mode: Mode, axis: int | None, step: Step, acc: Real, cells: Real) -> Real:
+    """Each term is divided, or each row or column of the window is averaged, before the sum."""
+    if axis is None:
+        return mode(_latest(step, "total")[1], real(cells)[..., None]).sum(axis=-1)
+    image, window, _ = _latest(step, "windows")
+    patches = windows(step.replay, image, window, np.nan)
+    counts = (~np.isnan(patches)).sum(axis=axis)
+    means = mode(np.nansum(patches, axis=axis), real(np.maximum(counts, 1)))
+    return mode(means.sum(axis=-1), real((counts > 0).sum(axis=-1)))
+
+
+def _noted(step: Step, *operands: Any) -> Real:
+    step.replay.memory[Terms] = Terms.of(step.kind, operands)
+    return step(*operands)
+
+
+def _rescaled_in_parts(size: Callable[[int], int], bias: str, step: Step, acc: Real, plan: Any) -> Real:
+    terms = step.replay.memory[Terms]
+    parts = list(terms.in_groups(max(size(len(terms)), 1)))
+    if bias == "apart":
+        parts.append(terms.start + 0 * acc)
+    else:
+        at = 0 if bias == "with the first" else -1
+        parts[at] = parts[at] + terms.start
+    return sum(step(part.reshape(acc.shape), plan) for part in parts)
+
+
+def _early_divisions(survey: Survey, sums: Place) -> Iterator[Edit]:
+    for place, how in product(survey.places("average"), ("half_away", "half_up", "trunc", "floor")):
+        for axis, what in (
+            (None, "Each term is divided"),
+            (-1, "Each row is averaged"),
+            (-2, "Each column is averaged"),
+        ):
+            explanation = f"{what} before the sum, and each division {MODES[how][0]}"
+            yield Edit("wrong_sum", explanation, place.hooked(partial(_divided_early, MODES[how][1], axis)))
+    count = len(Terms.of(sums.visits[0].kind, sums.visits[0].operands))
+    sizes: dict[str, Callable[[int], int]] = {"all its terms": lambda n: n, "each half": lambda n: n // 2 + n % 2}
+    sizes |= {f"every {block} terms": lambda n, b=block: b for block in (1, *_BLOCKS) if count / 32 <= block < count}  # type: ignore[misc]
+    rescalings = [address for address in survey.sites if address == ("rescaled", ("rescale",), False)]
+    for (text, size), bias in (
+        product(sizes.items(), ("apart", "with the first", "with the last")) if rescalings else ()
+    ):
+        make: Make = together(sums.hooked(_noted), hooking(rescalings, partial(_rescaled_in_parts, size, bias)))
+        yield Edit("wrong_sum", f"The sum is rescaled for {text} and then added up, with the bias {bias}", make)
+
+
+def _maxima(place: Place, subject: str) -> Iterator[Edit]:
+    def chosen_by(key: Callable[[Real], Real], step: Step, name: str, terms: Real) -> Real:
+        keys = np.where(np.isfinite(terms), key(terms), -np.inf)
+        return np.take_along_axis(terms, keys.argmax(axis=-1)[..., None], -1)[..., 0]
+
+    keys: dict[str, Callable[[Real], Real]] = {
+        "compares the codes as unsigned": lambda codes: np.mod(codes, 2**16),
+        "compares the codes as signed bytes": lambda codes: np.mod(codes + 128, 256),
+        "compares magnitudes": np.abs,
+        "is the minimum": np.negative,
+    }
+    for effect, key in keys.items():
+        yield Edit("wrong_sum", f"{subject} {effect}", place.hooked(partial(chosen_by, key)))
+
+    def from_zero_point(step: Step, *operands: Any) -> Real:
+        variant = step.replay.variant
+        qparams = variant.trial.call.qparams
+        return np.maximum(step(*operands), qparams.zero_point if qparams else 0)
+
+    yield Edit("wrong_sum", f"{subject} starts from 0", place.hooked(lambda step, *both: np.maximum(step(*both), 0)))
+    yield Edit("wrong_sum", f"{subject} starts from the zero point", place.hooked(from_zero_point))
+
+
+def edits(survey: Survey) -> Iterator[Edit]:
+    for place in (place for place in survey.places("dot", "total", "largest") if not place.is_minor):
+        subject, (kind, operands, _) = f"The {place.name}{place.where}", place.visits[0]
+        for id, effect, times in _selections(max(visit.operands[1].shape[-1] for visit in place.visits)):
+            yield Edit(id, f"{subject} {effect}", place.hooked(partial(_selected, times)))
+        for beyond in ("0", "the start again", "the last value"):
+            explanation = f"{subject} takes one term too many, from the next row; beyond the last lies {beyond}"
+            yield Edit("wrong_sum", explanation, place.hooked(partial(_one_more, beyond)))
+        if kind == "largest":
+            yield from _maxima(place, subject)
+        elif (operands[1] == np.floor(operands[1])).all():
+            yield from (*_widths(place, subject), *_early_divisions(survey, place))

@@ -1,0 +1,87 @@
+"""A word is too narrow: it loses its high bits, or its low ones."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from qarith.reference.exact import ROUNDINGS, Real, real, saturate, to_float32, wrap
+from qarith.verify.edits.edit import Edit, Survey
+from qarith.verify.edits.words import Word
+
+LEAST_BITS = 4
+_USUAL_BITS = (32, 16, 8)
+# By the verb that tells of it, and whether the word has a sign.
+NARROWINGS: dict[tuple[str, bool], Callable[..., Real]] = {
+    ("wrap", True): wrap,
+    ("saturate", True): saturate,
+    ("wrap", False): lambda value, bits: np.mod(value, 2.0**bits),
+    ("saturate", False): lambda value, bits: np.clip(value, 0, 2.0**bits - 1),
+}
+_LOSSES = {"floor": "are cleared", "half_up": "are rounded off", "trunc": "are cut off toward zero"}
+_LOSSES |= {"half_away": "are rounded off, with ties away from zero"}
+
+
+def _high_bits(word: Word, output_bits: int) -> Iterator[Edit]:
+    is_negative = word.values.min() < 0
+    for (verb, is_signed), narrow in NARROWINGS.items():
+        widths: range | tuple[int, ...] = range(word.bits - (1 if is_signed else 2), LEAST_BITS - 1, -1)
+        series: object = word, verb, is_signed
+        if is_negative and not is_signed:
+            widths, series = _USUAL_BITS, None
+        for bits in widths:
+            effect = f"{verb}s at {bits} bits" + ("" if is_signed else ", as an unsigned number")
+            sign = "signed" if is_signed else "unsigned"
+            hows = [f"{verb} {bits}"] if is_signed else []
+            hows += [f"{sign} {verb}"] if bits == output_bits else []
+            yield word.edit("narrow_word", effect, partial(narrow, bits=bits), *hows, series=series)
+
+
+def without_low_bits(places: int, rounding: str, values: Real) -> Real:
+    return ROUNDINGS[rounding](values / 2.0**places) * 2.0**places
+
+
+def _middle(places: int, values: Real) -> Real:
+    return without_low_bits(places, "floor", values) + 2.0 ** (places - 1)
+
+
+def _low_bits(word: Word) -> Iterator[Edit]:
+    roundings = _LOSSES if word.values.min() < 0 else ("floor", "half_up")
+    for rounding, places in product(roundings, range(1, word.bits - 1)):
+        change = partial(without_low_bits, places, rounding)
+        if (change(word.values) != word.values).any() or word.is_scalar:
+            effect = f"is too coarse: its low {places} bits {_LOSSES[rounding]}"
+            yield word.edit("low_bits_lost", effect, change, f"{rounding} {places}", series=(word, rounding))
+    for places in range(1, word.bits - 1) if word.role == "operand" else ():
+        effect = f"counts as the middle of its step of {2**places}"
+        yield word.edit("low_bits_lost", effect, partial(_middle, places), series=(word, _middle))
+
+
+@np.errstate(over="ignore")
+def _in_float16(values: Real) -> Real:
+    return real(real(values).astype(np.float16))
+
+
+def _in_bfloat16(values: Real) -> Real:
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.rint(fraction * 256), exponent - 8)
+
+
+def _fraction_bits(places: int, rounding: str, values: Real) -> Real:
+    return without_low_bits(-places, rounding, values)
+
+
+def edits(survey: Survey, word: Word) -> Iterator[Edit]:
+    if word.is_minor or word.name == "multiplier and shift" or (word.role == "argument" and word.name != "scale"):
+        return
+    if word.is_integer and word.role != "argument":
+        yield from _high_bits(word, 8 * survey.variant.trial.dtype.itemsize)
+        yield from _low_bits(word)
+    elif word.role != "argument":
+        for rounding, places in product(("floor", "half_up"), range(20, 1, -1)):
+            effect = f"keeps only {places} bits of fraction, and the rest {_LOSSES[rounding]}"
+            yield word.edit("low_bits_lost", effect, partial(_fraction_bits, places, rounding), series=(word, rounding))
+    for name, change in (("float32", to_float32), ("float16", _in_float16), ("bfloat16", _in_bfloat16)):
+        if (change(word.values) != word.values).any():
+            yield word.edit("low_bits_lost", f"is held in {name}", change)

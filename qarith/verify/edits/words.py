@@ -1,0 +1,256 @@
+"""Every operand, stage and constant of a call, as a word that any change of values can be made to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from qarith._support.wording import abridged
+from qarith.plans.rescale import Rescale, VectorBody
+from qarith.plans.window import Window
+from qarith.reference.exact import Real, power_of_two, real
+from qarith.runtimes.record import Runtime
+from qarith.verify.edits.edit import Edit, Make, Place, Survey
+from qarith.verify.edits.known import id_for
+from qarith.verify.parts import Path, changed, edited_at, part_at, walk
+from qarith.verify.replay import DUMP, WORD, Step, Variant
+
+Change = Callable[[Real], Real]
+# Other edits see to these parts of a plan.
+_CLOSED = (Rescale, VectorBody, Window)
+_FEW_CONSTANTS = 16
+_TITLES = {"acc": "accumulator", "rescaled": "rescaled value", "dump": "output", "low": "lower bound"}
+_TITLES |= {"high": "upper bound", "a": "rescaled a", "b": "rescaled b", "input": "rescaled input"}
+_TITLES |= {"weights": "array of weights", "multiplier and shift": "pair of multiplier and shift"}
+_TITLES |= {"operand state output": "output state at the start", "operand state cell": "cell at the start"}
+_TITLES |= {"recurrent": "sum of the gate", "high multiply": "result of the high multiply"}
+
+
+@dataclass(frozen=True, eq=False)
+class Word:
+    """`arrays` are values that it was seen to have. `changing` takes a change, and whether that moves values about.
+
+    A word of the formula also has its `place`, and a constant the `paths` to it.
+    """
+
+    name: str
+    subject: str
+    role: Literal["operand", "stage", "constant", "argument", "dump"]
+    arrays: Sequence[Real]
+    changing: Callable[[Change, bool], Make]
+    is_minor: bool = False
+    place: Place | None = None
+    paths: tuple[Path, ...] = ()
+
+    @cached_property
+    def values(self) -> Real:
+        values = np.concatenate([np.ravel(array) for array in self.arrays]).astype(np.float64)
+        return values[np.isfinite(values)]
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return bool(self.values.size and (self.values == np.floor(self.values)).all())
+
+    @property
+    def is_scalar(self) -> bool:
+        return all(np.size(array) == 1 for array in self.arrays)
+
+    @cached_property
+    def bits(self) -> int:
+        """The width that it needs, with a sign."""
+        return int(max(self.values.max(initial=0), -1 - self.values.min(initial=0))).bit_length() + 1
+
+    def edit(
+        self, id: str, effect: str, change: Change, *hows: str, moves: bool = False, series: object = None
+    ) -> Edit:
+        explanation, make = f"{self.subject} {effect}", self.changing(change, moves)
+        return Edit(id_for(id, self.name, *hows), explanation, make, series, replans=self.role == "argument")
+
+
+def _tapped(place: Place, change: Change, moves: bool) -> Make:
+    def hook(step: Step, values: Real) -> Real:
+        return step.replay.rearranged(step.address, step(values), change) if moves else change(step(values))
+
+    return place.hooked(hook)
+
+
+def _operand(place: Place, position: int, change: Change, moves: bool) -> Make:
+    """One that moves is changed before it is cut."""
+
+    def make(variant: Variant) -> Variant:
+        return replace(variant, inputs=edited_at(variant.inputs, (position,), change))
+
+    return make if moves else _tapped(place, change, moves)
+
+
+def _formula_words(survey: Survey) -> Iterator[Word]:
+    operands = [address for address in survey.sites if address.stage.startswith("operand ")]
+    for place in survey.places(WORD):
+        first, arrays = place.addresses[0], [visit.result for visit in place.visits]
+        # A sample may lack the extremes.
+        whole = [visit.result for at in place.addresses for visit in (survey.whole or {}).get(at, ())]
+        arrays += [np.array([values.min(), values.max()]) for values in whole[:4] if values.size > 1]
+        subject = f"The {_TITLES.get(place.name, place.name.replace('_', ' '))}{place.where}"
+        word = Word(place.name, subject, "stage", arrays, partial(_tapped, place), place.is_minor, place)
+        if first in operands:
+            yield replace(word, role="operand", changing=partial(_operand, place, operands.index(first)))
+        elif first == DUMP:
+            yield replace(word, role="dump")
+        elif place.name != "output":
+            yield word
+
+
+def _without_bias(place: Place, change: Change, moves: bool) -> Make:
+    def hook(step: Step, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+        products = step(name, x, weights, 0, depthwise)
+        return bias + (step.replay.rearranged(step.address, products, change, bias) if moves else change(products))
+
+    return place.hooked(hook)
+
+
+def _product_words(survey: Survey) -> Iterator[Word]:
+    for place in survey.places("dot"):
+        if any(np.any(visit.operands[3]) for visit in place.visits) and not place.is_minor:
+            arrays = [visit.result - visit.operands[3] for visit in place.visits]
+            subject = f"The sum before its bias{place.where}"
+            yield Word(place.name, subject, "stage", arrays, partial(_without_bias, place), place=place)
+
+
+def _rescaling(place: Place, names: Sequence[str], change: Change, moves: bool) -> Make:
+    def hook(step: Step, acc: Real, plan: Rescale) -> Real:
+        new = changed(plan, **{name: change(real(vars(plan)[name])) for name in names})
+        if "scale" not in names:
+            new = changed(new, scale=new.multiplier * power_of_two(new.shift - 31))
+        return step(acc, new)
+
+    return place.hooked(hook)
+
+
+def _rescaling_words(survey: Survey) -> Iterator[Word]:
+    for place in survey.places("rescale"):
+        plans = list({id(visit.operands[1]): visit.operands[1] for visit in place.visits}.values())
+        both = [("multiplier", "shift", "scale")] if any(np.size(plan.shift) > 1 for plan in plans) else []
+        for names in (("multiplier",), ("shift",), *both):
+            name, arrays = " and ".join(names[:2]), [vars(plan)[names[0]] for plan in plans]
+            changing = partial(_rescaling, place, names)
+            yield Word(
+                name, f"The {_TITLES.get(name, name)}{place.where}", "constant", arrays, changing, place.is_minor
+            )
+
+
+def _like(change: Change, old: Any) -> Any:
+    """The changed values, in the type that the old ones had."""
+    new = change(real(old))
+    if np.asarray(old).dtype.kind == "f":
+        return new if np.ndim(new) else float(new)
+    return new.astype(np.int64) if np.ndim(new) else int(new)
+
+
+def in_plan(paths: Sequence[Path], change: Callable[[Any], Any]) -> Make:
+    def make(variant: Variant) -> Variant:
+        plan = variant.plan
+        for path in paths:
+            plan = edited_at(plan, path, change)
+        return replace(variant, plan=plan)
+
+    return make
+
+
+def all_arguments(variant: Variant) -> dict[str, Any]:
+    return variant.trial.spec.with_defaults(variant.trial.arguments)
+
+
+def in_arguments(paths: Sequence[Path], change: Callable[[Any], Any]) -> Make:
+    def make(variant: Variant) -> Variant:
+        arguments = all_arguments(variant)
+        for path in paths:
+            arguments = edited_at(arguments, path, change, checked=True)
+        return Variant.of(variant.trial.called_with({str(path[0]): arguments[str(path[0])] for path in paths}))
+
+    return make
+
+
+def _name(path: Path) -> str:
+    """What kind of constant lies there."""
+    name = next(key for key in reversed(path) if isinstance(key, str) and key != "data").replace("_", " ")
+    return "zero point" if "zero point" in name else "weights" if name.endswith("weights") else name
+
+
+def spelled(path: Path) -> str:
+    keys = (f"[{key}]" if isinstance(key, int) else f".{key}" for key in path if key not in ("qparams", "data"))
+    return "".join(keys).removeprefix(".")
+
+
+def _subject(name: str, paths: Sequence[Path]) -> str:
+    spelling = abridged([*map(spelled, paths)], 2)
+    if name == "zero point":
+        owners = {"weight": "weights'", "input": "input's", "x.": "input's", "output": "output's"}
+        last = (spelled(path[-2:] if path[-1] == "zero_point" else path[-1:]) or spelled(path) for path in paths)
+        whose = {next((owner for key, owner in owners.items() if key in text), "") for text in last}
+        if len(whose) == 1 and (owner := whose.pop()):
+            return f"The {owner} zero point ({spelling})"
+    return f"The {_TITLES.get(name, name)}" + ("" if spelling.replace("_", " ") == name else f" ({spelling})")
+
+
+def _groups(root: Any, paths: Sequence[Path]) -> Iterator[tuple[tuple[Path, ...], bool]]:
+    """Those of one field name; those that differ only in which of several like parts holds them; and each alone."""
+    named, alike = defaultdict(list), defaultdict(list)
+    for path in paths:
+        kinds = [type(part_at(root, path[: depth + 1])) for depth in range(len(path) - 1)]
+        fields = [key for key in path if isinstance(key, str) and key != "data"]
+        named[_name(path), fields[-1] if _name(path) == "zero point" else None].append(path)
+        alike[*kinds, *fields[-2 if fields[-1] in ("weights", "bias", "input_zero_point") else -1 :]].append(path)
+    groups = dict.fromkeys(map(tuple, (*named.values(), *alike.values())), False)
+    for members in alike.values():
+        if len(members) <= 3 or np.ndim(part_at(root, members[0])):
+            groups = {(path,): len(members) > 3 for path in members} | groups
+    yield from sorted(groups.items(), key=lambda group: -len(group[0]))
+
+
+def _is_number(value: Any) -> bool:
+    is_numeric = isinstance(value, int | float | np.number | np.ndarray) and np.asarray(value).dtype.kind in "iuf"
+    return is_numeric and np.size(value) > 0
+
+
+def _constants(root: Any, paths: Sequence[Path], role: Literal["constant", "argument"]) -> Iterator[Word]:
+    within = in_plan if role == "constant" else in_arguments
+    for group, is_minor in _groups(root, paths):
+        name, arrays = _name(group[0]), [part_at(root, path) for path in group]
+
+        def changing(change: Change, moves: bool, group: Sequence[Path] = group) -> Make:
+            return within(group, partial(_like, change))
+
+        is_minor |= len(paths) > _FEW_CONSTANTS and not np.ndim(arrays[0]) and name != "zero point"
+        yield Word(name, _subject(name, group), role, arrays, changing, is_minor, paths=group)
+
+
+def _plan_words(survey: Survey) -> Iterator[Word]:
+    plan = survey.variant.plan
+    leaves = (path for path, value in walk(plan, _CLOSED) if _is_number(value))
+    paths = [path for path in leaves if not _name(path).endswith(("shape", "shapes")) and "axes" not in path]
+    return _constants(plan, paths, "constant")
+
+
+def _argument_words(survey: Survey) -> Iterator[Word]:
+    """Those that a plan may hold in another form: scales, zero points, real options, and weights with their axes."""
+    arguments, signals = all_arguments(survey.variant), survey.variant.trial.spec.signals
+    paths = [
+        path
+        for path, value in walk(arguments, (Runtime,))
+        if _is_number(value)
+        and (
+            _name(path) in ("zero point", "scale")
+            or (len(path) == 1 and isinstance(value, float))
+            or np.ndim(value) > 2
+        )
+        and not (path[0] in signals and "qparams" not in path)
+    ]
+    return _constants(arguments, paths, "argument")
+
+
+def words_of(survey: Survey) -> list[Word]:
+    kinds = _formula_words, _product_words, _plan_words, _rescaling_words, _argument_words
+    return [word for kind in kinds for word in kind(survey)]

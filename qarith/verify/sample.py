@@ -1,0 +1,85 @@
+"""Some of an observation's values, or all, on which to try edits."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.reference.exact import Real
+from qarith.verify.cuts import Cut
+from qarith.verify.edits.edit import Edits
+from qarith.verify.replay import DUMP, TIME, UNSUITABLE, Replay, Sites, Variant, Visit
+from qarith.verify.stacking import Stack, first_change, stacks_of
+
+if TYPE_CHECKING:
+    from qarith.verify.observation import Observation
+
+# Each edit's prediction is kept, if it has no more values than this.
+_KEPT_VALUES = 4096
+
+
+class Sample:
+    """With no `cut`, all of them. `got` is NaN beyond a prefix."""
+
+    def __init__(self, seen: Observation, cut: Cut | None) -> None:
+        self.seen, self.cut = seen, cut
+        self.positions = np.arange(prod(seen.trial.shape)) if cut is None else cut.positions.ravel()
+        self.is_given = self.positions < seen.got.size
+        self.got = np.where(self.is_given, seen.got.take(self.positions, mode="clip"), np.nan)
+        self._memo: dict[Any, Visit] = {}
+        self._predicted: dict[Edits, Real] = {}
+
+    def _replay(self, edits: Edits, stops: bool) -> Replay:
+        variant = self.seen.variant(edits)
+        return Replay(variant, self.cut, self._memo, self.seen.word, self.got if stops else None)
+
+    @np.errstate(all="ignore")
+    def survey(self, edits: Edits) -> Sites:
+        return self._replay(edits, stops=False).survey()
+
+    @np.errstate(all="ignore")
+    def predicted(self, edits: Edits, stops: bool = True) -> Real:
+        """NaN where the edited arithmetic is undefined, and if it `stops`, after a sequence has gone wrong."""
+        if stops and edits in self._predicted:
+            return self._predicted[edits]
+        try:
+            values = self._run(edits, stops).reshape(self.positions.shape)
+        except UNSUITABLE:
+            values = np.full(self.positions.size, np.nan)
+        if stops and (not edits or self.positions.size <= _KEPT_VALUES):
+            self._predicted[edits] = values
+        return values
+
+    def _run(self, edits: Edits, stops: bool) -> Real:
+        replay, right = self._replay(edits, stops), self.seen.variant(())
+        variant = replay.variant
+        if edits and variant.plan is right.plan and variant.inputs is right.inputs and variant.hooks.keys() <= {DUMP}:
+            values = replay.dumped(self.predicted(()))
+        elif not stops or not edits or (values := self._refuted_at_once(right, variant)) is None:
+            values = replay.run()
+        self.seen.work += 40 + replay.work
+        return values
+
+    @cached_property
+    def _stacks(self) -> list[Stack]:
+        is_long = self.cut and self.seen.trial.steps_at(self.positions).max() > 1
+        sites = self.survey(()) if self.seen.trial.call.plan.time_axis is not None and is_long else {}
+        return stacks_of(self.seen.variant(()), sites) if TIME in sites else []
+
+    def _refuted_at_once(self, right: Variant, variant: Variant) -> Real:
+        """A sequence up to the first step that differs, if it is wrong by then; else None."""
+        if self.cut is None or (change := first_change(self._stacks, right, variant)) is None:
+            return None
+        step, output, work = change
+        self.seen.work += work
+        values = self.predicted(()).reshape(self.cut.positions.shape).copy()
+        by_step = np.moveaxis(values, variant.plan.time_axis, 0)
+        by_step[step], by_step[step + 1 :] = output, np.nan
+        return values if (self.errors(values.ravel()) & ~np.isnan(values.ravel())).any() else None
+
+    def errors(self, values: Real) -> Array:
+        return self.seen.trial.differ(values, self.got) & self.is_given

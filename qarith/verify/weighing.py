@@ -1,0 +1,70 @@
+"""How much a kernel's values say, in bits, against how much an edit must be told before it is believed.
+
+Enough candidates will fit anything. So the values are first described as briefly as they can be with no cause at all:
+as errors in random places, or as a few values repeated. An edit is named only if that takes far more bits than it has.
+"""
+
+from collections.abc import Sequence
+from math import lgamma, log, log2
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.reference.exact import Real
+from qarith.verify.edits.edit import Edit
+from qarith.verify.observation import Observation
+
+# There are about a hundred known mistakes and a few thousand other edits, of which few come near any given output.
+_KNOWN_BITS, _GENERAL_BITS = 10, 20
+# What one value that is neither saturated nor the usual one can say at most.
+_BITS_OF_A_VALUE = 8
+# With fewer, no value can be called the usual one.
+_ENOUGH_FOR_A_MODE = 8
+
+
+def _bits_of_places(is_wrong: Array) -> float:
+    """As any choice of so many, or as a few runs."""
+    size, count = is_wrong.size, int(is_wrong.sum())
+    any_choice = (lgamma(size + 1) - lgamma(count + 1) - lgamma(size - count + 1)) / log(2)
+    return min(any_choice, np.count_nonzero(np.diff(is_wrong)) * log2(size))
+
+
+def _bits_of_values(values: Real) -> float:
+    """By their own frequencies, after a list of the ones that occur."""
+    kinds, counts = np.unique(np.nan_to_num(values, posinf=0, neginf=0), return_counts=True)
+    return float(-counts @ np.log2(counts / values.size) + np.minimum(np.log2(2 + np.abs(kinds)), 8).sum())
+
+
+def informative(observations: Sequence[Observation]) -> int:
+    """How many values are neither at an end of the clamp nor the most common one."""
+    inside = np.concatenate([seen.got[~np.isin(seen.got, seen.trial.rails)] for seen in observations])
+    if inside.size < _ENOUGH_FOR_A_MODE:
+        return inside.size
+    return inside.size - int(np.unique(inside, return_counts=True)[1].max())
+
+
+@np.errstate(all="ignore")
+def evidence(observations: Sequence[Observation], predictions: Sequence[Real]) -> tuple[float, int]:
+    """The bits that it takes to get from these predictions to the kernel's values, and how many of them differ."""
+    pairs = list(zip(observations, predictions, strict=True))
+    is_wrong = np.concatenate([seen.trial.differ(seen.got, values) for seen, values in pairs])
+    if not is_wrong.any():
+        return 0, 0
+    got, predicted = (
+        np.concatenate([seen.got for seen in observations])[is_wrong],
+        np.concatenate(predictions)[is_wrong],
+    )
+    values = min(max(_bits_of_values(got - predicted), got.size), _bits_of_values(got))
+    return _bits_of_places(is_wrong) + values, got.size
+
+
+def is_borne_out(edit: Edit, bits: float, differing: int, informative: int, surcharge: float = 0) -> bool:
+    """`surcharge` is for the freedom that lies in how the edit is combined with others."""
+    if edit.id == "unwritten" and not surcharge:
+        # It says no more than that the output is constant.
+        return differing >= _ENOUGH_FOR_A_MODE
+    bits = min(bits, _BITS_OF_A_VALUE * informative)
+    if edit.is_arithmetic and not surcharge:
+        return bits > 0
+    needed = (_KNOWN_BITS if edit.is_known else _GENERAL_BITS) + 2 * edit.freedom + surcharge
+    return bits >= needed and differing >= (2 if edit.is_known else 3) + edit.freedom / 4
