@@ -57,7 +57,7 @@ class L2Normalization(OverRows):
 
     def constants(self) -> dict[str, Constants]:
         return {
-            "input": {"zero_point": self.input_zero_point, "shift": self.code_shift},
+            "input": {"zero_point": self.input_zero_point, "code_shift": self.code_shift},
             "output": {"rule": self.rule, "zero_point": self.zero_point},
         }
 
