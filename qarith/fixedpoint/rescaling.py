@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.words import cast, clamp, nudged_product, rounded_product, widen, wrap32
 
@@ -24,7 +25,7 @@ RULE_CODES = {
     "reduced_31": REDUCED_31,
 }
 _ROUNDING_TWICE = DOUBLE, DOUBLE_UP, DOUBLE_FLOOR
-_REDUCING = REDUCED, REDUCED_31
+REDUCING = REDUCED, REDUCED_31
 
 
 class Terms(NamedTuple):
@@ -55,6 +56,17 @@ def quantize_multiplier(scale: Word, bits: int = 32) -> tuple[Word, Word]:
     return (widen(0), widen(0)) if shift < -31 else (multiplier, shift)
 
 
+def quantize_multipliers(scales: Array, bits: int = 32) -> tuple[Array, Array]:
+    """The same in int64 for an array of scales that are not negative. A plan must not wait for a compiler."""
+    if scales.ndim == 0:
+        multiplier, shift = quantize_multiplier(float(scales), bits)
+        return np.array(multiplier, np.int64), np.array(shift, np.int64)
+    (fraction, exponent), one = np.frexp(scales), 1 << (bits - 1)
+    nearest = (fraction * one + 0.5).astype(np.int64)
+    multipliers, shifts = np.where(nearest == one, one >> 1, nearest), np.where(nearest == one, exponent + 1, exponent)
+    return np.where(shifts < -31, 0, multipliers), np.where(shifts < -31, 0, shifts).astype(np.int64)
+
+
 @body
 def reduce_multiplier(multiplier: Word) -> Word:
     return min((widen(multiplier) + (1 << 15)) >> 16, 32767)
@@ -68,7 +80,7 @@ def rescale_terms(multiplier: Word, shift: Word, rule: int) -> Terms:
         left = exponent + 1
     elif rule == REDUCED_31:
         left = 1
-    factor = reduce_multiplier(multiplier) << 16 if rule in _REDUCING else widen(multiplier)
+    factor = reduce_multiplier(multiplier) << 16 if rule in REDUCING else widen(multiplier)
     places = 31 - exponent if rule == REDUCED_31 else 31 + left - exponent
     nudge = negative_nudge = half = 1 << (places - 1)
     if rule == SINGLE_AWAY:

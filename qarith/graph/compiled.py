@@ -10,9 +10,8 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import State
+from qarith.graph.invocation import Outcome, State
 from qarith.graph.operations import Operation
-from qarith.graph.values import Values
 from qarith.kernels import tape
 from qarith.kernels.buffers import aligned_zeros
 from qarith.kernels.recording import is_recordable, rearranged
@@ -77,19 +76,19 @@ class Compiled:
         for index, state in self._state.items():
             recorded.copy(state, np.asarray(values[index], order="C"))
             values[index] = state
-        self._values, self._player = values, recorded.finish()
+        self._values, self._player = tuple(values), recorded.finish()
         self._play = self._player.play
 
-    def __call__(self, inputs: Sequence[Array], state: State) -> Values:
-        for index, place in self._state.items():
-            if state[index] is not place:
+    def __call__(self, inputs: Sequence[Array], state: State) -> Outcome:
+        if state is not self._values:
+            for index, place in self._state.items():
                 place[...] = state[index]
         for at, place in enumerate(self._inputs):
             place[...] = inputs[at]
         self._play()
-        return self._values.copy()
+        return self._values
 
-    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Values]:
+    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Outcome]:
         starts = [Transfer(place, np.array(state[index], order="C")) for index, place in self._state.items()]
         for transfer in starts:
             transfer.make(0)
@@ -97,4 +96,4 @@ class Compiled:
         results = [np.asarray(self._values[index], order="C") for index in self._graph.outputs]
         outputs = [np.empty((turns, *result.shape), result.dtype) for result in results]
         self._player.play_often([*before, *starts] if reset else before, list(map(Transfer, outputs, results)), turns)
-        return outputs, self._values.copy()
+        return outputs, self._values

@@ -8,16 +8,17 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.errors import DomainError
 from qarith.graph.executor import Executor
-from qarith.graph.values import Values
 
-State = Mapping[int, Array] | Values
+# Every tensor's value after an invocation. It may be given again by the next, so it is never edited.
+Outcome = Sequence[Any]
+State = Mapping[int, Array] | Outcome
 
 
 class Invocation(Protocol):
-    def __call__(self, inputs: Sequence[Array], state: State) -> Values:
+    def __call__(self, inputs: Sequence[Array], state: State) -> Outcome:
         """Every tensor's value afterwards. The arrays may be overwritten by the next invocation."""
 
-    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Values]:
+    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Outcome]:
         """For inputs with a leading axis of turns: the outputs likewise, and the last turn's values.
 
         With `reset`, every turn starts from `state`.
@@ -28,13 +29,13 @@ class Stepwise:
     def __init__(self, executor: Executor) -> None:
         self._executor, self._graph = executor, executor.program.graph
 
-    def __call__(self, inputs: Sequence[Array], state: State) -> Values:
+    def __call__(self, inputs: Sequence[Array], state: State) -> Outcome:
         values = self._executor.starting_values(inputs, {index: state[index] for index in self._graph.variables})
         for instruction in self._executor.instructions():
             instruction(values)
         return values
 
-    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Values]:
+    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Outcome]:
         outputs: list[list[Any]] = [[] for _ in self._graph.outputs]
         for turn in range(turns):
             values = self([array[turn, ...] for array in inputs], state)

@@ -10,8 +10,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith._support.threads import get_num_threads, in_shares, is_brief
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import Invocation, State, Stepwise
-from qarith.graph.values import Values
+from qarith.graph.invocation import Invocation, Outcome, State, Stepwise
 
 # A rough cost, for deciding whether threads are worth waking.
 _NANOSECONDS_A_VALUE = 1.0
@@ -25,12 +24,12 @@ class Runner(threading.local):
         self._quickest: dict[bool, Invocation] = {}
         self.invoke = self._first
 
-    def _first(self, inputs: Sequence[Array], state: State) -> Values:
+    def _first(self, inputs: Sequence[Array], state: State) -> Outcome:
         values = self._stepwise(inputs, state)
         self.invoke = self._second
         return values
 
-    def _second(self, inputs: Sequence[Array], state: State) -> Values:
+    def _second(self, inputs: Sequence[Array], state: State) -> Outcome:
         self.invoke = self._invocation(is_serial=False).__call__
         return self.invoke(inputs, state)
 
@@ -45,7 +44,7 @@ class Runner(threading.local):
 
     def invoke_often(
         self, inputs: Sequence[Array], state: State, turns: int, reset: bool
-    ) -> tuple[list[Array], Values]:
+    ) -> tuple[list[Array], Outcome]:
         """As `Invocation.often`. Turns that do not depend on each other are spread over threads."""
         program = self._executor.program
         nanoseconds = turns * sum(map(prod, program.shapes.values())) * _NANOSECONDS_A_VALUE
@@ -54,7 +53,7 @@ class Runner(threading.local):
         if not is_independent or not is_worth_threads or self._invocation(is_serial=True) is self._stepwise:
             return self._invocation(is_serial=False).often(inputs, state, turns, reset)
 
-        def share(start: int, stop: int) -> tuple[list[Array], Values]:
+        def share(start: int, stop: int) -> tuple[list[Array], Outcome]:
             part = [array[start:stop] for array in inputs]
             return self._invocation(is_serial=True).often(part, state, stop - start, reset)
 

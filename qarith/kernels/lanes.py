@@ -259,6 +259,16 @@ def sum_of(typing: Any, lanes: Lanes) -> Any:
 
 
 @intrinsic
+def largest_of(typing: Any, lanes: Lanes) -> Any:
+    """Of int32 lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, f"llvm.vector.reduce.smax.v{LANES}i32", I32, values[0])
+
+    return types.int32(lanes), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
     """Ask for flat position `at` ahead of time. It may lie outside the array."""
 

@@ -10,13 +10,16 @@ from numpy.typing import DTypeLike
 from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
-from qarith.fixedpoint.words import clamp, widen, wrap32
+from qarith.fixedpoint.words import clamp, where, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, Step
+from qarith.kernels.buffers import FixedTypes, Step, zero_padded
 from qarith.kernels.float32 import multiply_add
+from qarith.kernels.lanes import LANES, largest_of, load, zeros
 from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.reduction import Axes, ExtremePosition, Float32Sum, Reduction, RescaledSum
+
+_RANK_BITS = 22
 
 
 @body
@@ -106,14 +109,31 @@ def _first_extremes(terms: int, inner: int, sign: float, x: Array, out: Array) -
         out[at] = position
 
 
+@kernel
+def _first_extreme_codes(terms: int, sign: int, ranks: Array, x: Array, out: Array) -> None:
+    """Along the last axis. A key holds a code above a rank that falls with its position, so the first of a tie wins."""
+    for row in range(out.size):
+        best = zeros() - 2**31
+        for term in range(0, terms, LANES):
+            at, rank = row * terms + term, load(ranks, term, LANES)
+            codes = load(x, at, LANES) if at + LANES <= x.size else load(x, at, x.size - at)
+            best = max(best, where(rank > 0, ((codes * sign) << _RANK_BITS) + rank, best))
+        out[row] = terms - (largest_of(best) & (2**_RANK_BITS - 1))
+
+
 @cpu_kernel(ExtremePosition)
 def prepare_extreme_position(plan: ExtremePosition) -> Step:
     (axis,), shape = plan.axes.reduced, plan.axes.output_shape
     inner = prod(plan.axes.shape[axis + 1 :])
-    search = FixedTypes(_first_extremes, plan.axes.terms, inner, 1.0 if plan.of_largest else -1.0)
+    terms, sign = plan.axes.terms, 1 if plan.of_largest else -1
+    in_floats, in_keys = FixedTypes(_first_extremes, terms, inner, float(sign)), None
+    if inner == 1 and terms < 2**_RANK_BITS:
+        ranks = zero_padded(np.arange(terms, 0, -1), terms + LANES, np.int32)
+        in_keys = FixedTypes(_first_extreme_codes, terms, sign, ranks)
 
     def run(x: Array) -> Array:
         out = np.empty(shape, plan.dtype)
+        search = in_keys if in_keys and x.dtype.kind in "iu" and x.itemsize == 1 else in_floats
         search.call(x.ravel(), out.ravel())
         return out
 

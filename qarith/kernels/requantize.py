@@ -12,6 +12,7 @@ from qarith._support.arguments import Array, signed_range, type_range
 from qarith._support.domains import FLOAT_RULES
 from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel
 from qarith.fixedpoint.rescaling import (
+    REDUCING,
     RULE_CODES,
     Terms,
     as_right_shift,
@@ -26,7 +27,7 @@ from qarith.fixedpoint.words import clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, launch, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
-from qarith.kernels.recording import recordable
+from qarith.kernels.recording import rearranged, recordable
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
 # The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
@@ -62,16 +63,24 @@ def limits_of(plan: Requantize) -> Limits:
     return Limits(max(plan.low - plan.zero_point, lowest), min(plan.high - plan.zero_point, highest), plan.zero_point)
 
 
+def _columns_of_terms(plan: Rescale) -> Array:
+    """But for the multiplier, the terms depend on the shift alone, and even thousands of channels have few shifts."""
+    rule, multipliers = RULE_CODES[plan.rule], plan.multiplier.ravel()
+    shifts, index = np.unique(plan.shift.ravel(), return_inverse=True)
+    columns = np.array([rescale_terms(0, shift, rule) for shift in shifts.tolist()], np.int64).T[:, index]
+    if rule in REDUCING:
+        multipliers = np.array([rescale_terms(each, 0, rule).multiplier for each in multipliers.tolist()])
+    columns[Terms._fields.index("multiplier")] = multipliers
+    return columns
+
+
 def scaling_table(plan: Rescale, channels: int) -> Array:
     """A column for each channel, padded to whole vectors: the integer terms, or a float rule's scale.
 
     A vector body must run over the channels.
     """
-    if plan.rule in FLOAT_RULES:
-        columns = np.reshape(plan.scale, (1, -1)).astype(plan.rule)
-    else:
-        pairs = zip(plan.multiplier.ravel().tolist(), plan.shift.ravel().tolist(), strict=True)
-        columns = np.array([rescale_terms(m, shift, RULE_CODES[plan.rule]) for m, shift in pairs], np.int64).T
+    is_float = plan.rule in FLOAT_RULES
+    columns = np.reshape(plan.scale, (1, -1)).astype(plan.rule) if is_float else _columns_of_terms(plan)
     table = np.repeat(columns[:, -1:], rounded_up(channels, LANES), axis=1)
     table[:, :channels] = columns
     if vector := plan.vector:
@@ -187,19 +196,29 @@ def output_constants(plan: Requantize, channels: int, stride: int) -> tuple[Any,
     return stride, channels, table, *limits_of(plan), is_float or (only_rails and shifts_right)
 
 
+@kernel
+def _write_tails(tails: Array, out: Array) -> None:
+    first = out.shape[1] - tails.shape[1]
+    for row, column in np.ndindex(tails.shape):
+        out[row, first + column] = tails[row, column]
+
+
 def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody | None) -> Step:
     """An elementwise step on operands of one shape: the body's rule everywhere, then the tails again by `rule`."""
     if vector is None or vector.length == vector.run:
         return step_under(vector.rule if vector else rule)
     in_body, in_tail = step_under(vector.rule), step_under(rule)
 
+    def tails_of(operand: Array) -> Array:
+        return operand.reshape(-1, vector.run)[:, vector.length :]
+
     def run(*operands: Array) -> Array:
         out = in_body(*operands)
-        tails = (operand.reshape(-1, vector.run)[:, vector.length :] for operand in operands)
-        out.reshape(-1, vector.run)[:, vector.length :] = in_tail(*tails)
+        tails = in_tail(*(rearranged(tails_of, operand) for operand in operands))
+        launch(_write_tails, tails, out.reshape(-1, vector.run))
         return out
 
-    return run
+    return recordable(run, in_body, in_tail)
 
 
 def _prepare_one_rule(plan: Requantize) -> Step:

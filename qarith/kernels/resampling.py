@@ -1,4 +1,4 @@
-"""RESIZE_BILINEAR. Each method is a body that blends the four pixels around an output."""
+"""RESIZE_BILINEAR. Each float method is a body that blends the four pixels around an output."""
 
 from functools import cache
 from typing import Any
@@ -8,10 +8,10 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.elementary import nearest_shift
-from qarith.fixedpoint.words import widen
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.float32 import multiply_add
+from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.recording import recordable
 from qarith.plans.resampling import Bilinear, FixedPointBilinear, Float32Bilinear, FloatBilinear
 
@@ -24,14 +24,6 @@ def _float_blend(corners: Corners, down: Word, across: Word, constants: Any) -> 
     top_left, top_right, bottom_left, bottom_right = corners
     top, bottom = top_left * (1 - across) + top_right * across, bottom_left * (1 - across) + bottom_right * across
     return top * (1 - down) + bottom * down
-
-
-@body
-def _fixed_point_blend(corners: Corners, down: Word, across: Word, constants: Any) -> Word:
-    (top_left, top_right, bottom_left, bottom_right), (bits, ties_away) = corners, constants
-    top = (widen(top_left) << bits) + (widen(top_right) - widen(top_left)) * across
-    bottom = (widen(bottom_left) << bits) + (widen(bottom_right) - widen(bottom_left)) * across
-    return nearest_shift((top << bits) + (bottom - top) * down, 2 * bits, ties_away)
 
 
 @body
@@ -66,6 +58,27 @@ def _over_pixels(blend: Step) -> Step:
     return kernel(resize)
 
 
+@kernel
+def _resize_fixed_point(rows: Any, columns: Any, bits: int, ties_away: bool, x: Array, out: Array, line: Array) -> None:
+    """Nothing is rounded before the end, so two rows are blended into `line` once for all of an output row."""
+    (_, height, width, channels), done = x.shape, 0
+    length = width * channels
+    for image, row in np.ndindex(out.shape[:2]):
+        upper, lower = (image * height + rows.lower[row]) * length, (image * height + rows.upper[row]) * length
+        for at in range(0, length, LANES):
+            count = min(LANES, length - at)
+            top, bottom = load(x, upper + at, count), load(x, lower + at, count)
+            store(line, at, LANES, (top << bits) + (bottom - top) * rows.weight[row])
+        for column in range(out.shape[2]):
+            first, second = columns.lower[column] * channels, columns.upper[column] * channels
+            # A pixel's last vector spills into the next pixel, before that is written.
+            for at in range(0, channels, LANES):
+                left, right = load(line, first + at, LANES), load(line, second + at, LANES)
+                blended = nearest_shift((left << bits) + (right - left) * columns.weight[column], 2 * bits, ties_away)
+                store(out, done + at, min(LANES, out.size - done - at), blended)
+            done += channels
+
+
 def _prepare(plan: Bilinear, blend: Step, *constants: Any) -> Step:
     resize = FixedTypes(_over_pixels(blend), plan.rows, plan.columns, constants)
 
@@ -84,7 +97,15 @@ def prepare_float_bilinear(plan: FloatBilinear) -> Step:
 
 @cpu_kernel(FixedPointBilinear)
 def prepare_fixed_point_bilinear(plan: FixedPointBilinear) -> Step:
-    return _prepare(plan, _fixed_point_blend, plan.weight_bits, plan.ties_away)
+    resize = FixedTypes(_resize_fixed_point, plan.rows, plan.columns, plan.weight_bits, plan.ties_away)
+    line_type = np.int32 if 8 * plan.dtype.itemsize + 2 * plan.weight_bits < 31 else np.int64
+
+    def run(x: Array) -> Array:
+        out = np.empty(plan.output_shape, plan.dtype)
+        resize.call(np.ascontiguousarray(x), out, np.empty(x.shape[2] * x.shape[3] + LANES, line_type))
+        return out
+
+    return recordable(run)
 
 
 @cpu_kernel(Float32Bilinear)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from qarith._support.arguments import Array, Shape, choice, type_range
 from qarith._support.domains import FLOAT_RULES, highest_shift
 from qarith.errors import UnsupportedError
-from qarith.fixedpoint.rescaling import quantize_multiplier
+from qarith.fixedpoint.rescaling import quantize_multipliers
 from qarith.plans.protocol import Constants, Operand, Plan, TensorType
 from qarith.tensor import QParams, nearest_ties_away
 
@@ -53,8 +53,7 @@ class Rescale:
         scales = np.array(scale, np.float64)
         if not (scales <= np.finfo(np.float32).max).all():
             raise UnsupportedError(f"the scales give a multiplier of {scales.max():g}, beyond float32")
-        pairs = np.array([quantize_multiplier(value) for value in scales.flat], np.int64).reshape(*scales.shape, 2)
-        multiplier, shift = pairs[..., 0], pairs[..., 1]
+        multiplier, shift = quantize_multipliers(scales)
         for used in {rule, vector.rule if vector else rule}.difference(FLOAT_RULES):
             if (shift > highest_shift(used)).any():
                 limit = f"2**{highest_shift(used)}"

@@ -1,25 +1,36 @@
 """Fits any finished plan to the word widths that a runtime's record states, so that no planner need know of them."""
 
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array, signed_range
 from qarith._support.domains import FLOAT_RULES
-from qarith.fixedpoint.rescaling import quantize_multiplier
+from qarith.fixedpoint.rescaling import quantize_multipliers
 from qarith.plans.accumulator import USUAL, Accumulator
 from qarith.plans.activation import FixedPointActivation8
 from qarith.plans.protocol import Plan
-from qarith.plans.rescale import Rescale
+from qarith.plans.rescale import Requantize, Rescale
 from qarith.plans.softmax import FixedPointSoftmax
+from qarith.plans.window import Window
 from qarith.runtimes.record import Runtime
+
+# Every plan is searched for an accumulator, so the search passes over these.
+_HOLDING_NONE = {int, float, bool, str, type(None), np.ndarray, Rescale, Requantize, Window}
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    is_part = is_dataclass(kind) and kind.__module__.startswith("qarith.plans.")
+    return tuple(field.name for field in fields(kind)) if is_part else ()
 
 
 def _children(part: Any) -> dict[Any, Any]:
     """Plans are made of the dataclasses of this package, in tuples, lists and dicts."""
-    if is_dataclass(part) and type(part).__module__.startswith("qarith.plans."):
-        return {field.name: vars(part)[field.name] for field in fields(part)}
+    if names := _field_names(part.__class__):
+        return {name: vars(part)[name] for name in names}
     if type(part) in (tuple, list):
         return dict(enumerate(part))
     return part if type(part) is dict else {}
@@ -27,8 +38,7 @@ def _children(part: Any) -> dict[Any, Any]:
 
 def _with_multiplier_of(rescale: Rescale, bits: int) -> Rescale:
     """From the real scale, since a multiplier that was first rounded to 32 bits can lie on a tie that it did not."""
-    pairs = np.array([quantize_multiplier(scale, bits) for scale in rescale.scale.flat], np.int64)
-    multiplier, shift = (column.reshape(rescale.scale.shape) for column in pairs.T)
+    multiplier, shift = quantize_multipliers(rescale.scale, bits)
     narrow = Rescale.fixed(rescale.rule, multiplier << (32 - bits), shift, rescale.vector)
     if np.array_equal(narrow.scale, rescale.scale):
         return rescale  # It fits already. It may stand for a shift, whose rounding a normalized pair would change.
@@ -64,7 +74,8 @@ def at_widths_of(runtime: Runtime, plan: Plan) -> Plan:
 def has_own_accumulator(part: Any) -> bool:
     if isinstance(part, Accumulator):
         return part != USUAL
-    return any(map(has_own_accumulator, _children(part).values()))
+    children = _children(part).values()
+    return any(has_own_accumulator(child) for child in children if type(child) not in _HOLDING_NONE)
 
 
 def can_overflow(plan: Plan, *inputs: Array) -> bool:

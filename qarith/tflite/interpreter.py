@@ -1,6 +1,6 @@
 """Runs a model with a named runtime's arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Interpreter:
         # The shapes that have been asked for, and the arrays that `tensor` has handed out.
         self._shapes: dict[int, Shape] = {}
         self._lent: dict[int, Array] = {}
-        self._values: list[Any] = [None] * len(self._graph.tensors)
+        self._values: Sequence[Any] = [None] * len(self._graph.tensors)
         self._plan({})
 
     def run(self, *inputs: QTensor | ArrayLike) -> tuple[Array, ...]:
@@ -63,7 +63,7 @@ class Interpreter:
         arrays: Any = inputs
         for position, shape, dtype in self._inputs:
             value = inputs[position]
-            if type(value) is not np.ndarray or value.dtype != dtype or value.shape != shape:
+            if type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
                 arrays = self._fitted(inputs, leading_axes=0)
                 break
         if self._on_gpu:
@@ -71,7 +71,10 @@ class Interpreter:
         values = self._values = self._runner.invoke(arrays, self._values)
         if self._downloads:
             return tuple([np.array(values[index]) for index in self._graph.outputs])
-        return tuple([values[index].copy() for index in self._graph.outputs])
+        outputs = self._graph.outputs
+        if len(outputs) == 1:  # On a small model, the comprehension would take a tenth of the time.
+            return (values[outputs[0]].copy(),)
+        return tuple([values[index].copy() for index in outputs])
 
     def run_many(self, *inputs: QTensor | ArrayLike, reset: bool = False) -> tuple[Array, ...]:
         """An invocation for each index of the inputs' leading axis, which the outputs have too.
@@ -94,8 +97,7 @@ class Interpreter:
 
     def reset(self) -> None:
         """Put every state back to where it starts: a variable, to what the model's initializer gives it."""
-        for index, array in self._executor.program.initial_state.items():
-            self._values[index] = array
+        self._set(self._executor.program.initial_state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = {index: self._values[index] for index in (*self._variables, *self._graph.inputs)}
@@ -104,8 +106,7 @@ class Interpreter:
     def __setstate__(self, kept: dict[int, Array]) -> None:
         self._shapes = {index: value.shape for index, value in kept.items() if value is not None}
         self.allocate_tensors()
-        for index, value in kept.items():
-            self._values[index] = value
+        self._set(kept)
 
     def reset_all_variables(self) -> None:
         """LiteRT's name for `reset`."""
@@ -130,7 +131,7 @@ class Interpreter:
         array = input_array(value, self._graph.tensors[index], name, self.backend)
         if array.shape != shape:
             raise DomainError(f"{name} must have shape {shape}, not {array.shape}")
-        self._values[index] = array.copy()
+        self._set({index: array.copy()})
 
     def invoke(self) -> None:
         """Run on the inputs that `set_tensor` gave."""
@@ -149,12 +150,12 @@ class Interpreter:
             if index not in self._graph.inputs and index not in self._variables:
                 return np.array(self._value(index))
             self.allocate_tensors()
-            if self._values[index] is None:
-                self._values[index] = np.zeros(self._shape(index), self._graph.tensors[index].dtype)
-            if self._values[index] is not self._lent.get(
-                index
-            ):  # It may be the caller's own array, or the initial state.
-                self._values[index] = self._lent[index] = np.array(self._values[index])
+            value = self._values[index]
+            if value is None:
+                value = np.zeros(self._shape(index), self._graph.tensors[index].dtype)
+            if value is not self._lent.get(index):  # It may be the caller's own array, or the initial state.
+                self._lent[index] = np.array(value)
+                self._set({index: self._lent[index]})
             return self._lent[index]
 
         return current
@@ -197,7 +198,7 @@ class Interpreter:
         self.reset()
         for index in (*graph.inputs, *graph.variables):
             if before[index] is not None and before[index].shape == program.shapes[index]:
-                self._values[index] = before[index]
+                self._set({index: before[index]})
 
     def _fitted(self, inputs: tuple[Any, ...], leading_axes: int) -> tuple[Any, ...]:
         """The inputs as arrays. If one has another size along an open axis, the model is planned for that."""
@@ -224,6 +225,12 @@ class Interpreter:
         if self._values[index] is not None:
             return self._values[index].shape
         return self._executor.program.shapes.get(index, self._graph.tensors[index].shape)
+
+    def _set(self, arrays: Mapping[int, Array]) -> None:
+        values = list(self._values)
+        for index, array in arrays.items():
+            values[index] = array
+        self._values = values
 
     def _copy(self, array: Array) -> Array:
         return np.array(array) if self._downloads else array.copy()

@@ -9,6 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from qarith import fixedpoint, reference
+from qarith.fixedpoint.rescaling import quantize_multipliers
 from tests import exact
 
 RULES = ("double", "double_up", "single", "reduced")
@@ -130,3 +131,11 @@ def test_rules_at_ties_and_rails(face, rule):
 def test_reduce_multiplier(face):
     multipliers = [0, 2**15 - 1, 2**15, 2**30, 2**31 - 2**15 - 1, 2**31 - 2**15, 2**31 - 1]
     assert face.reduce_multiplier(multipliers).tolist() == [0, 0, 1, 2**14, 32767, 32767, 32767]
+
+
+@pytest.mark.parametrize("bits", [2, 18, 32])
+def test_the_multipliers_of_a_plan(bits):
+    fractions = [0, 0.5 + 2.0**-bits, 0.5 + 0.99999 * 2.0**-bits, 1 - 2.0**-bits, 1 - 1.00001 * 2.0**-bits, 0.7]
+    scales = np.outer(fractions, [1, 2**-31, 2**-32, 2**20]).ravel()
+    wanted = [exact.decompose(scale, bits) for scale in scales.tolist()]
+    assert list(zip(*quantize_multipliers(scales, bits), strict=True)) == wanted

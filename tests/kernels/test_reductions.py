@@ -180,3 +180,11 @@ IMAGE = QTensor(np.zeros((1, 2, 3, 1), int), QParams(1))
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("terms", [1, 16, 21, 300])
+def test_the_first_of_equal_extremes_in_a_row(dtype, terms):
+    x = tensor(np.random.default_rng(terms), (9, terms), dtype, 0.1)
+    assert ops.arg_max(x, -1, runtime="litert_ref").tolist() == x.data.argmax(axis=-1).tolist()
+    assert ops.arg_min(x, -1, runtime="litert_ref").tolist() == x.data.argmin(axis=-1).tolist()
