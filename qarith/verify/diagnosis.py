@@ -1,6 +1,7 @@
 """From a kernel's output to a report that names the cause."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -102,7 +103,11 @@ def diagnose(
     seen = Observation(Trial.of(op, *args, **options), got, prefix, intermediates)
     size = prod(seen.trial.shape)
     notes = [f"Only the first {seen.got.size:,} of {size:,} were given."] if seen.got.size < size else []
-    return report_on([seen], seen, notes)
+    report = report_on([seen], seen, notes)
+    # A state that comes with the output counts like it.
+    total = report.total + sum(seen.intermediates[name].size for name in seen.states)
+    wrong = report.mismatches + sum(places.size for name, places in seen.wrong_stages.items() if name in seen.states)
+    return replace(report, total=total, mismatches=wrong)
 
 
 def assert_matches(got: Any, op: Op, *args: Any, **options: Any) -> None:

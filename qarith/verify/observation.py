@@ -48,6 +48,15 @@ def _joined(got: Any, trial: Trial) -> Any:
     return np.concatenate([as_array(part, "got").ravel() for part in parts])
 
 
+def _without_states(got: Any, trial: Trial) -> tuple[Any, dict[str, Any]]:
+    """A tuple of the output and the next states, as SVDF gives it, is taken apart. Each state is a stage."""
+    names = [operand.name for operand in trial.call.plan.operands() if operand.role == "state"]
+    has_states = isinstance(got, tuple) and len(got) == 1 + len(names) > 1 and np.ndim(got[0]) > 0
+    if has_states and set(names) <= set(trial.trace):
+        return got[0], dict(zip(names, got[1:], strict=True))
+    return got, {}
+
+
 def spread(positions: Array, count: int) -> Array:
     return positions[:: -(-positions.size // count) or 1]
 
@@ -57,13 +66,15 @@ class Observation:
 
     def __init__(self, trial: Trial, got: Any, prefix: bool = False, intermediates: Any = None) -> None:
         self.trial, holds_codes = trial, trial.dtype.kind != "f"
+        got, self.states = _without_states(got, trial)
         self.got = flat_values(_joined(got, trial), "got", trial.shape, holds_codes, flag(prefix, "prefix"))
         self.trace = trial.trace
         self.expected = trial.expected[: self.got.size]
         self.wrong = np.flatnonzero(trial.differ(self.got, self.expected))
         if not isinstance(intermediates, Mapping | None):
             raise DomainError("intermediates must map the names of stages to their values")
-        self.intermediates = {name: self._stage(name, values, prefix) for name, values in (intermediates or {}).items()}
+        given = {**(intermediates or {}), **self.states}
+        self.intermediates = {name: self._stage(name, values, prefix) for name, values in given.items()}
         stages = {name: self._wrong_in(name) for name in self.trace if name in self.intermediates and name != "output"}
         self.wrong_stages = {name: wrong for name, wrong in stages.items() if wrong.size}
         self.work = 0.0

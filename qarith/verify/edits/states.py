@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from qarith.layers import LSTMState
 from qarith.reference.exact import Real
 from qarith.verify.edits.edit import Edit, Make, Survey, hooking
 from qarith.verify.replay import TIME, Replay, Step, Variant
@@ -51,7 +52,10 @@ def _chained(chosen: Sequence[int], variant: Variant) -> Variant:
 
 
 def _from_reset(variant: Variant) -> Variant:
-    return Variant.of(variant.trial.called_with({"state": None}))
+    if isinstance(variant.trial.arguments["state"], LSTMState):
+        return Variant.of(variant.trial.called_with({"state": None}))
+    zero_points = [variant.plan.operands()[position].zero_point for position in _state_positions(variant)]
+    return _starting_from(variant, list(map(np.full_like, _first_states(variant), zero_points)))
 
 
 def _stepping(advance: Callable[..., tuple[Real, ...]]) -> Make:

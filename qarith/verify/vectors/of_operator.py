@@ -10,9 +10,12 @@ from qarith import formats, runtimes
 from qarith._support.arguments import Array
 from qarith.dumps import encoders
 from qarith.errors import UnsupportedError
+from qarith.graph.executor import Executor
+from qarith.graph.program import Program
 from qarith.ops.spec import SPECS
 from qarith.plans.rescale import Requantize
 from qarith.recipes import recipe_for
+from qarith.tensor import QTensor
 from qarith.verify.cases import directed_cases
 from qarith.verify.cases.hardware import MULTIPLIER, Hardware
 from qarith.verify.diagnosis import subject
@@ -94,7 +97,12 @@ def _case_models(trials: Mapping[str, Trial]) -> Files:
         graph, inputs = formats.one_operator(SPECS[trial.op.__name__], trial.arguments)
         yield f"{name}{formats.SUFFIX}", formats.to_bytes(graph)
         yield from ((f"{name}_input{position}.npy", encoders.npy(x)) for position, x in enumerate(inputs))
-        yield f"{name}_expected.npy", encoders.npy(expected(trial))
+        output = expected(trial)
+        # A file cannot hold the state that a case begins with, so it starts from rest.
+        if isinstance(trial.arguments.get("state"), QTensor):
+            executor = Executor(Program(graph, runtimes.get(trial.arguments["runtime"])), "reference")
+            output = next(executor.walk([inputs], reset=True)).output
+        yield f"{name}_expected.npy", encoders.npy(output)
 
 
 def _array_widths(widths: Mapping[str, int], columns: Columns) -> dict[str, int]:
