@@ -10,7 +10,7 @@ from qarith.dumps._indices import INDEX_WORDS, Counting
 _MAX_LENGTH = 200
 _NAMING_NUMBER = r"\b(?:tensor|layer|op|operator) ?#? ?0++(?![\w.])"
 _TOKEN = re.compile(
-    rf"(?P<name>{_NAMING_NUMBER}|(?<=[a-z_]):0++(?= ?[:=]))"
+    rf"(?P<name>{_NAMING_NUMBER}|(?<=[a-z_]):0(?= ?[:=]))"
     r"|(?P<subscript>\[[0 ,:.-]*+\]|(?<=[\w\]])\([0 ,:]++\))"
     r"|(?P<counter>(?<![\w.])-?(?:0x[0a-f]++|0[0.]*+)(?!\w))"
     r"|(?P<word>\w++|\S)",

@@ -8,7 +8,8 @@ from itertools import groupby, zip_longest
 from operator import attrgetter
 
 from qarith.dumps._indices import Counting
-from qarith.dumps._line_forms import Form, Part, Role, form_of, outlines
+from qarith.dumps._line_forms import Form, form_of, outlines
+from qarith.dumps._line_parts import Part, Role
 from qarith.dumps._memory_dumps import MemoryDumps
 from qarith.dumps._request import Content, Entry, Listing, Request
 from qarith.dumps._series import Series
@@ -20,6 +21,7 @@ Progress = Callable[[int, int], None]
 
 _DICTIONARY = re.compile(r"""\{\s*+(?:["']|\d++: )""")
 _SOUNDS_LIKE_VALUES = re.compile(r"(?:\bout|output|result|logits|data|values|\by)s?$", re.IGNORECASE)
+_SOUNDS_LIKE_A_TIME = re.compile(r"t|time|cycle|step", re.IGNORECASE)
 _SAYS_HEX = re.compile(r"(?<![a-z])hex", re.IGNORECASE)
 _LEVELS = re.compile(r"[ewidv]|info|inf|debug|dbg|warn|warning|trace|log", re.IGNORECASE)
 _MAX_TITLE_WORDS = 4
@@ -121,7 +123,9 @@ class _Log:
             self._current, self._open = name, series
         else:
             self._current = ""
-            if series.row_count == 1 and _SOUNDS_LIKE_VALUES.search(name):  # "out: 5" above a bare 6
+            if (
+                series.row_count == 1 and label.is_delimited and _SOUNDS_LIKE_VALUES.search(name)
+            ):  # "out: 5" above a bare 6
                 self._last_doubt = number, line
         return series
 
@@ -176,6 +180,9 @@ class _Log:
         if self.is_dequantized and request.dtype.kind != "f":
             raise fault(series.first_line, f"PyTorch prints a quantized tensor's real values: {FLOAT_ADVICE}")
         words = series.words(request)
+        if series.has_list and _SOUNDS_LIKE_A_TIME.fullmatch(series.name):
+            cause = f"the first number after {series.name!r} is ambiguous, a time or a value: give the shape"
+            words.doubt = words.doubt or fault(series.first_line, cause)
         note = "look for a lost line, a line broken inside a number, or a stray number" * (series.row_count > 1)
         if len(self.lists) > 1:
             note = f"that is the list {series.name!r}, from line {series.first_line}; to read another, name it"

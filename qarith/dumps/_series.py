@@ -10,7 +10,8 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.dumps._indices import Counting, arrange, as_counters, index_column, word_order
-from qarith.dumps._line_forms import Form, Part, why_flawed
+from qarith.dumps._line_forms import Form
+from qarith.dumps._line_parts import Part, why_flawed
 from qarith.dumps._request import Request
 from qarith.dumps._words import ELISION, Block, Words, fault
 from qarith.errors import FormatError
@@ -43,7 +44,7 @@ class Series:
         self._outside: FormatError | None = None
         self._seams = array("i")
         self._bracketed_seams = array("i")
-        self._last_body = ""
+        self._last_body, self._is_labelled = "", False
 
     def add(self, part: Part, line: str, number: int, is_bare: bool) -> None:
         spans, counters = part.spans, part.label.counters
@@ -55,6 +56,7 @@ class Series:
         elif is_bare:
             self.has_bare_rows = True
             self._note_seam(self.row_count, self._last_body, body)
+        self._is_labelled |= not is_bare
         if part.flaw is not None and self.flaw is None:
             self.flaw = fault(number, why_flawed(line[part.flaw :].strip()))
         if part.has_brackets:
@@ -132,7 +134,7 @@ class Series:
         if may_be_split and self._seams:
             is_ragged = len(set(lengths[:-1].tolist())) > 1 or lengths[-1] > lengths[0]
             is_wrapped = any(",\n" in block.text or "\n," in block.text for block in self.blocks)
-            if is_ragged or is_wrapped or (self.name and lengths[0] != lengths[1]):
+            if is_ragged or is_wrapped or (self._is_labelled and lengths[0] != lengths[1]):
                 line = int(_row_lines(self.blocks)[self._seams[0] - 1])
                 raise fault(line, "is ambiguous, as it may be broken inside a number: join it to the next line")
         if not self._bracketed_seams:
@@ -166,7 +168,8 @@ class Series:
         else:
             counters = np.array([_counter(word) for word in text.split()], np.int64)
         if starts[0] or not counters.size or counters.size % len(starts) or counters.max() > 2**48:
-            return replace(words, doubt=fault(self.first_line, "its lines are not all numbered in one way"))
+            doubt = fault(self.first_line, "its lines are not all numbered in one way")
+            return words if self.counting is Counting.UNKNOWN else replace(words, doubt=doubt)
         lengths = np.add.reduceat(_row_lengths(words.blocks), starts)
         found = arrange(counters.reshape(len(starts), -1), lengths, _row_lines(words.blocks)[starts], self.counting)
         order = None if found.rows is None else word_order(found.rows, lengths)

@@ -22,6 +22,7 @@ _CLOCK = r"(?:\d{2,4}[-/.]\d\d[-/.]\d{2,4}[T ])?\d{1,2}:\d\d:\d\d(?:[.,:]\d{3,9}
 LOG_PREFIX = re.compile(
     rf"""^(?:[ \t]*+(?:
         [EWIDV]\ \([\d:.]+\)                                          # ESP-IDF
+      | (?:DEBUG|INFO|WARNING|ERROR):[\w.]++:                         # Python's logging
       | <(?:err|wrn|inf|dbg)>                                         # Zephyr
       | [-\d.]++\ ?[fpnum]?s\ ++(?:TRACE|DEBUG|INFO|WARNING|ERROR|CRITICAL)\ ++\S++   # cocotb
         (?:\ ++\S+:\d++\ ++in\ \S++)?
@@ -31,7 +32,7 @@ LOG_PREFIX = re.compile(
       | \[\ *+(?!nan|inf\b|[\w.]++\(-?[\d.]|[a-f][\da-f][\ ,])        # a tag, but not [np.int8(5)] or [fb 11]
         (?P<tag>[A-Za-z][^][\n]{{0,60}})\] :?
       | \[\ *+(?:(?P<count>\d++)|[\d.]++)\]                           # uptime, since something else follows
-        (?=\ *+(?:[-+\w<]|\[[A-Za-z])(?!>)|\ ++\[[^]\n]*[\ ,])
+        (?=\ *+(?:[-+\w<{{(]|\[[A-Za-z])(?!>)|\ ++\[[^]\n]*[\ ,])
       | \d\d-\d\d\ [\d:.]++\ ++\d++\ ++\d++\ [VDIWEF]\b               # Android
       | \d\d:\d\d(?:\.\d++)?(?=\ )(?!\ ++\d++:)(?:\ ->)?              # minutes and seconds
       | \d\d>                                                         # SEGGER RTT
