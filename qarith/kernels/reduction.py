@@ -177,9 +177,18 @@ def _round_in_float32(stage: _Float32Stage, totals: Array, out: Array) -> None:
 @cpu_kernel(Float32Sum)
 def prepare_float32_sum(plan: Float32Sum) -> Step:
     total = _prepare_fold(plan.axes, _add, 0, np.int32)
-    zero_points = plan.input_zero_point, plan.zero_point
-    rounding = plan.ties_to_even, plan.is_fused, plan.above_int32
-    stage = _Float32Stage(np.float32(plan.gain), plan.axes.terms, *zero_points, *rounding, *type_range(plan.dtype))
+    low, high = type_range(plan.dtype)
+    stage = _Float32Stage(
+        gain=np.float32(plan.gain),
+        terms=plan.axes.terms,
+        input_zero_point=plan.input_zero_point,
+        zero_point=plan.zero_point,
+        ties_to_even=plan.ties_to_even,
+        is_fused=plan.is_fused,
+        above_int32=plan.above_int32,
+        low=low,
+        high=high,
+    )
     finish = FixedTypes(_round_in_float32, stage)
 
     def run(x: Array) -> Array:
