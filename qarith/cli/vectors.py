@@ -42,7 +42,7 @@ def _setting(text: str) -> tuple[str, Any]:
     return name, value
 
 
-def _of_operator(name: str, runtime: Any, seed: int | None, given: dict[str, Any]) -> Any:
+def _of_operator(name: str, runtime: Any, seed: int | None, given: dict[str, Any], from_rest: bool) -> Any:
     from qarith.verify.cases import operator_named
     from qarith.verify.vectors import operator_vectors
 
@@ -50,7 +50,7 @@ def _of_operator(name: str, runtime: Any, seed: int | None, given: dict[str, Any
     _refuse(_MODEL_FLAGS, given, "a model")
     flags = {"runtime": runtime, "seed": seed, **{key: given[key] for key in ("rule", "dtype", "cases")}}
     options = dict(map(_setting, given["settings"])) | {key: value for key, value in flags.items() if value is not None}
-    return operator_vectors(op, **{"per_channel": not given["per_tensor"], **options})
+    return operator_vectors(op, **{"per_channel": not given["per_tensor"], "from_rest": from_rest, **options})
 
 
 def _of_model(path: Path, runtime: Any, seed: int | None, given: dict[str, Any]) -> Any:
@@ -115,7 +115,7 @@ def command(
     if Path(source).suffix or Path(source).is_file():
         vectors = _of_model(Path(source), record, seed, given)
     else:
-        vectors = _of_operator(source, record, seed, given)
+        vectors = _of_operator(source, record, seed, given, from_rest="tflite" in formats)
     files = vectors.save(directory, formats)
     told = printable(f"Wrote {len(files):,} files to {directory} for {vectors.title}.")
     click.echo(json.dumps({"directory": str(directory), "files": files}, indent=2) if as_json else told)

@@ -24,7 +24,8 @@ _SPOILT = re.compile(
 _COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=|```).*|[ \t](?:# |//).*", re.MULTILINE)
 _INDEX_HEADING = re.compile(r"index|idx|unnamed: 0", re.IGNORECASE)
 _COUNTER_HEADING = re.compile(rf"|#|n|t|id|no\.?|step|sample|invocation|batch|{INDEX_WORDS}", re.IGNORECASE)
-_TIME_HEADING = re.compile(r"(time(stamp)?|millis|cycle)([\W_].*)?", re.IGNORECASE)
+# A vector set heads a column "time_weights: ...", which is no time.
+_TIME_HEADING = re.compile(r"(time(stamp)?|millis|cycle)(?!\w+: )([\W_].*)?", re.IGNORECASE)
 
 # Columns that stand for different things, and rows that sum up the others.
 _ROLE_HEADING = re.compile(r"expected|got|actual|ref(erence)?|golden|input|output|diff|error|hex|float|real", re.I)

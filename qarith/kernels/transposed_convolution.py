@@ -44,6 +44,18 @@ def _phase(plan: Transposed, axis: int, first_tap: int) -> _Phase:
     return _Phase(pixels, taps, leading, padded, outputs, kept, slice(first_place, None, step))
 
 
+def _window(rows: _Phase, columns: _Phase) -> Window:
+    return Window(
+        image=(rows.pixels, columns.pixels),
+        size=(rows.taps, columns.taps),
+        stride=(1, 1),
+        dilation=(1, 1),
+        leading=(rows.leading, columns.leading),
+        padded=(rows.padded, columns.padded),
+        output=(rows.outputs, columns.outputs),
+    )
+
+
 def _with_taps(filters: Filters, taps: Array) -> Filters:
     """The bias takes the input's zero point off for all the weights, so the share of the others goes back."""
     weights, bias = taps.reshape(len(taps), -1), filters.bias
@@ -57,12 +69,11 @@ def _prepare_phases(plan: Transposed) -> Step:
     filters, channels, shape, (down, across) = Filters.of(plan), plan.input_channels, plan.output_shape, plan.spacing
     kernels, phases = filters.weights.reshape(shape[3], *plan.window.size, channels), []
     for row, column in first_taps(plan.window, plan.spacing):
-        pixels, taps, leading, padded, outputs, kept, places = zip(
-            _phase(plan, 0, row), _phase(plan, 1, column), strict=True
-        )
-        window = Window(pixels, taps, (1, 1), (1, 1), leading, padded, outputs)
-        step = prepare_ungrouped(_with_taps(filters, kernels[:, row::down, column::across]), window, channels, shape[0])
-        phases.append((step, (slice(None), *kept), (slice(None), *places)))
+        down_rows, along_columns = _phase(plan, 0, row), _phase(plan, 1, column)
+        own = _with_taps(filters, kernels[:, row::down, column::across])
+        step = prepare_ungrouped(own, _window(down_rows, along_columns), channels, shape[0])
+        kept, places = np.s_[:, down_rows.kept, along_columns.kept], np.s_[:, down_rows.places, along_columns.places]
+        phases.append((step, kept, places))
     background = None
     if len(phases) < down * across:  # Some outputs meet no pixel, and come of the bias alone.
         bias_alone = prepare_ungrouped(_with_taps(filters, np.zeros_like(kernels[:, 0, 0, :1])), _ONE_PIXEL, 1, 1)

@@ -1,6 +1,7 @@
 """The vectors of an operator: its directed cases end to end, as arrays that a C loop or a testbench can walk."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -10,13 +11,11 @@ from qarith import formats, runtimes
 from qarith._support.arguments import Array
 from qarith.dumps import encoders
 from qarith.errors import UnsupportedError
-from qarith.graph.executor import Executor
-from qarith.graph.program import Program
 from qarith.ops.spec import SPECS
 from qarith.plans.rescale import Requantize
 from qarith.recipes import recipe_for
 from qarith.tensor import QTensor
-from qarith.verify.cases import directed_cases
+from qarith.verify.cases import Case, directed_cases
 from qarith.verify.cases.hardware import MULTIPLIER, Hardware
 from qarith.verify.diagnosis import subject
 from qarith.verify.stage_words import word
@@ -94,15 +93,12 @@ def _case_models(trials: Mapping[str, Trial]) -> Files:
             raise UnsupportedError(
                 f"a {formats.SUFFIX} file has no operator for {trial.op.__name__}: choose another format"
             )
+        if isinstance(state := trial.arguments.get("state"), QTensor) and state.dequantize().any():
+            raise UnsupportedError(f"a {formats.SUFFIX} file cannot hold the state that {name} begins with")
         graph, inputs = formats.one_operator(SPECS[trial.op.__name__], trial.arguments)
         yield f"{name}{formats.SUFFIX}", formats.to_bytes(graph)
         yield from ((f"{name}_input{position}.npy", encoders.npy(x)) for position, x in enumerate(inputs))
-        output = expected(trial)
-        # A file cannot hold the state that a case begins with, so it starts from rest.
-        if isinstance(trial.arguments.get("state"), QTensor):
-            executor = Executor(Program(graph, runtimes.get(trial.arguments["runtime"])), "reference")
-            output = next(executor.walk([inputs], reset=True)).output
-        yield f"{name}_expected.npy", encoders.npy(output)
+        yield f"{name}_expected.npy", encoders.npy(expected(trial))
 
 
 def _array_widths(widths: Mapping[str, int], columns: Columns) -> dict[str, int]:
@@ -115,9 +111,23 @@ def _array_widths(widths: Mapping[str, int], columns: Columns) -> dict[str, int]
     return arrays
 
 
-def operator_vectors(op: Op, /, *, seed: int = 0, cases: int | None = None, **options: Any) -> VectorSet:
-    """The cases that `check` would run with the same options, `shapes` and `widths` included."""
-    drawn = {f"case{turn:04}": case for turn, case in enumerate(directed_cases(op, seed, cases, **options))}
+def _from_rest(case: Case) -> Case:
+    state = case.trial.arguments.get("state")
+    if not isinstance(state, QTensor):
+        return case
+    rest = state.qparams.quantize(np.zeros(state.shape))
+    return replace(case, args=tuple(rest if value is state else value for value in case.args))
+
+
+def operator_vectors(
+    op: Op, /, *, seed: int = 0, cases: int | None = None, from_rest: bool = False, **options: Any
+) -> VectorSet:
+    """The cases that `check` would run with the same options, `shapes` and `widths` included.
+
+    With `from_rest` each begins with a clear state, as a model does.
+    """
+    numbered = enumerate(directed_cases(op, seed, cases, **options))
+    drawn = {f"case{turn:04}": _from_rest(case) if from_rest else case for turn, case in numbered}
     trials, store = {name: case.trial for name, case in drawn.items()}, dict[str, Array]()
     kept = dict(drawn["case0000"].options)
     runtime = kept.pop("runtime", None)
