@@ -23,6 +23,7 @@ def main() -> int:
     parser.add_argument("--match", default="", help="only rows whose name matches this regular expression")
     parser.add_argument("--seconds", type=float, default=2, help="time to spend on each row (default: 2)")
     parser.add_argument("--models", metavar="DIR", help="a folder of the published .tflite models, for their rows")
+    parser.add_argument("--baseline", metavar="DIR", help="another checkout of qarith, for the rows of start-up")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
@@ -36,7 +37,8 @@ def main() -> int:
     missed = False
     for group in arguments.groups or GROUPS:
         rows = import_module(f"benchmarks.{group}_rows").rows
-        for row in rows(arguments.models) if group == "model" else rows():
+        options = {"model": [arguments.models], "startup": [arguments.baseline, arguments.models]}.get(group, [])
+        for row in rows(*options):
             if not re.search(arguments.match, row.work):
                 continue
             timing = measure(row, arguments.seconds)

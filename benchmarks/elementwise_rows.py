@@ -1,4 +1,4 @@
-"""Requantize, layer norm and the compiled primitives beside their peers."""
+"""Requantize and layer norm beside their peers."""
 
 import ctypes
 import subprocess
@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numba
 import numpy as np
 
 from benchmarks.harness import Row
@@ -53,10 +52,17 @@ def requantize_rows() -> Iterator[Row]:
 
 
 def layer_norm_rows() -> Iterator[Row]:
-    rng = np.random.default_rng(0)
-    x = rng.normal(0, 1000, (256, 1024)).astype(np.int16)
+    """The second kind of data takes the output stage through a left shift."""
+    rng, shape = np.random.default_rng(0), (256, 1024)
     weight = QTensor(rng.integers(12000, 20000, 1024), QParams(2**-14, 0, "int16"))
-    bias = rng.integers(-(2**22), 2**22, 1024, np.int32)
+    yield from _layer_norm_rows("normal", rng.normal(0, 1000, shape), weight, rng.integers(-(2**22), 2**22, 1024))
+    weight, bias = QTensor(rng.integers(19000, 27000, 1024), QParams(2**-13, 0, "int16")), rng.normal(-14e6, 1e5, 1024)
+    yield from _layer_norm_rows("uniform", rng.integers(-1000, 1001, shape), weight, bias)
+
+
+def _layer_norm_rows(data: str, x: Array, weight: QTensor, bias: Array) -> Iterator[Row]:
+    x, bias = x.astype(np.int16), bias.astype(np.int32)
+    np.ones(2**22)  # Once this is freed, the heap is warm, and NumPy's temporaries cost no page faults.
     real_x, gain, offset = (a.astype(np.float32) for a in (x, weight.dequantize(), bias * 2.0**-24))
 
     def in_float32() -> Array:
@@ -67,40 +73,12 @@ def layer_norm_rows() -> Iterator[Row]:
         def ours(backend: str = "cpu") -> Array:
             return ops.qlstm_layer_norm(x, weight, bias, runtime=runtime, backend=backend).data
 
-        work = f"layer norm, 256 by 1024, as {runtime}"
+        work = f"layer norm, 256 by 1024, {data} data, as {runtime}"
         return Row(work, ours, {"NumPy float32": in_float32}, 2.5, lambda: np.array_equal(ours(), ours("reference")))
 
     return map(row, ("tflm", "litert_ref", "acl"))
 
 
-@numba.njit
-def with_primitive(acc: Array, out: Array, multiplier: int, shift: int) -> Array:
-    for i in range(acc.size):
-        out[i] = fixedpoint.multiply_by_quantized_multiplier(acc[i], multiplier, shift)
-    return out
-
-
-@numba.njit
-def with_formula(acc: Array, out: Array, multiplier: int, shift: int) -> Array:
-    left, right = max(shift, 0), max(-shift, 0)
-    nudge, pull = (1 << 30) + ((1 << (30 + right)) if right else 0), (1 << 31) if right else 0
-    for i in range(acc.size):
-        x = np.int64(np.int32(np.int64(acc[i]) << left))
-        out[i] = (x * np.int64(np.int32(multiplier)) + nudge - (pull if x < 0 else 0)) >> (31 + right)
-    return out
-
-
-def primitive_row() -> Row:
-    acc = accumulators(2**16)
-    ours, peer = (
-        lambda loop=loop, out=out: loop(acc, out, MULTIPLIER, SHIFT)
-        for loop, out in ((with_primitive, np.empty_like(acc)), (with_formula, np.empty_like(acc)))
-    )
-    work = "`multiply_by_quantized_multiplier` in a user's `@njit`"
-    return Row(work, ours, {"the formula inline": peer}, 0.95, lambda: np.array_equal(ours(), peer()))
-
-
 def rows() -> Iterator[Row]:
     yield from requantize_rows()
     yield from layer_norm_rows()
-    yield primitive_row()

@@ -1,9 +1,10 @@
 """Times our call and a peer's in turn, after confirming that they agree."""
 
+import resource
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 
 import qarith
 
@@ -39,12 +40,18 @@ class Timing:
         return self.ours <= goal if self.peer is None else self.peer / self.ours >= goal
 
 
-def _seconds_a_call(work: Work, threads: int, calls: int) -> float:
+def _cpu_seconds() -> float:
+    """Of this process and of its children that have ended."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return process_time() + children.ru_utime + children.ru_stime
+
+
+def _seconds_a_call(work: Work, threads: int, calls: int, clock: Callable[[], float] = _cpu_seconds) -> float:
     qarith.set_num_threads(threads)
-    start = perf_counter()
+    start = clock()
     for _ in range(calls):
         work()
-    return (perf_counter() - start) / calls
+    return (clock() - start) / calls
 
 
 def _fastest(peers: Mapping[str, Work]) -> str | None:
@@ -58,19 +65,20 @@ def measure(row: Row, seconds: float) -> Timing:
     """Our best batch and the fastest peer's, over rounds that take them in turn for about `seconds`.
 
     Both batches last equally long. A shorter one would find more quiet moments on a shared machine, and would
-    spend more of its time refilling the caches that the other emptied.
+    spend more of its time refilling the caches that the other emptied. A row on one thread counts CPU time.
     """
     qarith.set_num_threads(row.threads)
     if row.confirm is not None and not row.confirm():
         raise AssertionError(f"{row.work}: the results differ")
     peer_name = _fastest(row.peers)
     candidates = [(row.ours, row.threads), *([(row.peers[peer_name], 1)] if peer_name else [])]
-    best = [_seconds_a_call(*candidate, 1) for candidate in candidates]
+    clock = _cpu_seconds if row.threads == 1 else perf_counter
+    best = [_seconds_a_call(*candidate, 1, clock) for candidate in candidates]
     end = perf_counter() + seconds
     rounds: list[list[float]] = []
     while len(rounds) < 2 or perf_counter() < end:
         calls = [round(max(_BATCH_SECONDS, *best) / time) for time in best]
-        rounds.append([_seconds_a_call(*candidate, n) for candidate, n in zip(candidates, calls, strict=True)])
+        rounds.append([_seconds_a_call(*each, n, clock) for each, n in zip(candidates, calls, strict=True)])
         best = list(map(min, best, rounds[-1]))
     if peer_name is None:
         return Timing(best[0], None, None)

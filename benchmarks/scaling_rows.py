@@ -1,9 +1,6 @@
 """Threads, growth and start-up. The peer is qarith itself, on one thread or on smaller work, or Numba's import."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -36,10 +33,6 @@ def growth_row(work: str, large: Work, small: Work, times: int) -> Row:
     return Row(work, large, {f"the smaller, {times} times": lambda: [small() for _ in range(times)]}, GROWTH_GOAL)
 
 
-def python(*arguments: str) -> None:
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-
 def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     x, weights = (QTensor(codes(rng, shape, "int8"), QParams(0.02)) for shape in ((1024, 512), (2048, 512)))
@@ -51,5 +44,3 @@ def rows() -> Iterator[Row]:
     yield growth_row("LSTM, 1,000 steps against 100", lstm(1, 1000), lstm(1, 100), 10)
     yield growth_row("LSTM, batch 320 against 32", lstm(320, 10), lstm(32, 10), 10)
     yield growth_row("LSTM, ten times as wide", lstm(4, 10, 640, 1280), lstm(4, 10), 100)
-    verify, peer = partial(python, "-m", "qarith", "verify", "--example"), partial(python, "-c", "import numba")
-    yield Row("`qarith verify --example`, warm cache", verify, {"`import numba`": peer}, 1 / 6, lambda: not verify())
