@@ -31,14 +31,12 @@ _OF_REALS: dict[str, Callable[..., Real]] = {
 }
 
 
-def _wrapped(stages: Stages, values: Real, dtype: np.dtype[Any]) -> Real:
-    """The low bits that an integer type keeps. No value here is too large for int64."""
+def _low_bits(values: Real, dtype: np.dtype[Any]) -> Real:
+    """Those that an integer type keeps. No value here is too large for int64."""
     bits = 8 * dtype.itemsize
     if bits == 64:
         return values
-    kept = wrap(values, bits) if dtype.kind == "i" else np.mod(values, 2.0**bits)
-    stages.note("wrapped", kept != values)
-    return kept
+    return wrap(values, bits) if dtype.kind == "i" else np.mod(values, 2.0**bits)
 
 
 def _product_in_32_bits(stages: Stages, a: Real, b: Real) -> Real:
@@ -56,7 +54,10 @@ def _of_integers(stages: Stages, plan: PlainArithmetic, *operands: Real) -> Real
         difference = operands[0] - operands[1]
         return _product_in_32_bits(stages, difference, difference)
     # Only DIV gives a fraction, which it drops.
-    return _wrapped(stages, np.trunc(_OF_REALS[plan.function](*operands)), plan.dtype)
+    whole = np.trunc(_OF_REALS[plan.function](*operands))
+    kept = _low_bits(whole, plan.dtype)
+    stages.note("wrapped", kept != whole)
+    return kept
 
 
 @formula("PlainArithmetic")
@@ -76,4 +77,4 @@ def cast(stages: Stages, plan: Cast, x: Real) -> Real:
         return x
     if plan.source.kind == "f":
         return stages.clamp(np.where(np.isnan(x), plan.nan or 0, np.trunc(x)), *type_range(plan.dtype))
-    return _wrapped(stages, x, plan.dtype)
+    return _low_bits(x, plan.dtype)

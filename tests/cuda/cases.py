@@ -90,6 +90,15 @@ for _op in (ops.log_softmax, ops.l2_normalization):
     _add(f"{_op.__name__}-float", _unary, _op, "float32", None)
 for _op, _dtype in ((ops.relu6, "int8"), (ops.leaky_relu, "int16"), (ops.gelu, "int16"), (ops.elu, "int8")):
     _add(f"{_op.__name__}-{_dtype}", _unary, _op, _dtype, "litert_opt", scale=2**-9, output=QParams(0.003, 0, _dtype))
+
+
+def _root(op, runtime, rng, large):
+    x = QTensor(codes(rng, (1003, 37) if large else (3, 13), "int8"), QParams(0.05, -128))
+    return op, x, (QParams(0.01, -128),), {"runtime": runtime}
+
+
+_add("rsqrt-int8", _root, ops.rsqrt, "tflm")
+_add("sqrt-int8", _root, ops.sqrt, "litert_ref")
 _add("gelu-float", _unary, ops.gelu, "float32", None)
 _add("softmax-uint8", _unary, ops.softmax, "uint8", "litert_opt")
 _add("softmax-int16", _unary, ops.softmax, "int16", "tflm", scale=1e-4)

@@ -173,5 +173,5 @@ def float_case(draw: Draw) -> Positional:
 
 
 def cast_case(draw: Draw) -> Positional:
-    """To a type that holds every value."""
-    return draw.codes((9, draw.width)), ("float32", "int32")[draw.turn % 2]
+    """To float32, unless the option `output_type` names another."""
+    return draw.codes((9, draw.width)), "float32"
