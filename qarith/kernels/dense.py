@@ -9,6 +9,7 @@ from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Scratch, Step, over_items, rounded_up
+from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, TILE_ROWS, Affine, centred_weights, pack, stage_and_multiply
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import staged_pitch, staged_type
@@ -39,9 +40,10 @@ def clip_constants(plan: FloatWeighted, units: int, pitch: int) -> tuple[int, in
 def clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array) -> None:
     pitch, units, low, high = constants
     for row in range(out.size // units):
-        for unit in range(units):
-            total = acc[row * pitch + unit]
-            out[row * units + unit] = low if total < low else high if total > high else total
+        for unit in range(0, units, LANES):
+            # On lanes, min and max give their second operand where it is NaN.
+            total = max(low, min(high, load(acc, row * pitch + unit, LANES)))
+            store(out, row * units + unit, min(LANES, units - unit), total)
 
 
 _integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(clip_rows)
