@@ -62,7 +62,7 @@ def layer_norm_rows() -> Iterator[Row]:
 
 def _layer_norm_rows(data: str, x: Array, weight: QTensor, bias: Array) -> Iterator[Row]:
     x, bias = x.astype(np.int16), bias.astype(np.int32)
-    np.ones(2**22)  # Once this is freed, the heap is warm, and NumPy's temporaries cost no page faults.
+    np.ones(2**21)  # Once this is freed, the heap is warm, and NumPy's temporaries cost no page faults.
     real_x, gain, offset = (a.astype(np.float32) for a in (x, weight.dequantize(), bias * 2.0**-24))
 
     def in_float32() -> Array:

@@ -43,8 +43,8 @@ def ratios(path: Path, seconds: float) -> list[float]:
         pairs = (pair for sample in samples[:2] for pair in zip(ours.run(*sample), theirs(sample), strict=True))
         return all(np.allclose(a, b, *[1e-5 if a.dtype.kind == "f" else 0] * 2) for a, b in pairs)
 
-    one = Row(path.name, lambda: ours.run(*samples[0]), {"": lambda: theirs(samples[0])}, confirm=agree)
-    many = Row(path.name, lambda: ours.run_many(*inputs), {"": lambda: list(map(theirs, samples))})
+    one = Row(path.name, lambda: ours.run(*samples[0]), {"XNNPACK": lambda: theirs(samples[0])}, confirm=agree)
+    many = Row(path.name, lambda: ours.run_many(*inputs), {"XNNPACK": lambda: list(map(theirs, samples))})
     return [timing.peer / timing.ours for timing in (measure(row, seconds) for row in (one, many))]
 
 

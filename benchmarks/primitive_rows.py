@@ -74,7 +74,7 @@ def compiled_row() -> Row:
 
 
 def rows() -> Iterator[Row]:
-    np.ones(2**22)  # Once this is freed, the heap is warm, and NumPy's temporaries cost no page faults.
+    np.ones(2**21)  # Once this is freed, the heap is warm, and NumPy's temporaries cost no page faults.
     rng, acc = np.random.default_rng(0), accumulators(2**16)
     x, multipliers, places = (
         rng.integers(*span, 1000).tolist() for span in ((-(2**31), 2**31), (2**30, 2**31), (1, 16))
