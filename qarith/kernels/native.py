@@ -67,7 +67,7 @@ def _compile_adapters(callees: Iterable[ir.FunctionType]) -> None:
         module = ir.Module()
         for number, callee in enumerate(missing.values()):
             _define_adapter(module, f"adapter{number}", callee)
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=1, jit=True)
         engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
         engine.finalize_object()
         _engines.append(engine)

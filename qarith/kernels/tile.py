@@ -156,7 +156,12 @@ def _generate(rows: int, vectors: int, span: int, context: Any, builder: Any, si
             x = [[operands.activations(first, ahead * operands.group + at) for at in words] for ahead in range(span)]
             for vector in range(vectors):
                 factors = [factor for w, words in zip(weights[vector], x, strict=True) for factor in (w, *words)]
-                builder.store(inner_step(builder, builder.load(sums[row, vector]), *factors), sums[row, vector])
+                total = builder.load(sums[row, vector])
+                if len(sums) == 1 and not is_float:  # A lone sum would wait for each multiplication.
+                    total = add(total, inner_step(builder, zeros, *factors))
+                else:
+                    total = inner_step(builder, total, *factors)
+                builder.store(total, sums[row, vector])
 
     begins = builder.icmp_signed("==", first_step, I64(0))
     for (row, vector), total in sums.items():
