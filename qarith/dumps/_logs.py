@@ -180,7 +180,7 @@ class _Log:
         if self.is_dequantized and request.dtype.kind != "f":
             raise fault(series.first_line, f"PyTorch prints a quantized tensor's real values: {FLOAT_ADVICE}")
         words = series.words(request)
-        if series.has_list and _SOUNDS_LIKE_A_TIME.fullmatch(series.name):
+        if series.has_list and not series.counted_rows and _SOUNDS_LIKE_A_TIME.fullmatch(series.name):
             cause = f"the first number after {series.name!r} is ambiguous, a time or a value: give the shape"
             words.doubt = words.doubt or fault(series.first_line, cause)
         note = "look for a lost line, a line broken inside a number, or a stray number" * (series.row_count > 1)

@@ -36,7 +36,7 @@ class Series:
         self._rows: list[str] = []
         self._lines = array("i")
         # The rows that have counters, and the text of those.
-        self._counted_rows = array("i")
+        self.counted_rows = array("i")
         self._counters: list[str] = []
         self._counter_blocks: list[str] = []
         self.counting = Counting.UNKNOWN
@@ -50,7 +50,7 @@ class Series:
         spans, counters = part.spans, part.label.counters
         body = (line[spans[0]] if len(spans) == 1 else " ".join(map(line.__getitem__, spans))).rstrip()
         if counters:
-            self._counted_rows.append(self.row_count)
+            self.counted_rows.append(self.row_count)
             self._counters += map(line.__getitem__, counters)
             self.counting = part.label.counting
         elif is_bare:
@@ -76,7 +76,7 @@ class Series:
         bodies = [line[part.spans[0]].rstrip() for part, line in zip(parts, lines, strict=True)]
         rows = range(self.row_count, self.row_count + len(lines))
         if parts[0].label.counters:
-            self._counted_rows.extend(rows)
+            self.counted_rows.extend(rows)
             self._counters += [line[c] for part, line in zip(parts, lines, strict=True) for c in part.label.counters]
         elif not parts[0].label.template and (parts[0].is_list or self.depth or self.has_list):
             for row, before, body in zip(rows, [self._last_body, *bodies], bodies, strict=False):
@@ -120,7 +120,7 @@ class Series:
             if (",," in block.text or " ," in block.text) and (gap := _MISSING_VALUE.search(block.text)):
                 raise fault(block.line_at(gap.start()), "a value is missing")
         words = _with_commas_settled(self._up_to_cut(words), request)
-        if self._counted_rows and not words.cut:
+        if self.counted_rows and not words.cut:
             return self._arranged(words)
         return words if self.has_brackets or not self.has_list else _without_index_column(words, request)
 
@@ -162,7 +162,7 @@ class Series:
 
     def _arranged(self, words: Words) -> Words:
         """A row without counters goes with the one before it."""
-        text, starts = " ".join(self._counter_blocks).replace(",", " "), np.array(self._counted_rows)
+        text, starts = " ".join(self._counter_blocks).replace(",", " "), np.array(self.counted_rows)
         if re.fullmatch(r"[0-9 \n]++", text):
             counters = np.fromstring(text, np.int64, sep=" ")
         else:
