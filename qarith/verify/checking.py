@@ -11,10 +11,12 @@ import numpy as np
 
 from qarith._support.wording import abridged
 from qarith.errors import DomainError
-from qarith.report import Text
+from qarith.report import Block, Text
 from qarith.tensor import QTensor
 from qarith.verify.cases import Case, directed_cases
+from qarith.verify.coverage import account
 from qarith.verify.diagnosis import report_on, subject
+from qarith.verify.impulses import impulses, probed
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence, Report
 from qarith.verify.search import Finding, causes_of_most, find_causes
@@ -63,12 +65,36 @@ def _fault_note(kernel: Callable[..., Any], cases: Mapping[str, Case], faults: M
     return f"{count}.\nIn {name} the kernel {fault}\nIts arguments were: {args}."
 
 
+def _with_more(report: Report, more: Callable[[], list[Block]]) -> Report:
+    """The further evidence, too, is gathered only when someone looks."""
+
+    def gather() -> Evidence:
+        evidence = report._gather()
+        return replace(evidence, blocks=[*evidence.blocks, *more()])
+
+    return replace(report, _gather=gather)
+
+
+def _probe(kernel: Callable[..., Any], cases: Mapping[str, Case], seen: Mapping[str, Observation]) -> list[Block]:
+    """In the smallest case that is clearly wrong, and where an output has more than its own place to depend on."""
+    clear = [name for name, result in seen.items() if np.abs(result.got - result.expected).max(initial=0) > 2]
+    name = min(clear, key=lambda name: impulses(cases[name]) or np.inf, default=None)
+    if name is None or seen[name].trial.call.plan.locality in ("element", "sequence"):
+        return []
+    try:
+        lines = list(probed(partial(_observe, kernel), cases[name], seen[name]))
+    except _Fault:
+        return []
+    return [Text("\n".join([f"With one value of {name} changed at a time:", *lines]))] if lines else []
+
+
 def report_on_cases(cases: Mapping[str, Observation], notes: Sequence[str] = ()) -> Report:
     """`notes` tell of further cases, which gave no result."""
     seen = list(cases.values())
     failing = [name for name, result in cases.items() if result.wrong.size or result.wrong_stages]
     if not failing:
-        return report_on(seen, seen[0], notes or [f"They come from {len(seen):,} cases."])
+        report = report_on(seen, seen[0], notes or [f"They come from {len(seen):,} cases."])
+        return report if notes else _with_more(report, partial(account, seen))
     finding, reproduced = find_causes(seen), seen
     if not finding.causes and not finding.says_too_little and sum(bool(result.wrong.size) for result in seen) > 1:
         found, reproduced = causes_of_most(seen)
@@ -93,6 +119,10 @@ def _verdict(
     notes = [_fault_note(kernel, cases, faults)] if faults else []
     if seen:
         report = report_on_cases(seen, notes)
+        if report.mismatches and not report.causes:
+            # The kernel is called now, while it is still as it was.
+            blocks = _probe(kernel, cases, seen)
+            report = _with_more(report, lambda: blocks)
     else:
         report = Report(subject(cases["case 0"].trial), 0, 0, _gather=partial(Evidence, [Text(notes[0])]))
     lost = sum(prod(cases[name].trial.shape) for name in faults)

@@ -12,7 +12,7 @@ from qarith.errors import DomainError
 from qarith.ops.recurrent import LSTMResult
 from qarith.reference.exact import Real
 from qarith.verify.cuts import cuts_around
-from qarith.verify.edits.edit import Edits, applied
+from qarith.verify.edits.edit import Edits, Survey, applied
 from qarith.verify.replay import Address, Replay, Sites, Variant
 from qarith.verify.sample import Sample
 from qarith.verify.trial import Trial
@@ -136,6 +136,13 @@ class Observation:
                 sample.survey(())
                 return sample
         return self.whole
+
+    def survey(self, base: Edits = ()) -> Survey:
+        """Of the sample, with these edits made."""
+        is_wrong, sites = np.zeros(prod(self.trial.shape), bool), self.sample.survey(base)
+        is_wrong[self.wrong] = True
+        whole = sites if self.sample is self.whole else None if base else self.sites
+        return Survey(self.variant(base), sites, whole, is_wrong.reshape(self.trial.layout))
 
     def take_in(self, refuting: Array) -> None:
         """Positions outside the sample that have refuted one edit may well refute the next."""

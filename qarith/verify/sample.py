@@ -66,19 +66,22 @@ class Sample:
 
     @cached_property
     def _stacks(self) -> list[Stack]:
-        is_long = self.cut and self.seen.trial.steps_at(self.positions).max() > 1
-        sites = self.survey(()) if self.seen.trial.call.plan.time_axis is not None and is_long else {}
+        if self.seen.trial.call.plan.time_axis is None or self.seen.trial.steps_at(self.positions).max(initial=0) < 2:
+            return []
+        sites = self.survey(())
         return stacks_of(self.seen.variant(()), sites) if TIME in sites else []
 
     def _refuted_at_once(self, right: Variant, variant: Variant) -> Real:
-        """A sequence up to the first step that differs, if it is wrong by then; else None."""
-        if self.cut is None or (change := first_change(self._stacks, right, variant)) is None:
+        """A sequence up to the first step that differs, if that settles it; else None."""
+        if (change := first_change(self._stacks, right, variant)) is None:
             return None
-        step, output, work = change
+        step, output, is_inert, work = change
         self.seen.work += work
-        values = self.predicted(()).reshape(self.cut.positions.shape).copy()
+        values = self.predicted(()).reshape(self.cut.positions.shape if self.cut else self.seen.trial.layout).copy()
         by_step = np.moveaxis(values, variant.plan.time_axis, 0)
         by_step[step], by_step[step + 1 :] = output, np.nan
+        if is_inert:
+            return values
         return values if (self.errors(values.ravel()) & ~np.isnan(values.ravel())).any() else None
 
     def errors(self, values: Real) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import product
-from math import prod
 
 import numpy as np
 
@@ -35,14 +34,6 @@ class Finding:
     doubtful: list[Hypothesis] = field(default_factory=list)
     says_too_little: bool = False
     is_cut_short: bool = False
-
-
-def surveyed(seen: Observation, base: Edits = ()) -> Survey:
-    sample, is_wrong = seen.sample, np.zeros(prod(seen.trial.shape), bool)
-    is_wrong[seen.wrong] = True
-    sites = sample.survey(base)
-    whole = sites if sample is seen.whole else None if base else seen.sites
-    return Survey(seen.variant(base), sites, whole, is_wrong.reshape(seen.trial.layout))
 
 
 class _Search:
@@ -163,7 +154,7 @@ class _Search:
 
     def _seconds(self, anchor: Edit, among: str) -> Iterator[Hypothesis]:
         try:
-            survey = surveyed(self.failing[0], (anchor,))
+            survey = self.failing[0].survey((anchor,))
         except UNSUITABLE:
             return
         edits = list(roundings.edits(survey)) if among == "roundings" else edits_of(survey)
@@ -190,7 +181,7 @@ class _Search:
 
     def rounds(self) -> Iterator[list[Hypothesis]]:
         """From the simplest hypotheses to the freest."""
-        survey = surveyed(self.failing[0])
+        survey = self.failing[0].survey()
         edits = edits_of(survey)
         known, others = [edit for edit in edits if edit.is_known], [edit for edit in edits if not edit.is_known]
         found = self.confirmed(self.extended((), known), _MOST_KNOWN)

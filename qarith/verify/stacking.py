@@ -5,7 +5,7 @@ there, or change no step at all.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,8 +51,17 @@ def stacks_of(right: Variant, sites: Sites) -> list[Stack]:
     return stacks
 
 
-def first_change(stacks: list[Stack], right: Variant, variant: Variant) -> tuple[int, Real, float] | None:
-    """The first step that differs, or else the last; its output; and the work done. None if that cannot be told so."""
+class Change(NamedTuple):
+    """The first step that differs, or the last if the edit `is_inert`."""
+
+    step: int
+    output: Real
+    is_inert: bool
+    work: float
+
+
+def first_change(stacks: list[Stack], right: Variant, variant: Variant) -> Change | None:
+    """None for an edit that reaches across rows or steps."""
     is_by_step = not any(at in (TIME, DUMP) or at.stage.startswith("operand state") for at in variant.hooks)
     if not stacks or not is_by_step or not all(map(is_same, variant.inputs, right.inputs)):
         return None
@@ -65,5 +74,5 @@ def first_change(stacks: list[Stack], right: Variant, variant: Variant) -> tuple
         work += replay.work
         differs = np.any([(new != old).any(axis=(1, 2)) for new, old in zip(states, stack.states, strict=True)], axis=0)
         if differs.any():
-            return stack.start + int(differs.argmax()), states[0][differs.argmax()], work
-    return stack.start + len(differs) - 1, states[0][-1], work
+            return Change(stack.start + int(differs.argmax()), states[0][differs.argmax()], False, work)
+    return Change(stack.start + len(differs) - 1, states[0][-1], True, work)

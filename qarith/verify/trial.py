@@ -25,7 +25,7 @@ _HOW_IT_RUNS = ("out", "backend", "trace")
 
 def bound(spec: OperatorSpec, /, *args: Any, **options: Any) -> dict[str, Any]:
     """The arguments by name. Data movement is the same on every runtime, but a rule or a primitive has none."""
-    if "runtime" in options and ("rule" in spec.signature.parameters or spec.name in PRIMITIVES):
+    if "runtime" in options and ("rule" in spec.signature.parameters or spec in PRIMITIVES.values()):
         raise DomainError(f"{spec.name} takes no runtime")
     return spec.bind(*args, **options)
 

@@ -112,7 +112,7 @@ def test_a_cause_is_named_beside_trouble_at_the_edges():
             raise NotImplementedError("one scale only")
         return planted.requantize(acc, scale, zero_point, ("rule:single",)) + 3 * (scale > 5)
 
-    report = verify.check(kernel, ops.requantize)
+    report = verify.check(kernel, ops.requantize, cases=48)
     assert named(report) == [("rule:single",)]
     for told in ("every value of 31 cases", "16 of 48 cases gave no result", "Something more is wrong in case"):
         assert told in str(report)

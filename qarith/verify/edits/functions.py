@@ -162,7 +162,7 @@ def _in_floats(
     )
 
 
-def _whole_operator(survey: Survey) -> Iterator[Edit]:
+def whole_operator(survey: Survey) -> Iterator[Edit]:
     trial = survey.variant.trial
     if (
         trial.call.qparams is None
@@ -198,4 +198,4 @@ def edits(survey: Survey) -> Iterator[Edit]:
         yield from _approximations(next(survey.groups(addresses)), f"Each of {' and '.join(sorted(names))}", names)
     for place in survey.places("approximate"):
         yield from _approximations(place, f"The {place.name}{place.where}", {place.name})
-    yield from (*_inverses(survey), *_whole_operator(survey))
+    yield from (*_inverses(survey), *whole_operator(survey))

@@ -182,8 +182,14 @@ def _unsigned_unclamped(step: Step, name: str, x: Real, *others: Any) -> Real:
     return wrap(real(MODES["half_up"][1](quotient.numerator, quotient.divisor)))
 
 
+def _unsaturated(step: Step, name: str, a: Real, b: Real, bits: int) -> Real:
+    numerator, divisor, _ = Quotient.of(step.kind, (name, a, b, bits))
+    return wrap(real(MODES["half_up"][1](numerator, divisor)), bits)
+
+
 def _divisors(place: Place, subject: str) -> Iterator[Edit]:
     if place.name == "high multiply":
+        yield Edit("wrap_instead_of_clamp", f"{subject} does not saturate", place.hooked(_unsaturated))
         for nudge in (1, 0.5, 0):
             hook = partial(taken_by, lambda n, d, nudge=nudge: (n + np.int64(nudge * d)) // (2 * d))  # type: ignore[misc]
             yield Edit("doubling_missing", f"{subject} shifts by one place too many", place.hooked(hook))
