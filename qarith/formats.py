@@ -1,7 +1,7 @@
 """Model files, as the workflows see them: graphs in, bytes out. Another format would be added here alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,20 +60,6 @@ def extracted(graph: Graph, position: int, outputs: int) -> Graph:
     return graph_of(Model.of(cutting.extracted(model_of(graph), position, outputs)))
 
 
-def with_tensors(graph: Graph, changed: Mapping[int, Tensor]) -> Graph:
-    """The same model, metadata and all, with other types, scales or data in some tensors."""
-    model = model_of(graph)
-    tensors = tuple(_in_file(changed[at], old) if at in changed else old for at, old in enumerate(model.tensors))
-    return graph_of(replace(model, tensors=tensors))
-
-
-def _in_file(tensor: Tensor, like: contents.Tensor | None = None) -> contents.Tensor:
-    if isinstance(tensor, contents.Tensor):
-        return tensor
-    common = {part.name: getattr(tensor, part.name) for part in fields(Tensor)}
-    return contents.Tensor(**common) if like is None else replace(like, **common)
-
-
 def forms_of(spec: OperatorSpec) -> list[Form]:
     return [form for form in forms().values() if form.spec is spec]
 
@@ -89,7 +75,7 @@ class Writer:
         return self._builder.tensors
 
     def tensor(self, tensor: Tensor) -> int:
-        return self._builder.add(_in_file(tensor))
+        return self._builder.add(contents.in_file(tensor))
 
     def call(
         self,
@@ -105,7 +91,7 @@ class Writer:
         form = next((form for form in forms_of(spec) if form.writes(given)), None)
         if form is None:
             raise UnsupportedError(f"a {SUFFIX} file has no operator for {spec.name}: choose another format")
-        return form.write(Writing(self._builder, given, fed, list(map(_in_file, outputs)), names or {}))
+        return form.write(Writing(self._builder, given, fed, list(map(contents.in_file, outputs)), names or {}))
 
     def graph(self, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
         return graph_of(Model.of(self._builder.graph(inputs, outputs)))

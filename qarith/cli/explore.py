@@ -1,4 +1,4 @@
-"""qarith explore: the ways to quantize a tensor, or one choice of a model's LSTM, side by side."""
+"""qarith explore: what a model's scales cost and how to mend them, or the ways to quantize a tensor."""
 
 from pathlib import Path
 from typing import Any
@@ -7,14 +7,26 @@ import click
 from click.core import ParameterSource
 
 from qarith import dumps
-from qarith.cli.model_inputs import backend_option, load_runtime
-from qarith.cli.output import FILE, html_option, json_option, show
-from qarith.cli.samples import format_option, name_option, read_samples, state_option
+from qarith.cli.model_inputs import backend_option
+from qarith.cli.output import FILE, NEW_FILE, html_option, json_option, show
+from qarith.cli.samples import format_option, name_option, state_option
 from qarith.errors import DomainError
 from qarith.report import progress
 
 _TENSOR_OPTIONS = ("symmetric", "axis", "percentile")
-_MODEL_OPTIONS = ("data", "vary", "lstm", "runtime", "reset", "backend")
+_MODEL_OPTIONS = (
+    "data",
+    "float_file",
+    "labels",
+    "settings",
+    "sweep",
+    "output",
+    "vary",
+    "lstm",
+    "runtime",
+    "reset",
+    "backend",
+)
 _CHOICES = ("input_range", "output_range", "hidden_zero_point", "cell_scale", "dtype")
 
 
@@ -26,24 +38,6 @@ def _explore_tensor(file: Path, dtype: str, data_format: str | None, names: tupl
     from qarith.explore.samples import real_values
 
     return explore.compare_methods(real_values(values, str(file)), dtype, **options)
-
-
-def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple[str, ...], **options: Any) -> Any:
-    from qarith import explore, formats
-    from qarith.explore.ideal_model import float_program, run_ideal_model
-    from qarith.explore.model_comparison import on_first_runtime_that_takes
-    from qarith.explore.model_quantization import Rewriter
-    from qarith.explore.samples import signal_type
-
-    if not options["data"]:
-        raise DomainError("a model needs real samples of its input: give --data")
-    graph, kind = formats.open_graph(file), signal_type(dtype)
-    named = load_runtime(options["runtime"]) if options["runtime"] else None
-    program, layer = float_program(graph), formats.model_of(graph).lstm(options["lstm"])
-    ideal = run_ideal_model(program, read_samples(graph, options["data"], data_format, names), options["reset"])
-    runtime: Any = named or on_first_runtime_that_takes(Rewriter(ideal, kind, None).rewrite()).runtime
-    x = list(ideal.lstms.values())[options["lstm"]].input
-    return explore.sweep_lstm(layer, x, options["vary"], runtime=runtime, dtype=kind, backend=options["backend"])
 
 
 @click.command("explore")
@@ -61,8 +55,19 @@ def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple
 @click.option("--axis", type=int, help="Tensor: also try a scale for each index along this axis.")
 @click.option("--percentile", type=float, default=99.99, show_default=True, help="Tensor: for the percentile method.")
 @click.option("--data", type=FILE, multiple=True, metavar="FILE", help="Model: real samples of an input.")
-@click.option("--vary", type=click.Choice(_CHOICES), default=_CHOICES[0], show_default=True, help="Model: the choice.")
-@click.option("--lstm", type=int, default=0, show_default=True, help="Model: which of its LSTMs.")
+@click.option("--float", "float_file", type=FILE, metavar="FILE", help="Model: its float form, as the ideal.")
+@click.option("--labels", type=FILE, metavar="FILE", help="Model: the class of each sample, for accuracies.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="TENSOR=LOW:HIGH", help="Model: give a tensor this range first."
+)
+@click.option(
+    "--sweep", metavar="TENSOR", help="Model: score ranges of one tensor; or accumulator_bits or multiplier_bits."
+)
+@click.option("-o", "--output", type=NEW_FILE, metavar="FILE", help="Model: save it retuned or, with --set, as set.")
+@click.option(
+    "--vary", type=click.Choice(_CHOICES), default=_CHOICES[0], show_default=True, help="Float LSTM: the choice."
+)
+@click.option("--lstm", type=int, default=0, show_default=True, help="Float LSTM: which of the model's.")
 @click.option("--runtime", metavar="NAME", help="Model: whose arithmetic. [default: the first that takes it]")
 @state_option
 @backend_option
@@ -70,10 +75,15 @@ def _explore_model(file: Path, dtype: str, data_format: str | None, names: tuple
 @html_option
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, html: Path | None, **options: Any) -> int:
-    """Compare ranges for a tensor or an LSTM, and recommend one.
+    """Find the scale that costs a model its accuracy and mend it, or choose a range for a tensor.
 
-    FILE is a dump of real values, or a float .tflite model. For a model, one choice of an LSTM is varied and scored at
-    the layer's output.
+    FILE is a model, or a dump of real values. A model's tensors are ranked by their own cost at its output. A float
+    model is quantized first; but if it has an LSTM and nothing else is asked, one choice of that layer is varied.
+
+    \b
+      qarith explore int8.tflite --data samples.npy --labels classes.npy --html report.html
+      qarith explore int8.tflite --data samples.npy -o retuned.tflite
+      qarith explore activations.npy
     """
     from qarith.formats import holds_model
 
@@ -84,7 +94,20 @@ def command(context: click.Context, /, as_json: bool, html: Path | None, **optio
             del options[option.name]
             if context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
                 raise DomainError(f"{option.opts[0]} is for {kind}, which {options['file']} is not")
-    with progress("exploring"):
-        result = (_explore_model if is_model else _explore_tensor)(**options)
-    show(result, as_json, html)
+    if not is_model:
+        with progress("exploring"):
+            result = _explore_tensor(**options)
+        show(result, as_json, html)
+        return 0
+    from qarith.cli.explore_model import Request, explore_model
+
+    if context.get_parameter_source("vary") is not ParameterSource.COMMANDLINE:
+        options["vary"] = None
+    with progress("exploring") as advance:
+        result, model = explore_model(Request(**options), advance)
+    if html is not None:  # First, so that a failure here leaves no model behind.
+        result.save_html(html)
+    if options["output"] and model is not None:
+        model.save(options["output"])
+    show(result, as_json)
     return 0

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qarith._support.arguments import Array, flag
+from qarith._support.wording import counted
 from qarith.explore.calibration import METHODS, USUAL_PERCENTILE, calibrate
 from qarith.explore.grid import Errors, SortedValues
-from qarith.explore.measures import decibels
+from qarith.explore.measures import decibels, in_range
 from qarith.explore.samples import real_values
 from qarith.explore.scored import Scored, tables
 from qarith.explore.tensor_sweep import Sweep, charts, sweep
@@ -18,6 +19,7 @@ from qarith.tensor import QParams
 
 # A smaller gain is not worth a range that leans more on these very values.
 _WORTHWHILE_DB = 0.5
+_BULK_PERCENT, _FEW_CODES = 98, 1 / 16
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,25 @@ class Choices(Showable):
     high: float
     choices: tuple[Choice, ...]
     sweep: Sweep
+    # The range of nearly all the values.
+    bulk: tuple[float, float] = (0.0, 0.0)
 
     @property
     def recommended(self) -> Choice:
         best = max(choice.sqnr_db for choice in self.choices)
         return next(choice for choice in self.choices if choice.sqnr_db >= best - _WORTHWHILE_DB)
+
+    @property
+    def warning(self) -> str | None:
+        """The least squared error may well keep an outlier, at the cost of all the other values."""
+        qparams, (low, high) = self.recommended.qparams, self.bulk
+        codes = int((high - low) / float(np.median(qparams.scale))) + 1
+        if low == high or codes > 256**qparams.dtype.itemsize * _FEW_CODES:
+            return None
+        return (
+            f"An outlier stretches the recommended range: {_BULK_PERCENT}% of the values lie from {in_range(low, high)}"
+            f", on {counted(codes, 'code')}. If the outlier matters little, use about that range."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -54,6 +70,7 @@ class Choices(Showable):
             "high": self.high,
             "choices": [choice.to_dict() for choice in self.choices],
             "recommended": self.recommended.to_dict(),
+            "warning": self.warning,
         }
 
     def document(self) -> Document:
@@ -64,6 +81,7 @@ class Choices(Showable):
         others = [c for c in self.choices if (c.symmetric, c.qparams.axis) == (chosen.symmetric, None)]
         ranges = {"recommended": chosen.qparams} | {c.label: c.qparams for c in others if c is not chosen}
         blocks = (
+            *([Text(self.warning, "bad")] if self.warning else []),
             *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
             Text(f"Recommended: {chosen.label}{parameters}", "good"),
             Text(f"{reason}\n{caution}"),
@@ -103,4 +121,6 @@ def compare_methods(
         for method in METHODS
         for form in forms
     ]
-    return Choices(values.size, float(values.min()), float(values.max()), tuple(choices), sweep(values, dtype))
+    low, high = np.percentile(values, [50 - _BULK_PERCENT / 2, 50 + _BULK_PERCENT / 2]).tolist()
+    extremes = float(values.min()), float(values.max())
+    return Choices(values.size, *extremes, tuple(choices), sweep(values, dtype), (low, high))

@@ -78,8 +78,9 @@ class ModelErrors(Showable):
         ]
         if self.same_top_class is not None:
             blocks.append(Text(f"The top class is the float model's in {100 * self.same_top_class:.1f}% of them."))
-        values = [t.sqnr_db for t in self.tensors]
-        return Document("Quantization error", [*blocks, Bars("Error by layer", labels, values, "SQNR (dB)")])
+        errors = [100 * 10 ** (-t.sqnr_db / 20) for t in self.tensors]
+        chart = Bars("Error by layer, with all that it inherits", labels, errors, "rms error (% of the tensor)")
+        return Document("Quantization error", [blocks[0], chart, *blocks[1:]])
 
 
 def on_first_runtime_that_takes(graph: Graph) -> Program:

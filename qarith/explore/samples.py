@@ -41,8 +41,11 @@ def sequences(samples: Any, layer: LSTM) -> Array:
 
 
 def invocations(samples: Any, shape: Shape, name: str) -> Array:
+    return in_invocations(real_values(samples, name), shape, name)
+
+
+def in_invocations(values: Array, shape: Shape, name: str) -> Array:
     """Values for an input of `shape`, as [invocations, *shape]. The first two axes may come as one."""
-    values = real_values(samples, name)
     is_stacked = values.shape[1:] == shape
     is_joined = values.ndim == len(shape) and values.shape[1:] == shape[1:] and values.size % max(prod(shape), 1) == 0
     if not (is_stacked or is_joined) or 0 in shape:

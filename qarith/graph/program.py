@@ -1,18 +1,19 @@
 """Plans a graph for a runtime, working out every shape and folding what is constant. Nothing is compiled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape
 from qarith._support.wording import abridged
-from qarith.errors import FormatError, UnsupportedError
+from qarith.errors import FormatError, QarithError, UnsupportedError
 from qarith.graph.operations import InvalidOperatorError, Operation, plan_node
 from qarith.graph.structure import Graph
 from qarith.graph.values import Known, ValueNotYetKnown, Values, stand_in
 from qarith.limits import check_total_size
 from qarith.ops.recurrent import initial_value
+from qarith.runtimes.lookup import get, names
 from qarith.runtimes.record import Runtime
 
 # A result that is larger than this, and than its operands, is left to the run: planning stays quick.
@@ -122,6 +123,21 @@ class Program:
             return False
         largest = max([_FOLDED_ELEMENTS, *(array.size for array in operation.call.inputs)])
         return all(prod(target.shape) <= largest for target in operation.targets)
+
+
+def refusals_of(graph: Graph, names: Iterable[str]) -> dict[str, QarithError | None]:
+    """For each of these built-in runtimes, why it refuses the graph, or None."""
+    refusals: dict[str, QarithError | None] = dict.fromkeys(names)
+    for name in refusals:
+        try:
+            Program(graph, get(name))
+        except QarithError as error:
+            refusals[name] = error
+    return refusals
+
+
+def runtimes_that_take(graph: Graph, among: Iterable[str] | None = None) -> list[str]:
+    return [name for name, refusal in refusals_of(graph, names() if among is None else among).items() if not refusal]
 
 
 def _evaluate(operation: Operation, values: Values) -> None:

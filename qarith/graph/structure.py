@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from qarith.graph.values import Known, Values, stand_in
 from qarith.ops.calls import Call
 from qarith.ops.spec import Finding, OperatorSpec
 from qarith.runtimes.record import Runtime
+from qarith.tensor import QParams
 
 # An input that a node leaves out.
 ABSENT = -1
@@ -33,6 +34,22 @@ class Binding:
     runtime: Runtime | None
     # Further tensors that take a new state, with that operand's name.
     copies: Mapping[int, str] = field(default_factory=dict)
+
+
+class StageScale(NamedTuple):
+    """How the runtimes quantize a stage inside an operator, and the tensor that stands for it in the file."""
+
+    tensor: int
+    qparams: QParams
+    is_fixed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class InnerScales:
+    # By tensor, the scale that the runtimes take each bias for, whatever it declares.
+    biases: Mapping[int, Any] = field(default_factory=dict)
+    # By the stage's name in the operator's float trace.
+    stages: Mapping[str, StageScale] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +77,9 @@ class Node(ABC):
     def hazards(self, known: Known, runtime: Runtime) -> Iterable[Finding]:
         """Those of the way in which it is written, beside those of its spec and its plan."""
 
+    def inner_scales(self, known: Known) -> InnerScales:
+        return InnerScales()
+
 
 @dataclass(frozen=True, eq=False)
 class Graph(ABC):
@@ -76,6 +96,10 @@ class Graph(ABC):
     @abstractmethod
     def check(self, runtime: Runtime) -> None:
         """Refuses a model that the runtime would not load."""
+
+    @abstractmethod
+    def with_tensors(self, changed: Mapping[int, Tensor], initializer: Graph | None = None) -> Graph:
+        """The same model, metadata and all, with other types, scales or data in some tensors."""
 
     @cached_property
     def variables(self) -> tuple[int, ...]:

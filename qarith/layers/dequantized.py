@@ -16,13 +16,22 @@ def _real(parameter: Parameter, scale: Any = None) -> Parameter:
     return parameter.dequantize() if scale is None else np.asarray(parameter) * np.float64(scale)
 
 
-def _gate(gate: Gate, signals: LSTMQuantization) -> Gate:
+def gate_bias_scale(gate: Gate, signals: LSTMQuantization) -> Any:
     if gate.layer_norm is None:
-        bias_scale = signals.input.scale * gate.input_weights.qparams.scale
-    else:
-        bias_scale = gate.layer_norm.qparams.scale / 1024
-    weights = _real(gate.input_weights), _real(gate.recurrent_weights)
-    return Gate(*weights, _real(gate.bias, bias_scale), _real(gate.peephole), _real(gate.layer_norm))
+        return signals.input.scale * gate.input_weights.qparams.scale
+    return gate.layer_norm.qparams.scale / 1024
+
+
+def projection_bias_scale(projection: Projection, signals: LSTMQuantization) -> Any:
+    return (signals.hidden or signals.output).scale * projection.weights.qparams.scale
+
+
+def _gate(gate: Gate, signals: LSTMQuantization) -> Gate:
+    weights, bias = (
+        (_real(gate.input_weights), _real(gate.recurrent_weights)),
+        _real(gate.bias, gate_bias_scale(gate, signals)),
+    )
+    return Gate(*weights, bias, _real(gate.peephole), _real(gate.layer_norm))
 
 
 def dequantized_layer(layer: LSTM) -> LSTM:
@@ -30,7 +39,7 @@ def dequantized_layer(layer: LSTM) -> LSTM:
     if signals is None:
         return layer
     if projection is not None:
-        bias_scale = (signals.hidden or signals.output).scale * projection.weights.qparams.scale
+        bias_scale = projection_bias_scale(projection, signals)
         projection = Projection(_real(projection.weights), _real(projection.bias, bias_scale), projection.clip)
     gates: dict[str, Any] = {name: _gate(gate, signals) for name, gate in layer.gates.items()}
     return replace(layer, **gates, projection=projection, quantization=None)

@@ -42,7 +42,10 @@ class Range:
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """`counts` and `edges` are as `np.histogram` returns them. A log scale keeps outliers in sight."""
+    """`counts` and `edges` are as `np.histogram` returns them. A log scale keeps outliers in sight.
+
+    Beyond `linear_within` of zero the axis is logarithmic, so that an outlier or a wide range leaves room for the rest.
+    """
 
     title: str
     counts: ArrayLike
@@ -50,6 +53,7 @@ class Histogram:
     x_label: str
     ranges: Sequence[Range] = ()
     log: bool = True
+    linear_within: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

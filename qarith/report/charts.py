@@ -86,6 +86,12 @@ def _histogram(axes: Axes, chart: Histogram) -> None:
     axes.set(xlabel=_literal(chart.x_label), ylabel="count")
     if chart.log and counts.any():
         axes.set(yscale="log", ylim=(0.5, None))
+    ends = np.abs(
+        [*np.asarray(chart.edges)[[0, -1]], *(end for marked in chart.ranges for end in (marked.low, marked.high))]
+    )
+    if chart.linear_within and ends.max() > 4 * chart.linear_within:
+        axes.set_xscale("symlog", linthresh=chart.linear_within, linscale=2)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     for index, marked in enumerate(chart.ranges):
         # Dashes out of phase, so that ranges which share an end both show there.
         dashes = (4 * index, (4, 4 * len(chart.ranges) - 4)) if len(chart.ranges) > 1 else "solid"

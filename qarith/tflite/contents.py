@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -147,3 +147,11 @@ class Graph:
     def label(self, index: int) -> str:
         """How a message names a tensor."""
         return f"tensor {index} ({self.tensors[index].name!r:.60})"
+
+
+def in_file(tensor: tensors.Tensor, like: Tensor | None = None) -> Tensor:
+    """A graph's tensor, with what only a file says taken from `like`."""
+    common = {part.name: getattr(tensor, part.name) for part in fields(tensors.Tensor)}
+    if like is None:
+        return tensor if isinstance(tensor, Tensor) else Tensor(**common)
+    return replace(like, **common, declared_type=like.declared_type if like.dtype == tensor.dtype else None)

@@ -1,12 +1,13 @@
 """The contents of a file as a graph."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qarith import ops
 from qarith.errors import FormatError, UnsupportedError
-from qarith.graph.structure import Binding, Graph, Node
+from qarith.graph import tensors as graph_tensors
+from qarith.graph.structure import Binding, Graph, InnerScales, Node
 from qarith.graph.values import Known, ValueNotYetKnown
 from qarith.ops.calls import Call
 from qarith.ops.spec import Finding, spec_of
@@ -74,6 +75,9 @@ class _FormNode(Node):
                 shapes = f"{list(declared.shape)} for an output that is {list(shape)}"
                 raise UnsupportedError(f"{runtime.name} would take the declared shape {shapes}; LiteRT works it out")
 
+    def inner_scales(self, known: Known) -> InnerScales:
+        return self.form.inner_scales(Operands(self.tensors, self.operator, known))
+
     def hazards(self, known: Known, runtime: Runtime) -> Iterable[Finding]:
         try:
             return list(self.form.hazards(Operands(self.tensors, self.operator, known, runtime)))
@@ -93,6 +97,18 @@ class FileGraph(Graph):
         if self.is_main:
             check_loadable(self.source, runtime)
         route(runtime, "model", ".tflite", reads_unassigned_variable=self.reads_unassigned)
+
+    def with_tensors(
+        self, changed: Mapping[int, graph_tensors.Tensor], initializer: Graph | None = None
+    ) -> "FileGraph":
+        model, handles = self.source, Variables.of(self.source).by_handle
+        edited = list(model.tensors)
+        for index in changed.keys() - handles.keys():  # A variable follows the values that it is given.
+            edited[index] = contents.in_file(changed[index], edited[index])
+        subgraphs = model.further_subgraphs
+        if isinstance(initializer, FileGraph) and isinstance(self.initializer, FileGraph):
+            subgraphs = tuple(initializer.source if each is self.initializer.source else each for each in subgraphs)
+        return read_graph(replace(model, tensors=tuple(edited), further_subgraphs=subgraphs), self.is_main)
 
 
 def _is_hybrid(form: Form, operator: Operator, tensors: tuple[Tensor, ...]) -> bool:

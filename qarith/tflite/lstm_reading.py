@@ -23,6 +23,11 @@ BASIC_GATE_ORDER = ("input_gate", "cell_gate", "forget_gate", "output_gate")
 BASIC_OUTPUT_STATE, BASIC_WEIGHTS, BASIC_BIAS, BASIC_CELL_STATE = 1, 2, 3, 4
 
 
+def bias_slot(gate: str) -> int:
+    _, _, slot, _, _ = GATE_SLOTS[gate]
+    return slot
+
+
 def is_basic(operands: Operands) -> bool:
     return operands.operator.name == "LSTM" and operands.named_option("kernel_type", ("full", "basic")) == "basic"
 

@@ -7,6 +7,7 @@ import numpy as np
 from qarith._support.arguments import Shape, flag, instance, integers, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers import LSTM, LSTMQuantization
+from qarith.layers.dequantized import gate_bias_scale, projection_bias_scale
 from qarith.plans.basic_lstm import basic_bias_scale
 from qarith.plans.integer_lstm import GATE_EXPONENT
 from qarith.plans.softmax import usual_output
@@ -24,15 +25,12 @@ def _parameters(builder: GraphBuilder, layer: LSTM, prefix: str) -> list[int]:
     for name, gate in layer.gates.items():
         parts = {part: getattr(gate, part) for part in _GATE_PARTS}
         if signals is not None:
-            plain_scale = signals.input.scale * gate.input_weights.qparams.scale
-            parts["bias"] = scaled_bias(
-                gate.bias, gate.layer_norm.qparams.scale / 1024 if gate.layer_norm else plain_scale
-            )
+            parts["bias"] = scaled_bias(gate.bias, gate_bias_scale(gate, signals))
         for slot, (part, value) in zip(slots.GATE_SLOTS[name], parts.items(), strict=True):
             if slot is not None:
                 inputs[slot] = builder.constant(f"{prefix}/{name}.{part}", value)
     if projection := layer.projection:
-        scale = (signals.hidden or signals.output).scale * projection.weights.qparams.scale if signals else None
+        scale = projection_bias_scale(projection, signals) if signals else None
         inputs[slots.PROJECTION] = builder.constant(f"{prefix}/projection.weights", projection.weights)
         inputs[slots.PROJECTION_BIAS] = builder.constant(
             f"{prefix}/projection.bias", scaled_bias(projection.bias, scale)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -11,8 +13,12 @@ import numpy as np
 from qarith._support.arguments import instance, integer
 from qarith._support.files import PathLike, as_path, read_bytes, write_bytes
 from qarith.errors import DomainError, UnsupportedError
+from qarith.graph import scales
+from qarith.graph.program import Program, refusals_of, runtimes_that_take
 from qarith.graph.values import ValueNotYetKnown
 from qarith.layers import LSTM
+from qarith.runtimes.lookup import RuntimeLike, get
+from qarith.tensor import QParams
 from qarith.tflite import cutting, reader, writer
 from qarith.tflite.contents import Graph
 from qarith.tflite.forms.operands import Operands
@@ -56,6 +62,25 @@ class Model(Graph):
         Its outputs are this model's, as far as they are computed, and then what the operators left out would read.
         """
         return Model.of(cutting.up_to(self, integer(position, "position", 1, len(self.operators))))
+
+    def with_qparams(self, changes: Mapping[int, QParams], runtime: RuntimeLike | None = None) -> Model:
+        """This model with other scales or zero points for the tensors of these indices.
+
+        Tensors that are tied to them follow, as do biases, and a constant is quantized anew. A result that `runtime`
+        would refuse is refused. Without a runtime, one of those that take this model must take it, and a warning names
+        any that no longer do.
+        """
+        changed = instance(scales.with_qparams(self._graph, changes), "the graph", FileGraph)
+        if runtime is not None:
+            Program(changed, get(runtime))
+        else:
+            refusals = refusals_of(changed, runtimes_that_take(self._graph))
+            lost = {name: error for name, error in refusals.items() if error is not None}
+            if lost and len(lost) == len(refusals):
+                raise next(iter(lost.values()))
+            if lost:
+                warnings.warn(f"{', '.join(lost)} will refuse the result: {next(iter(lost.values()))}", stacklevel=2)
+        return Model.of(changed.source)
 
     @cached_property
     def _graph(self) -> FileGraph:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qarith.errors import FormatError, UnsupportedError
-from qarith.graph.structure import Binding
+from qarith.graph.structure import Binding, InnerScales
 from qarith.ops.calls import Call
 from qarith.ops.spec import Arguments, Finding, OperatorSpec, spec_of
 from qarith.tflite.builder import GraphBuilder, scaled_bias
@@ -104,6 +104,14 @@ class Form:
 
     def hazards(self, operands: Operands) -> Iterable[Finding]:
         return ()
+
+    def inner_scales(self, operands: Operands) -> InnerScales:
+        if self.spec.bias_scale is None:
+            return InnerScales()
+        arguments, index = self.bind(operands).arguments, operands.named.get("bias")
+        if index is None or operands.tensors[index].dtype.kind == "f":
+            return InnerScales()
+        return InnerScales({index: self.spec.bias_scale(arguments)})
 
     def writes(self, arguments: Arguments) -> bool:
         """Whether this form, of those of its operator, can hold the call."""

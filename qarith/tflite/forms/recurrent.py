@@ -8,8 +8,13 @@ import numpy as np
 
 from qarith import ops
 from qarith.errors import FormatError, QarithError, UnsupportedError
-from qarith.graph.structure import Binding
+from qarith.graph.structure import Binding, InnerScales, StageScale
+from qarith.layers import GATE_NAMES
+from qarith.layers.dequantized import gate_bias_scale, projection_bias_scale
 from qarith.ops.spec import Arguments, Finding
+from qarith.plans.basic_lstm import basic_bias_scale
+from qarith.plans.integer_lstm import GATE_EXPONENT
+from qarith.tensor import QParams
 from qarith.tflite import lstm_reading
 from qarith.tflite.forms.form import Form, Writing
 from qarith.tflite.forms.operands import Operands
@@ -34,6 +39,30 @@ def _state(operands: Operands, layer: ops.LSTM) -> ops.LSTMState:
             raise FormatError(f"input {slot} must be {dtype} rows of {width}, not {state.dtype} {state.shape}")
         arrays[name] = state.reshape(-1, width)
     return ops.LSTMState(**arrays)
+
+
+def _bias_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantization) -> dict[int, Any]:
+    if is_basic(operands):
+        return {operands.operator.input(lstm_reading.BASIC_BIAS): basic_bias_scale(layer)}
+    by_slot = {lstm_reading.bias_slot(name): gate_bias_scale(gate, signals) for name, gate in layer.gates.items()}
+    if layer.projection is not None and layer.projection.bias is not None:
+        by_slot[lstm_reading.PROJECTION_BIAS] = projection_bias_scale(layer.projection, signals)
+    return {operands.operator.input(slot): scale for slot, scale in by_slot.items()}
+
+
+def _stage_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantization) -> dict[str, StageScale]:
+    output, cell = map(operands.operator.input, state_slots(operands))
+    stages, middle = (
+        {"output": StageScale(output, signals.output), "cell": StageScale(cell, signals.cell)},
+        operands.operator.intermediates,
+    )
+    if len(middle) == lstm_reading.INTERMEDIATES:
+        stages["hidden"] = StageScale(middle[-1], signals.hidden or signals.output)
+        for name, index, scale in zip(GATE_NAMES, middle, signals.gate_scales or [None] * 4, strict=False):
+            if name in layer.gates:  # Without layer norm, a gate's sum has one scale whatever the file says.
+                qparams = QParams(scale or 2.0**GATE_EXPONENT, 0, "int16")
+                stages[f"{name}.recurrent"] = StageScale(index, qparams, is_fixed=scale is None)
+    return stages
 
 
 class Lstm(Form):
@@ -88,6 +117,12 @@ class Lstm(Form):
         if not is_basic(operands) and layer.projection is None and operands.options["proj_clip"]:
             problem = "The projection clip has no effect without a projection."
             yield Finding("projection_clip", problem, "Set it to 0, or clip in another operator.")
+
+    def inner_scales(self, operands: Operands) -> InnerScales:
+        layer = read_layer(operands)
+        if (signals := layer.quantization) is None:
+            return InnerScales()
+        return InnerScales(_bias_scales(operands, layer, signals), _stage_scales(operands, layer, signals))
 
     def writes(self, arguments: Arguments) -> bool:
         return np.ndim(arguments["x"]) == self.rank

@@ -1,0 +1,178 @@
+"""The result of `blame`, and how it shows itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qarith._support.wording import counted, percent
+from qarith.explore.experiments import Suspect
+from qarith.explore.judge import Score
+from qarith.explore.measures import in_db, in_range, real_range
+from qarith.explore.usage import Usage
+from qarith.report import Bars, Block, Document, Histogram, Range, Showable, Table, Text
+
+_RANKED_IN_CHART = 12
+# A range that is this many times wider than its values need is worth narrowing.
+_TOO_WIDE = 2
+# Below this, the whole model is about as exact as its output's codes can show.
+_NEGLIGIBLE_DB = 40
+_SLIGHT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class TensorCost:
+    """`score` is the output's error when this tensor alone is quantized."""
+
+    suspect: Suspect
+    name: str
+    operator: str
+    score: Score
+    usage: Usage
+    tied_to: tuple[int, ...]
+    # For weights whose float values are lost: the cost of noise as large as rounding's.
+    is_estimate: bool
+
+    @property
+    def index(self) -> int:
+        return self.suspect.index
+
+    @property
+    def dominant(self) -> str:
+        return "clipping" if self.usage.clipping_error > self.usage.rounding_error else "rounding"
+
+    @property
+    def role(self) -> str:
+        """Short enough for a table's cell."""
+        operator = self.operator.rpartition("SEQUENCE_")[2]
+        if self.suspect.position is None:
+            return "input"
+        part = {"activation": "output", "weights": "weights"}.get(
+            self.suspect.kind, self.suspect.stage.partition(".")[0]
+        )
+        return f"{operator} {self.suspect.position} {'state' if self.suspect.stage == 'output' else part}"
+
+    def advice(self) -> str:
+        usage, (low, high) = self.usage, real_range(self.suspect.qparams)
+        subject, has = f"tensor {self.index} ({self.role})", f"its range is {in_range(low, high)}"
+        if self.dominant == "clipping":
+            seen = f"{percent(usage.clipped / usage.count)} of its values are clipped"
+            return f"Widen {subject} to {in_range(usage.low, usage.high)}: {has}, and {seen}."
+        bulk = np.percentile(usage.kept, [0.1, 99.9])
+        used = f"its values use {usage.codes_used:,} of {usage.codes:,} codes"
+        if self.suspect.kind == "weights":
+            per_channel = "a scale for each channel" if self.suspect.qparams.axis is None else "finer scales"
+            return f"Give {subject} {per_channel}, from the float weights: {used}."
+        if (max(bulk[1], 0) - min(bulk[0], 0)) * _TOO_WIDE < high - low:
+            return f"Narrow {subject} to about {in_range(min(bulk[0], 0), max(bulk[1], 0))}: {has}, and {used}."
+        return f"Give {subject} more bits: its range fits its values, and yet its rounding costs the most."
+
+    def histogram(self) -> Histogram:
+        """The bins cover the bulk of the values, and the axis is squeezed beyond it."""
+        usage = self.usage
+        low, high = np.percentile(usage.kept, [0.5, 99.5])
+        inner = np.linspace(low, high, 49) if low < high else np.array([low, low + float(np.max(usage.qparams.scale))])
+        edges = np.unique([usage.low, *inner, usage.high])
+        counts = np.histogram(np.append(usage.kept, [usage.low, usage.high]), edges)[0]
+        title = f"Tensor {self.index}, {self.role}: {usage.codes_used:,} codes in use"
+        ranges = [Range("its range", *real_range(self.suspect.qparams))]
+        return Histogram(title, counts, edges, "ideal value", ranges, linear_within=float(np.abs(inner).max()))
+
+    def to_dict(self) -> dict[str, Any]:
+        qparams, usage = self.suspect.qparams, self.usage
+        return {
+            "index": self.index,
+            "name": self.name,
+            "kind": self.suspect.kind,
+            "operator": self.suspect.position,
+            "stage": self.suspect.stage or None,
+            **self.score.to_dict(),
+            "fixed": self.suspect.is_fixed,
+            "estimated": self.is_estimate,
+            "scale": np.asarray(qparams.scale).tolist(),
+            "zero_point": np.asarray(qparams.zero_point).tolist(),
+            "range": list(real_range(qparams)),
+            "values": [usage.low, usage.high],
+            "codes_used": usage.codes_used,
+            "clipped": usage.clipped / usage.count,
+            "dominant": self.dominant,
+            "tied_to": list(self.tied_to),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Blame(Showable):
+    """`total` is the runtime's own error, and `scales` that of exact arithmetic on every tensor's codes."""
+
+    runtime: str
+    invocations: int
+    ideal: str
+    ideal_accuracy: float | None
+    total: Score
+    scales: Score
+    tensors: tuple[TensorCost, ...]
+
+    @property
+    def arithmetic_share(self) -> float:
+        """Of the total error: what the runtime's arithmetic adds to that of the scales."""
+        return max(0.0, 1 - self.scales.cost / self.total.cost) if self.total.cost else 0.0
+
+    @property
+    def verdict(self) -> str:
+        if not self.total.cost or not self.tensors:
+            return "Change nothing: on these samples the output is the ideal one."
+        if self.arithmetic_share > 0.75 and self.total.sqnr_db < _NEGLIGIBLE_DB:
+            return (
+                f"Look at the arithmetic, with qarith inspect: {self.runtime} causes most of the error, and no scale."
+            )
+        if self.tensors[0].score.cost < _SLIGHT * self.total.cost and self.total.sqnr_db >= _NEGLIGIBLE_DB:
+            return "Change nothing: no scale that you can choose causes much of the error, and that is small."
+        return self.tensors[0].advice()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "runtime": self.runtime,
+            "invocations": self.invocations,
+            "ideal": self.ideal,
+            "ideal_accuracy": self.ideal_accuracy,
+            "total": self.total.to_dict(),
+            "scales": self.scales.to_dict(),
+            "arithmetic_share": self.arithmetic_share,
+            "tensors": [entry.to_dict() for entry in self.tensors],
+        }
+
+    def _summary(self) -> Iterator[str]:
+        samples = counted(self.invocations, "invocation")
+        yield f"On {self.runtime}, over {samples}, the output is {in_db(self.total.sqnr_db)} from {self.ideal}."
+        if self.total.accuracy is not None and self.ideal_accuracy is not None:
+            yield f"Its accuracy is {100 * self.total.accuracy:.1f}%, and the ideal's {100 * self.ideal_accuracy:.1f}%."
+        yield f"The runtime's arithmetic, apart from any scale, causes {100 * self.arithmetic_share:.0f}% of the error."
+
+    def _table(self, shown: list[TensorCost], shares: list[float]) -> Table:
+        columns = ["tensor", "role", "share", "SQNR", "codes", "clipped", "mostly"]
+        rows = []
+        for entry, share in zip(shown, shares, strict=True):
+            role, clipped = entry.role + ("*" if entry.is_estimate else ""), entry.usage.clipped / entry.usage.count
+            row = [entry.index, role, f"{share:.1f}%", in_db(entry.score.sqnr_db), entry.usage.codes_used]
+            accuracy = [] if entry.score.accuracy is None else [f"{100 * entry.score.accuracy:.1f}%"]
+            rows.append([*row, percent(clipped), "fixed" if entry.suspect.is_fixed else entry.dominant, *accuracy])
+        return Table(
+            "If one tensor alone is quantized", columns if self.total.accuracy is None else [*columns, "accuracy"], rows
+        )
+
+    def document(self) -> Document:
+        shown = [entry for entry in self.tensors if not entry.suspect.is_repeat]
+        whole = sum(entry.score.cost for entry in shown) or 1
+        shares = [100 * entry.score.cost / whole for entry in shown]
+        labels = [f"{entry.index}: {entry.role}" for entry in shown[:_RANKED_IN_CHART]]
+        blocks: list[Block] = [
+            Text(self.verdict, "bad" if self.total.sqnr_db < _NEGLIGIBLE_DB else "good"),
+            Bars("Each tensor's own error", labels, np.round(shares[:_RANKED_IN_CHART], 1), "share of the sum (%)"),
+            Text("\n".join(self._summary())),
+            self._table(shown, shares),
+        ]
+        if any(entry.is_estimate for entry in shown):
+            blocks.append(Text("* Estimated with noise as large as rounding's. The float model gives the true cost."))
+        return Document("Where the error comes from", [*blocks, *(entry.histogram() for entry in shown)])
