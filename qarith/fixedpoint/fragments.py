@@ -7,6 +7,7 @@ again in every caller up the chain.
 import gc
 from typing import Any
 
+import numba
 from numba.core import codegen, compiler, typed_passes
 
 
@@ -15,6 +16,10 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        """Without Numba's first, cheap round, which prepares for pruning reference counts that a kernel lacks."""
+        if numba.version_info.short < (0, 62):  # It has LLVM's older pass manager.
+            super()._optimize_final_module()
+            return
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
