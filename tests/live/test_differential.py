@@ -53,6 +53,7 @@ UNDEFINED_ODDITIES = {
     "unequal quantization",
     "unusual output",
     "weight zero point",
+    "wide alpha",
     "wide projection",
     "wide zero point",
     "wrong depth multiplier",

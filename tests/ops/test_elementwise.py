@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, QTensor, UnsupportedError, formats, ops, runtimes
-from qarith.cli.entry import main
+from qarith.cli import main
 from qarith.ops.ideal import ideal
 from qarith.ops.spec import SPECS, spec_of
 from qarith.verify.cases import directed_case
