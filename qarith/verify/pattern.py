@@ -80,7 +80,8 @@ def _signs(seen: Observation, errors: Real) -> Iterator[str]:
 
 
 def _function(seen: Observation) -> Iterator[str]:
-    got, right = recovered_table(seen, seen.got), recovered_table(seen, seen.expected)
+    got = recovered_table(seen, seen.got)
+    right = got and recovered_table(seen, seen.expected)
     if got is not None and right is not None and 2 * got[0].size <= seen.got.size and seen.wrong.size >= _ENOUGH:
         codes = got[0][got[1] != right[1]]
         entries = (

@@ -193,10 +193,13 @@ class _Search:
         yield found
         rules = {edit.id: edit for edit in reversed(known) if edit.id.startswith("rule:")}
         yield self.confirmed(self.pairs(reversed(rules.values()), "roundings"), _MOST_KNOWN)
+        # Pairs cost a sequence more than all the other edits do.
+        paired = self.anchors() if survey.variant.plan.time_axis is None else []
+        yield self.confirmed(self.pairs(paired, "known"), _MOST_KNOWN)
         yield self.confirmed(self.extended((), others))
-        anchors = self.anchors()
-        yield self.confirmed(self.pairs(anchors, "known"), _MOST_KNOWN)
         yield self.confirmed(self.solutions(survey))
+        anchors = self.anchors()
+        yield self.confirmed(self.pairs((anchor for anchor in anchors if anchor not in paired), "known"))
         yield self.confirmed(self.tails((), others))
         yield self.confirmed(tail for anchor in anchors[:_WIDE_ANCHORS] for tail in self.tails((anchor,), known))
         yield self.confirmed(Hypothesis((edit,)) for edit in straight_lines(self.observations))

@@ -12,7 +12,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.reference.exact import Real
 from qarith.verify.edits.edit import Edit
-from qarith.verify.observation import Observation
+from qarith.verify.observation import Observation, spread
 
 # There are about a hundred known mistakes and a few thousand other edits, of which few come near any given output.
 _KNOWN_BITS, _GENERAL_BITS = 10, 20
@@ -20,6 +20,7 @@ _KNOWN_BITS, _GENERAL_BITS = 10, 20
 _BITS_OF_A_VALUE = 8
 # With fewer, no value can be called the usual one.
 _ENOUGH_FOR_A_MODE = 8
+_ENOUGH_FOR_FREQUENCIES = 2**14
 
 
 def _bits_of_places(is_wrong: Array) -> float:
@@ -31,8 +32,10 @@ def _bits_of_places(is_wrong: Array) -> float:
 
 def _bits_of_values(values: Real) -> float:
     """By their own frequencies, after a list of the ones that occur."""
-    kinds, counts = np.unique(np.nan_to_num(values, posinf=0, neginf=0), return_counts=True)
-    return float(-counts @ np.log2(counts / values.size) + np.minimum(np.log2(2 + np.abs(kinds)), 8).sum())
+    some = np.nan_to_num(spread(values, _ENOUGH_FOR_FREQUENCIES), posinf=0, neginf=0)
+    kinds, counts = np.unique(some, return_counts=True)
+    shares = counts / some.size
+    return float(-values.size * (shares @ np.log2(shares)) + np.minimum(np.log2(2 + np.abs(kinds)), 8).sum())
 
 
 def informative(observations: Sequence[Observation]) -> int:
@@ -40,7 +43,8 @@ def informative(observations: Sequence[Observation]) -> int:
     inside = np.concatenate([seen.got[~np.isin(seen.got, seen.trial.rails)] for seen in observations])
     if inside.size < _ENOUGH_FOR_A_MODE:
         return inside.size
-    return inside.size - int(np.unique(inside, return_counts=True)[1].max())
+    kinds, counts = np.unique(spread(inside, _ENOUGH_FOR_FREQUENCIES), return_counts=True)
+    return int(np.count_nonzero(inside != kinds[counts.argmax()]))
 
 
 @np.errstate(all="ignore")

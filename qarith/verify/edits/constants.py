@@ -1,5 +1,6 @@
 """A constant or a value is wrong: it is zero, negated, another one or applied elsewhere, or it is solved for."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -201,8 +202,16 @@ def _exchanged(survey: Survey) -> Iterator[Edit]:
                 yield Edit(id, f"These are in another order: {moves}", make, replans=within is in_arguments)
 
 
+def _options(survey: Survey) -> Iterator[Edit]:
+    for name, value in all_arguments(survey.variant).items():
+        if isinstance(value, bool) and name != "trace":
+            explanation = f"The option {name} is taken to be {not value}"
+            yield Edit("wrong_constant", explanation, in_arguments([(name,)], operator.not_), replans=True)
+
+
 def crossed(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
-    """The edits that take two words."""
+    """The edits that are not of one word."""
+    yield from _options(survey)
     yield from (*_mixed_up(words), *_misplaced(words), *_other_words(survey, words), *_exchanged(survey))
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from qarith._support.arguments import Array
@@ -123,6 +124,10 @@ class Survey:
     sites: Sites
     whole: Sites | None
     is_wrong: Array
+
+    @cached_property
+    def wrong_share(self) -> float:
+        return float(self.is_wrong.mean())
 
     def places(self, *kinds: str, name: str | None = None) -> Iterator[Place]:
         """For each name that steps of these kinds have: all of them, and then the natural groups among them."""

@@ -14,6 +14,8 @@ from qarith.verify.edits.edit import Edit, Survey
 from qarith.verify.edits.words import Change, Word
 from qarith.verify.replay import Step, Variant
 
+# An edit that scrambles a large array is slow to try, and leaves more than this share of the output wrong.
+_SCRAMBLED, _FEW_VALUES = 0.02, 2**14
 # What stands in the places that a shift leaves empty. Each takes the values and the same ones rolled round.
 _FILLS: dict[str, Callable[[Real, Real], Real]] = {
     "0": lambda values, rolled: 0,
@@ -88,7 +90,7 @@ def _reorderings(size: int) -> Iterator[tuple[str, Callable[[Real, int], Real]]]
     for lanes in (2, 4, 8, 16):
         if lanes <= size:
             yield f"in reverse within each group of {lanes}", lambda at, _, lanes=lanes: at ^ (lanes - 1)  # type: ignore[misc]
-    for group in {2, 3, 4, 8, 16, 32, 64, 128, 256} & set(range(size)):
+    for group in (group for group in (2, 3, 4, 8, 16, 32, 64, 128, 256) if group < size):
         yield f"from an index that wraps at {group}", lambda at, _, group=group: at % group  # type: ignore[misc]
         yield f"from the first of each group of {group}", lambda at, _, group=group: at - at % group  # type: ignore[misc]
         yield f"from the index divided by {group}", lambda at, _, group=group: at // group  # type: ignore[misc]
@@ -116,9 +118,13 @@ def _by_axis(word: Word, axis: Axis, zero_point: int) -> Iterator[Edit]:
             yield edit(
                 "stale_value", f"comes {when}, and the places left over hold {fill}", partial(_late, places, fill)
             )
+
+
+def _reordered(word: Word, axis: Axis) -> Iterator[Edit]:
     if axis.index == -1 or (axis.index is not None and word.role in ("constant", "argument")):
         for order, index in _reorderings(axis.size):
-            yield edit("wrong_index", f"has each {axis.name} {order}", partial(_by_index, index))
+            change = partial(_along, axis.index, partial(_by_index, index))
+            yield word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
 
 
 def _within_a_step(word: Word, axis: Axis) -> Iterator[Edit]:
@@ -247,7 +253,8 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     names = trial.axis_names(len(shape))
     if word.role in ("constant", "argument"):
         names = {1: ("channel",), 2: ("unit", "depth"), 4: ("unit", "row", "column", "channel")}.get(len(shape), names)
-    is_stored = word.role != "stage"
+    may_scramble = survey.wrong_share > _SCRAMBLED or prod(trial.shape) < _FEW_VALUES
+    is_stored = word.role != "stage" and may_scramble
     if is_stored:
         yield from _layouts(word, shape, names)
     if word.is_minor:
@@ -261,6 +268,7 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     for axis in axes:
         if not is_stepped:
             yield from _by_axis(word, axis, zero_points.get(word.name, 0))
+            yield from _reordered(word, axis) if may_scramble else ()
         elif axis.index is not None:
             yield from _within_a_step(word, axis)
     if is_stored:

@@ -70,8 +70,10 @@ def _on_lines(lines: Sequence[Line], step: Step, output: Real) -> Real:
 def straight_lines(observations: Sequence[Observation]) -> Iterator[Edit]:
     """Any table is made of lines, so this says something only if the right table needs at least twice as many."""
     seen = observations[0]
+    if seen.trial.dtype.kind == "f" or seen.trial.call.plan.output_stage:
+        return
     got, right = recovered_table(seen, seen.got), recovered_table(seen, seen.expected)
-    if got is None or right is None or seen.trial.dtype.kind == "f" or seen.trial.call.plan.output_stage:
+    if got is None or right is None:
         return
     lines = _lines(*got, _MOST_LINES)
     if lines and _lines(*right, 2 * len(lines) - 1) is None:
