@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
-from qarith import dumps, runtimes
+from qarith import runtimes
 from qarith._support.arguments import Array
 from qarith._support.files import read_bytes
 from qarith._support.wording import counted
 from qarith.cli.output import FILE
 from qarith.dumps._formats import FORMATS
-from qarith.dumps.names import c_identifier, file_name
+from qarith.dumps._words import FLOAT_ADVICE
+from qarith.dumps.sources import Dump, open_dump
 from qarith.errors import DomainError, FormatError
+from qarith.report import progress
 from qarith.runtimes import Runtime
 
 if TYPE_CHECKING:
@@ -34,6 +37,13 @@ up_to_option = click.option(
 backend_option = click.option(
     "--backend", default="cpu", show_default=True, metavar="NAME", help="What does the work: cpu, reference or cuda."
 )
+real_option = click.option(
+    "--real",
+    "is_real",
+    is_flag=True,
+    help="--input holds real values: each becomes the nearest code, with ties away from zero, and saturates.",
+)
+_REAL_ADVICE = "give integer codes, or add --real to have real values quantized"
 _INPUT_OPTIONS = (
     click.option(
         "--input",
@@ -51,6 +61,7 @@ _INPUT_OPTIONS = (
         multiple=True,
         help="The array, column or label in --input, for each input. [default: input0, input1 or the tensor's name]",
     ),
+    real_option,
     click.option("--seed", type=click.IntRange(0), help="Without --input, the seed of made-up inputs. [default: 0]"),
     click.option("--invocations", type=click.IntRange(1), help="How many to make up, or to take from --input."),
 )
@@ -63,41 +74,34 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def array_names(path: Path, format: str | None) -> list[str]:
-    """The names in an npz or a C file. Any other has none, and a damaged one is reported when it is read."""
-    try:
-        return list(dumps.read_all(path, format))
-    except FormatError:
-        return []
-
-
-def first_present(wanted: Iterable[str], names: Sequence[str]) -> str | None:
-    """The first of `wanted` that is among `names`, as it is or as a file or a C header would spell it."""
-    forms = (form for name in wanted if name for form in (name, file_name(name), c_identifier(name)))
-    return next((form for form in forms if form in names), None)
-
-
-def _read_input(graph: Graph, position: int, path: Path, format: str | None, name: str | None) -> Array:
+def _read_input(graph: Graph, position: int, dump: Dump, name: str | None, is_real: bool) -> Array:
     tensor = graph.tensors[graph.inputs[position]]
-    name = name or first_present((f"input{position}", tensor.name), array_names(path, format))
+    name = name or dump.find(f"input{position}") or (dump.find(tensor.name) if tensor.name else None)
+    qparams, shape = tensor.qparams if is_real else None, (-1, *tensor.shape)
     try:
-        return dumps.read(path, tensor.dtype, (-1, *tensor.shape), format, name=name)
+        if qparams is not None:
+            return np.stack([qparams.quantize(values).data for values in dump.read("float64", shape, name=name)])
+        return dump.read("uint8" if tensor.dtype.kind == "b" else tensor.dtype, shape, name=name)
     except FormatError as error:
         # A prefix is for outputs: no model runs on part of an input.
-        cause = str(error).partition("; to check only the values")[0]
+        cause = str(error).partition("; to check only the values")[0].replace(FLOAT_ADVICE, _REAL_ADVICE)
         raise FormatError(f"{cause} (input {position} is {tensor.dtype} {list(tensor.shape)})") from None
 
 
 def read_inputs(
-    graph: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str], flag: str
+    graph: Graph, paths: Sequence[Path], format: str | None, names: Sequence[str], flag: str, is_real: bool = False
 ) -> list[Array]:
     """An array for each input. `flag` is the option that gave `paths`."""
     count = len(graph.inputs)
-    holds_all = len(paths) == 1 and count > 0 and (names or len(array_names(paths[0], format)) > 1)
-    for option, given in ((flag, count if holds_all else len(paths)), ("--name", len(names) or count)):
-        if given != count:
-            raise DomainError(f"the model has {counted(count, 'input')}: give one {option} each, not {given}")
-    return [_read_input(graph, i, paths[i % len(paths)], format, names[i] if names else None) for i in range(count)]
+    with progress("reading") as advance:
+        files = [open_dump(path, format, advance) for path in paths]
+        holds_all = len(files) == 1 and count > 0 and (names or len(files[0].names) > 1)
+        for option, given in ((flag, count if holds_all else len(files)), ("--name", len(names) or count)):
+            if given != count:
+                raise DomainError(f"the model has {counted(count, 'input')}: give one {option} each, not {given}")
+        return [
+            _read_input(graph, i, files[i % len(files)], names[i] if names else None, is_real) for i in range(count)
+        ]
 
 
 def load_inputs(
@@ -107,17 +111,18 @@ def load_inputs(
     input_names: Sequence[str] = (),
     seed: int | None = None,
     invocations: int | None = None,
+    is_real: bool = False,
 ) -> tuple[Array, ...]:
     """One array for each of the model's inputs, in its type, with a leading axis of invocations."""
     from qarith.verify.models.common.seeding import seeded_inputs
 
     if not input_paths:
-        if input_format or input_names:
-            raise DomainError("--format and --name describe --input, which is not given")
+        if input_format or input_names or is_real:
+            raise DomainError("--format, --name and --real describe --input, which is not given")
         return seeded_inputs(graph, seed or 0, invocations)
     if seed is not None:
         raise DomainError("--seed makes up inputs, so it does not go with --input")
-    arrays = read_inputs(graph, input_paths, input_format, input_names, "--input")
+    arrays = read_inputs(graph, input_paths, input_format, input_names, "--input", is_real)
     counts = [len(array) for array in arrays]
     if len(set(counts)) > 1:
         raise FormatError(f"the inputs hold different numbers of invocations: {', '.join(map(str, counts))}")

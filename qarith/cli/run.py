@@ -26,7 +26,7 @@ from qarith.errors import DomainError
 from qarith.report import printable, progress
 from qarith.runtimes import get
 
-_WRITABLE = [format for format in FORMATS if format != "xxd"]
+_WRITABLE = [format for format in FORMATS if format not in ("xxd", "ihex")]
 _BUNDLES = {"npz": encoders.npz, "c": encoders.c_header}
 
 

@@ -1,5 +1,6 @@
 """The stages of a call as a port holds them: their names, and their words."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,13 @@ def word(value: Any) -> Array:
 
 
 def stage_words(call: Call[Any], trace: Trace) -> dict[str, Array]:
-    """All but the output. The accumulators of an int16 operator have 64 bits."""
+    """All but the outputs. The accumulators of an int16 operator have 64 bits."""
     words = {}
     for stage, values in trace.items():
+        if re.fullmatch(r"output\d*", stage):
+            continue
         if values.dtype.kind == "f":
             words[stage] = values.astype(np.float32)
         else:
             words[stage] = values if call.dtype == np.int16 and stage.endswith("acc") else word(values)
-    words.pop("output", None)
     return words

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +12,11 @@ from qarith._support.arguments import Array, instance, integer
 from qarith._support.wording import abridged
 from qarith.dumps import encoders, names
 from qarith.errors import DomainError
+from qarith.verify.given_dumps import Layout
 from qarith.verify.vectors.columns import Column, Columns
 
 Files = Iterator[tuple[str, bytes]]
 _VERILOG_READERS = {"hex": "$readmemh", "memb": "$readmemb"}
-
-
-class Layout(NamedTuple):
-    """In a memory file, each word holds `per_word` values of `bits` bits, the first in its lowest bits."""
-
-    bits: int
-    per_word: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +52,7 @@ class Contents:
 
     def layouts(self, widths: Any, per_word: Any) -> dict[str, Layout]:
         bits, counts = self._matched(widths, "widths", 64), self._matched(per_word, "per_word", 1024)
-        return {name: Layout(bits.get(name, 8 * x.itemsize), counts.get(name, 1)) for name, x in self.arrays.items()}
+        return {name: Layout(bits.get(name), counts.get(name, 1)) for name in self.columns}
 
 
 def c_header(contents: Contents) -> Files:
@@ -77,8 +71,11 @@ def csv_files(contents: Contents) -> Files:
 
 def memory_files(contents: Contents, format: str, layouts: Mapping[str, Layout]) -> Files:
     for name, column in contents.columns.items():
+        values, (bits, per_word) = column.values, layouts[name]
+        if bits and bits > 8 * values.itemsize and values.dtype.kind != "f":
+            values = values.astype(f"{values.dtype.kind}8")
         try:
-            data = encoders.MEMORY_FILES[format](column.values, f"{name}: {column.meaning}", *layouts[name])
+            data = encoders.MEMORY_FILES[format](values, f"{name}: {column.meaning}", bits, per_word)
         except DomainError as error:
             raise DomainError(f"{name}: {error}") from None
         yield f"{name}.{format}", data
@@ -104,7 +101,7 @@ def verilog_files(contents: Contents, format: str, layouts: Mapping[str, Layout]
         *("`ifndef VECTORS_DIR", f'`define VECTORS_DIR "{folder if is_plain else "."}"', "`endif"),
     ]
     for name, (values, meaning) in contents.columns.items():
-        bits, per_word = layouts[name]
+        bits, per_word = layouts[name].bits or 8 * values.itemsize, layouts[name].per_word
         kind = "reg signed" if values.dtype.kind == "i" and per_word == 1 else "reg"
         packing = f"; {per_word} values a word, the first in the lowest bits" if per_word > 1 else ""
         memory = f"{kind} [{bits * per_word - 1}:0] {name}_mem [0:{-(-values.size // per_word) - 1}];"

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from qarith import dumps, runtimes
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, integer
 from qarith._support.files import read_bytes
 from qarith.errors import FormatError, QarithError
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.runtimes import Runtime
 from qarith.tensor import QParams, QTensor
+from qarith.verify.given_dumps import Layout
 
 FORMAT, VERSION = "qarith vectors", 1
 MANIFEST, STORE, MODEL = "manifest.json", "stored.npz", "model.tflite"
@@ -66,6 +67,20 @@ class Stored:
         if [array.dtype.name, list(array.shape)] != [data["dtype"], data["shape"]]:
             raise FormatError(f"{data['key']!r:.60} in {STORE} has another type or shape than is listed")
         return array
+
+    def narrow_arrays(self) -> dict[str, Layout]:
+        """How the memory files hold the arrays for which a width or a packing was stated."""
+        with self.reading():
+            listed = self.manifest.get("arrays", {}).items()
+            layouts = {name: Layout(entry.get("bits"), entry.get("per_word", 1)) for name, entry in listed}
+            return {
+                name: Layout(bits and integer(bits, "bits", 1, 64), integer(per_word, "per_word", 1))
+                for name, (bits, per_word) in layouts.items()
+                if (bits, per_word) != Layout()
+            }
+
+    def inconsistent(self) -> FormatError:
+        return FormatError(f"{self.directory} is damaged: {STORE} does not hold what the manifest's arithmetic gives")
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -30,7 +30,7 @@ EXPECTED = "expected"
 
 
 def expected(trial: Trial) -> Array:
-    return trial.trace["output"].astype(trial.call.dtype).reshape(trial.shape)
+    return trial.expected.astype(trial.dtype).reshape(trial.shape)
 
 
 def _streams(trial: Trial, plan: Requantize) -> Columns:

@@ -10,8 +10,9 @@ from qarith._support.arguments import Array, choice
 from qarith._support.files import PathLike, as_path
 from qarith.dumps import encoders
 from qarith.errors import DomainError
+from qarith.verify.given_dumps import Layout
 from qarith.verify.vectors import manifest
-from qarith.verify.vectors.exported_files import Contents, Files, Layout, exported
+from qarith.verify.vectors.exported_files import Contents, Files, exported
 from qarith.verify.vectors.folder import write_folder
 
 FORMATS = ("npz", "c", "hex", "csv", "tflite", "memb", "coe", "mif")

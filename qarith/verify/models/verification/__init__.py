@@ -15,9 +15,11 @@ from qarith.ops.calls import Backend
 from qarith.runtimes.catalogue import DESKTOP
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
+from qarith.verify.given_dumps import GivenDumps
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
+from qarith.verify.models.verification.dumped_places import Dumped, read_dumps
 from qarith.verify.models.verification.kernel_check import KernelCheck
 from qarith.verify.models.verification.places import Places
 from qarith.verify.models.verification.result import Verification
@@ -102,11 +104,14 @@ def verify_model(
     if got is None and backend == "reference":
         raise DomainError("the reference back end cannot be checked against itself: give another, or values to judge")
     lineup, stimulus = _lineup(graph, named, got is not None, backend), Stimulus.of(graph, inputs, reset)
-    user = None if got is None else UserTensors.of(got, Places(lineup.first, stimulus), prefix)
+    places = Places(lineup.first, stimulus)
+    got = read_dumps(got, places, {}) if isinstance(got, GivenDumps) else got
+    got, unused = got if isinstance(got, Dumped) else (got, [])
+    user = None if got is None else UserTensors.of(got, places, prefix)
     checked = [] if backend == "reference" else [named.name] if named else list(lineup.runners)
     checks = _kernel_checks(lineup, checked, len(stimulus))
     recorded = _walk(lineup, stimulus, checks, user, progress)
     expected = _expected(lineup, named)
-    verdict = verdict_on(Runs(lineup, stimulus, user, recorded, expected)) if user else None
+    verdict = verdict_on(Runs(lineup, stimulus, user, recorded, expected, unused)) if user else None
     kernels = {name: checks[lineup.first_alike[name]] for name in checked if name in lineup.runners}
     return Verification(graph, stimulus, kernels, lineup.reasons(), verdict)

@@ -110,6 +110,7 @@ class Verdict:
             "causes": [cause.to_dict() for cause in self.causes],
             "departure": departure,
             "notes": self.notes(),
+            "unused": list(self.runs.unused),
         }
 
 

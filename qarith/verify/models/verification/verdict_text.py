@@ -7,6 +7,7 @@ import numpy as np
 
 from qarith._support.wording import grouped
 from qarith.report import Axis, Block, HeatMap, Table, Text
+from qarith.verify.given_dumps import unused_notes
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.models.verification.places import Stage, place_label
 from qarith.verify.models.verification.verdict import Mismatch, Verdict
@@ -93,3 +94,6 @@ def verdict_blocks(verdict: Verdict) -> Iterator[Block]:
     else:
         yield Text(f"OK: your values are those of {', '.join(verdict.matching)}.", "good")
         yield from _maps(verdict)
+    yield from map(Text, unused_notes(verdict.runs.unused))
+    if verdict.runs.user.arrays.keys().isdisjoint(verdict.runs.lineup.graph.outputs):
+        yield Text("No output of the model was given.")

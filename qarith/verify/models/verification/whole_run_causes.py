@@ -61,6 +61,8 @@ class Runs:
     user: UserTensors
     recorded: Mapping[str, Recorded]
     expected: tuple[str, ...]
+    # The names in the user's files that were not compared.
+    unused: Sequence[str]
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
