@@ -1,9 +1,12 @@
 """Small models, and runs of them through the public interpreter or the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from qarith import QParams, QTensor, tflite
 from qarith.tflite.builder import GraphBuilder, scaled_bias
+from tests.live.streaming import assign, handle, initializer
 from tests.random_layers import codes, random_layer
 
 
@@ -43,6 +46,20 @@ def float_into_codes():
     middle = builder.operator("TANH", (x,), builder.signal("tanh", (1, 64), None))
     y = builder.operator("QUANTIZE", (middle,), builder.signal("y", (1, 64), QParams(2**-15, 0, "int16")))
     return tflite.Model.of(builder.graph([x], [y]))
+
+
+def streaming_model():
+    """A variable holds the last frame, which is added to the next. The sum is split into two outputs."""
+    builder, qparams = GraphBuilder(), QParams(0.1, 4)
+    builder.operator_with_outputs("CALL_ONCE", [], [], {"init_subgraph_index": 1})
+    x, variable = builder.signal("x", (1, 6), qparams), handle(builder, "last")
+    last = builder.operator("READ_VARIABLE", [variable], builder.signal("past", (1, 6), qparams))
+    total = builder.operator("ADD", (x, last), builder.signal("sum", (1, 6), QParams(0.23, -2)))
+    assign(builder, variable, x)
+    halves = [builder.signal(name, (1, 3), QParams(0.23, -2)) for name in ("left", "right")]
+    builder.operator_with_outputs("SPLIT", [builder.indices("axis", 1), total], halves, {"num_splits": 2})
+    start = initializer(last=QTensor([[1, 2, 3, 4, 5, 6]], qparams))
+    return tflite.Model.of(replace(builder.graph([x], halves), further_subgraphs=(start,)))
 
 
 def random_inputs(model, count, position=0):
