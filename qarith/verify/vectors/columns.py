@@ -48,7 +48,7 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Column]]:
         for position, part in enumerate(value):
             yield from _parts(f"{name}_{position}", part)
     elif isinstance(value, list | tuple | int | float) and np.asarray(value).dtype.kind in "biuf":
-        yield name, Column(word(value), f"the argument {name}")
+        yield name, Column(word(value), f"the value of the option {name}")
 
 
 def argument_columns(arguments: Mapping[str, Any]) -> Columns:
