@@ -41,7 +41,7 @@ def _hazards(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
         advice = (
             "For RELU, give the output a zero point of -128. Otherwise put the activation in an operator of its own."
         )
-        yield Finding("ignored_activation", problem, advice)
+        yield Finding("activation_ignored", problem, advice)
     for name in ("weights", "time_weights"):
         if arguments[name].qparams.zero_point != 0:
             yield Finding(

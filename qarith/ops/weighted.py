@@ -154,7 +154,7 @@ def _ignored_activation(arguments: Arguments, runtime: Runtime) -> Iterator[Find
     record = runtime.operators.get("transpose_conv", {}).get(WIDE if output.dtype == np.int16 else output.dtype.name)
     if record is not None and not record.applies_activation:
         problem = f"TRANSPOSE_CONV does not apply its fused activation, {activation}."
-        yield Finding("ignored_activation", problem, "Put the activation in an operator of its own.")
+        yield Finding("activation_ignored", problem, "Put the activation in an operator of its own.")
 
 
 @_weighted(cases=transpose_conv_case, hazards=_ignored_activation)

@@ -91,7 +91,7 @@ def test_cmsis_nn_is_refused_only_where_it_scatters(kernel, options, reason):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "code", "hazards"), [("tflm", 0, []), ("tflm_cmsis_nn", -5, ["ignored_activation"])]
+    ("runtime", "code", "hazards"), [("tflm", 0, []), ("tflm_cmsis_nn", -5, ["activation_ignored"])]
 )
 def test_cmsis_nn_ignores_the_activation_of_a_transposed_convolution(runtime, code, hazards):
     args, spec = (QTensor([[[[-5]]]], UNIT), QTensor([[[[1]]]], UNIT), [0], UNIT), spec_of(ops.transpose_conv)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.wording import counted, grouped
+from qarith._support.wording import abridged, counted, grouped
 from qarith.graph.structure import ABSENT, Graph
 from qarith.ops.spec import Finding
 from qarith.plans.protocol import Constants
@@ -21,6 +21,7 @@ from qarith.verify.models.inspection.word_widths import Widths
 
 # A longer array is left to --json and to `qarith vectors`.
 _VALUES_SHOWN = 520
+_REFUSALS_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,21 @@ class Inspection(Showable):
         if accepting := [name for name, survey in self._surveys.items() if survey.refusal is None]:
             yield Text(f"Runs on {', '.join(accepting)}.")
         reasons = {name: str(survey.refusal) for name, survey in self._surveys.items() if survey.refusal}
-        found = distinct_reasons(reasons)
-        for position in self._graph.working:
-            further = {name: why for name, why in self._refusals(position).items() if why != reasons.get(name)}
-            found += distinct_reasons(further)
-        if found:
-            yield Text("\n".join(f"Not on {self._listed(names)}: {reason}" for names, reason in found))
+        lines = [f"Not on {self._listed(names)}: {reason}" for names, reason in distinct_reasons(reasons)]
+        further = {
+            name: [position for position, error in survey.refusals.items() if str(error) != reasons.get(name)]
+            for name, survey in self._surveys.items()
+        }
+        for names, positions in grouped({name: positions for name, positions in further.items() if positions}):
+            if len(self._surveys) == 1:
+                lines += [f"Nor {self._surveys[names[0]].refusals[position]}" for position in positions]
+            else:
+                operators = abridged([f"{at} ({self._graph.nodes[at].name})" for at in positions], _REFUSALS_LISTED)
+                lines.append(
+                    f"Also refused on {self._listed(names)}: operators {operators}. --runtime gives each reason."
+                )
+        if lines:
+            yield Text("\n".join(lines))
 
     def _hazard_blocks(self, hazards: Sequence[Hazard]) -> Iterator[Block]:
         yield Text(counted(len(hazards), "hazard"), "bad") if hazards else Text("No hazard found.", "good")
