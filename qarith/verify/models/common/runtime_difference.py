@@ -1,7 +1,8 @@
 """Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +29,13 @@ class DifferingMoments:
     def __init__(self) -> None:
         self._samples: list[_Sample] = []
 
+    def wants(self, position: int) -> bool:
+        return not self._samples or position <= self._samples[0].moment.position
+
     def add(self, ours: Moment, distance: float) -> None:
-        if not distance:
-            return
         if not self._samples or ours.position < self._samples[0].moment.position:
             self._samples = [_Sample(ours, distance)]
-        elif ours.position == self._samples[0].moment.position:
+        else:
             first, *others = *self._samples, _Sample(ours, distance)
             self._samples = [first, *sorted(others, key=lambda sample: -sample.distance)[:_WORST_SAMPLES]]
 
@@ -76,28 +78,28 @@ class RuntimeDifference:
         return {"operator": self.position, "stage": self.stage, "fields": fields}
 
 
-def differing_fields(ours: Runtime, theirs: Runtime) -> list[Field]:
+def differing_fields(ours: Runtime, theirs: Runtime, operators: Iterable[str]) -> list[Field]:
     pairs = (
         (operator, types, record, theirs.operators.get(operator, {}).get(types))
-        for operator, records in ours.operators.items()
-        for types, record in records.items()
+        for operator in operators
+        for types, record in ours.operators.get(operator, {}).items()
     )
     return [
         Field(operator, types, name)
         for operator, types, record, other in pairs
         if type(other) is type(record)
         for name, value in vars(record).items()
-        if value != getattr(other, name)
+        if value != vars(other)[name]
     ]
 
 
 def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtime:
     """`ours`, with these fields as `theirs` has them."""
-    operators = {operator: dict(records) for operator, records in ours.operators.items()}
+    edited = {field.operator: dict(ours.operators[field.operator]) for field in fields}
     for field in fields:
-        records = operators[field.operator]
+        records = edited[field.operator]
         records[field.types] = replace(records[field.types], **{field.name: field.of(theirs)})
-    return replace(ours, operators=operators)
+    return replace(ours, operators={**ours.operators, **edited})
 
 
 def _call(operation: Operation, runtime: Runtime) -> Call[Any]:
@@ -107,6 +109,16 @@ def _call(operation: Operation, runtime: Runtime) -> Call[Any]:
 def _output(call: Call[Any]) -> bytes:
     result = call.step("reference")(*call.inputs)
     return b"".join(values.tobytes() for values in (result if isinstance(result, tuple) else (result,)))
+
+
+def _reduced(
+    fields: list[Field], unit: Callable[[Field], object], suffice: Callable[[list[Field]], bool]
+) -> list[Field]:
+    """Without each unit of them that the rest can do without."""
+    for dropped in dict.fromkeys(map(unit, reversed(fields))):
+        fewer = [field for field in fields if unit(field) != dropped]
+        fields = fewer if suffice(fewer) else fields
+    return fields
 
 
 def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Operation]) -> list[Field]:
@@ -123,15 +135,13 @@ def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Operation
         except QarithError:  # No runtime mixes the two in this way.
             return False
 
-    def reduced(fields: list[Field], unit: Callable[[Field], object], by_plan_alone: bool) -> list[Field]:
-        for dropped in dict.fromkeys(map(unit, reversed(fields))):
-            fewer = [field for field in fields if unit(field) != dropped]
-            fields = fewer if suffice(fewer, by_plan_alone) else fields
-        return fields
-
-    # The cheap tests come first: whole operators that leave the plan alone, then fields that do, then one field only.
-    fields = reduced(reduced(differing_fields(ours, theirs), lambda field: field.operator, True), tuple, True)
-    return next(([field] for field in fields if suffice([field])), None) or reduced(fields, tuple, False)
+    same_plans = partial(suffice, by_plan_alone=True)
+    fields = differing_fields(ours, theirs, [samples[0].spec.name])
+    if not same_plans(fields):  # It follows the record of another operator too.
+        fields = _reduced(differing_fields(ours, theirs, ours.operators), lambda field: field.operator, same_plans)
+    # The cheap tests come first: types and fields that leave the plan alone, and then one field only.
+    fields = _reduced(_reduced(fields, lambda field: field.types, same_plans), tuple, same_plans)
+    return next(([field] for field in fields if suffice([field])), None) or _reduced(fields, tuple, suffice)
 
 
 def _first_stage(ours: Call[Any], theirs: Call[Any]) -> str | None:

@@ -54,7 +54,8 @@ class PairTallies:
             if own:
                 self.own[position].add(own[index])
         # A state that differs may show in an output only later.
-        self.differing.add(ours, sum(float(np.abs(values).sum()) for values in own.values() if values.any()))
+        if self.differing.wants(position) and any(values.any() for values in own.values()):
+            self.differing.add(ours, sum(float(np.abs(values).sum()) for values in own.values()))
         self._observe_steps(position, next(iter(apart.values())))
         for index in set(graph.outputs) & set(ours.results):
             self._observe_output(ours.invocation, ours.results[index], theirs.results[index], index == graph.outputs[0])

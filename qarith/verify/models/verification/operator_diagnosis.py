@@ -89,7 +89,7 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
             got = _along(axis, [each.got.reshape(shape) for each in invocations])
             ours = _along(axis, [each.moment.output.reshape(shape) for each in invocations])
             trial = _trial(operations[0], arguments)
-            if trial.shape == ours.shape and not trial.differ(trial.trace["output"].ravel(), ours.ravel()).any():
+            if trial.shape == ours.shape and not trial.differ(trial.expected, ours.ravel()).any():
                 return Observation(trial, got.ravel(), prefix=True)
     return None
 

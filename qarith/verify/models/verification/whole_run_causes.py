@@ -155,7 +155,7 @@ def _rules_throughout(ours: Runtime) -> Iterator[_Edit]:
 
 def _edits_of_one_operator(ours: Runtime, operator: str, others: Sequence[Runtime]) -> Iterator[_Edit]:
     for theirs in others:
-        id, fields = f"runtime:{theirs.name}", [f for f in differing_fields(ours, theirs) if f.operator == operator]
+        id, fields = f"runtime:{theirs.name}", differing_fields(ours, theirs, [operator])
         yield _Edit(id, f"{theirs.name}'s {operator.upper()}", borrowing(ours, theirs, fields))
         for name in dict.fromkeys(field.name for field in fields):
             one = borrowing(ours, theirs, [field for field in fields if field.name == name])
