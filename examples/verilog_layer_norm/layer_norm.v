@@ -43,7 +43,7 @@ module layer_norm #(parameter WIDTH = 20) (
       sum = sum + code;
       squares = squares + code * code;
     end
-    mean = (1024 * sum + (sum < 0 ? 1 - WIDTH : 0)) / WIDTH;
+    mean = 1024 * sum / WIDTH;
     spread = (squares * (2 ** 20 / WIDTH) - mean * mean) / 2 ** 20;
     variance = spread >= 1 ? spread : variance_guard;
 
@@ -59,7 +59,8 @@ module layer_norm #(parameter WIDTH = 20) (
 
     for (c = 0; c < WIDTH; c = c + 1) begin
       code = $signed(x[16*c+:16]);
-      value = rescale(1024 * code - mean, root_multiplier, root_shift);
+      value = high_mul(1024 * code - mean, root_multiplier);
+      value = value >>> -root_shift;
       normalized[18*c+:18] = value;
       value = shift_away(value * $signed(weight[16*c+:16]) + $signed(bias[32*c+:32]), 10);
       y[16*c+:16] = saturate(rescale(value, multiplier, shift), 16);
