@@ -95,7 +95,7 @@ def worked_element(seen: Observation, place: Departure, hypothesis: Hypothesis |
         for name in columns["expected"]
     ]
     parting = next((i for i, row in enumerate(rows) if any(value not in (None, row[1]) for value in row[2:])), None)
-    which = "Smallest" if place.step is None else "First"
+    within = "" if place.step is None else f" of step {place.step}"
     is_of_output = prod(place.shape) == prod(seen.trial.shape)
     constants = _constants(seen.trial, place.position, columns["expected"].get("acc")) if is_of_output else ""
-    return Table(f"{which} failing element, {list(place.index)}{constants}", ["stage", *columns], rows, parting)
+    return Table(f"Smallest failing element{within}, {list(place.index)}{constants}", ["stage", *columns], rows, parting)
