@@ -22,7 +22,7 @@ from qarith.fixedpoint.fragments import FragmentCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A scalar, or the vector of `kernels.lanes`: most bodies serve both.
+# A scalar, or the vector of `kernels.lane_type`: most bodies serve both.
 Word = Any
 
 # Compiled code takes its functions and constants from these two packages alone, and imports are absolute.
@@ -49,7 +49,7 @@ def routine(function: Function) -> Function:
 
 
 def scalar_body(function: Function, compiled: Callable[..., Any] | None = None) -> Function:
-    """Like `body`, but for scalars only, so that `kernels.lanes` can supply the form for vectors.
+    """Like `body`, but for scalars only, so that `kernels.lane_type` can supply the form for vectors.
 
     Compiled code runs `compiled` if there is one: Python and LLVM are each quick at other ways to say one thing.
     """

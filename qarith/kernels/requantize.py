@@ -10,7 +10,7 @@ from numba.core import types
 
 from qarith._support.arguments import Array, signed_range, type_range
 from qarith._support.domains import FLOAT_RULES
-from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel
+from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel, routine
 from qarith.fixedpoint.rescaling import (
     REDUCING,
     RULE_CODES,
@@ -155,7 +155,7 @@ def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[...
     return lambda acc, scaling, low, high: clamp(formula(acc, scaling), low, high)
 
 
-@kernel
+@routine
 def requantize_rows(constants: Any, acc: Array, out: Array) -> None:
     """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short.
 
@@ -177,6 +177,9 @@ def requantize_rows(constants: Any, acc: Array, out: Array) -> None:
                 count = min(LANES, out.size - target)
                 store(out, target, count, rescaled(load(acc, source, count), *scaling) + zero_point)
                 source, target = source + stride, target + channels
+
+
+_requantize = kernel(requantize_rows)
 
 
 def output_constants(plan: Requantize, channels: int, stride: int) -> tuple[Any, ...]:
@@ -223,7 +226,7 @@ def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody |
 
 def _prepare_one_rule(plan: Requantize) -> Step:
     channels = plan.rescale.scale.size
-    stage = partial(launch, requantize_rows, output_constants(plan, channels, channels))
+    stage = partial(launch, _requantize, output_constants(plan, channels, channels))
 
     def run(acc: Array, out: Array | None = None) -> Array:
         out = np.empty(acc.shape, plan.dtype) if out is None else out

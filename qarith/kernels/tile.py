@@ -8,7 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qarith.kernels.lanes import I32, I64, LANES, Lanes, address, call_llvm, shuffle, splat
+from qarith.kernels.lane_type import I32, I64, LANES, Lanes, call_llvm, shuffle, splat
+from qarith.kernels.lanes import address
 from qarith.kernels.target import HAS_AVX2, HAS_VNNI
 
 # A panel holds the weights of this many units.
