@@ -98,4 +98,6 @@ def worked_element(seen: Observation, place: Departure, hypothesis: Hypothesis |
     within = "" if place.step is None else f" of step {place.step}"
     is_of_output = prod(place.shape) == prod(seen.trial.shape)
     constants = _constants(seen.trial, place.position, columns["expected"].get("acc")) if is_of_output else ""
-    return Table(f"Smallest failing element{within}, {list(place.index)}{constants}", ["stage", *columns], rows, parting)
+    return Table(
+        f"Smallest failing element{within}, {list(place.index)}{constants}", ["stage", *columns], rows, parting
+    )

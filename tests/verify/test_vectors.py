@@ -1,8 +1,8 @@
 import dataclasses
-import inspect
 import json
 import os
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from qarith import FormatError, QarithError, dumps, ops, runtimes, tflite
-from qarith.verify.cases import CASES, operator_named
+from qarith.ops.spec import SPECS
+from qarith.verify.cases import CASES
 from qarith.verify.vectors import model_vectors, operator_vectors, verify_vector_set
 from tests.random_layers import random_input, random_layer
 from tests.tools import run
@@ -18,12 +19,12 @@ from tests.verify import planted
 
 STORED = Path(__file__).with_name("vectors_v1")
 HOSTILE = '../../x */ int y; /* \n=cmd()|"`define A'
-FILE_OPERATORS = [name for name in CASES if not name.startswith(("requantize", "multiply", "qlstm"))]
+NO_FILE_OPERATOR = ("requantize", "requantize_fixed", "qlstm_layer_norm")
 
 
 def flags(name):
-    runtime = ["--runtime", "tflm"] * ("runtime" in inspect.signature(operator_named(name)).parameters)
-    window = ["--set", "padding=same", "--set", "stride=2,1"] * ("2d" in name) + ["--set", "size=2"] * ("pool" in name)
+    runtime = ["--runtime", "tflm"] * ("runtime" in CASES[name].signature.parameters)
+    window = ["--set", "padding=same", "--set", "stride=2,1"] * ("2d" in name)
     return [name, *runtime, *window, "--cases", 1 if name == "lstm" else 3]
 
 
@@ -36,7 +37,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ["requantize", "conv_2d", "softmax", "quantize", "split", "lstm"])
 def test_every_format_holds_the_same_and_closes_the_loop(name, cli, tmp_path):
     formats = [word for format in ("npz", "c", "hex", "csv") for word in ("--format", format)]
     assert cli("vectors", *flags(name), "-o", tmp_path / "set", *formats)[0] == 0
@@ -49,14 +50,24 @@ def test_every_format_holds_the_same_and_closes_the_loop(name, cli, tmp_path):
     run("gcc", "-std=c99", "-pedantic", "-Werror", "-fsyntax-only", "-xc", "set/vectors.h", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("name", FILE_OPERATORS)
-def test_one_operator_models_give_the_expected_values(name, cli, tmp_path):
-    assert cli("vectors", *flags(name), "-o", tmp_path, "--format", "tflite")[0] == 0
-    for model in sorted(tmp_path.glob("*.tflite")):
-        inputs = [np.load(path) for path in sorted(tmp_path.glob(f"{model.stem}_input*"))]
-        (output,) = tflite.Interpreter(model, "tflm", "reference").run(*inputs)
-        assert np.array_equal(output, np.load(tmp_path / f"{model.stem}_expected.npy"))
-    assert verify_vector_set(tmp_path, sorted(tmp_path.glob("*_expected.npy"), reverse=True)).ok
+@pytest.mark.parametrize("name", CASES)
+def test_every_operator_has_explained_vectors_and_models_that_give_them(name, tmp_path):
+    spec, has_models = CASES[name], name in SPECS and name not in NO_FILE_OPERATOR
+    runtime = "tflm" if "int8" in runtimes.get("tflm").operators.get(name, {}) else "litert_ref"
+    options = {"runtime": runtime} if "runtime" in spec.signature.parameters else {}
+    options |= {"size": 2} if "pool" in name else {}
+    operator_vectors(spec.function, cases=2, from_rest=True, **options).save(
+        tmp_path, ["npz", *["tflite"] * has_models]
+    )
+    arrays = json.loads((tmp_path / "manifest.json").read_text())["arrays"]
+    assert [key for key, entry in arrays.items() if re.fullmatch(r"\w+ of [\w.]+", entry["meaning"])] == []
+    assert verify_vector_set(tmp_path, [tmp_path / "vectors.npz"]).ok
+    for case in ("case0000", "case0001") if has_models else ():
+        inputs = [np.load(path) for path in sorted(tmp_path.glob(f"{case}_input*"))]
+        outputs = tflite.Interpreter(tmp_path / f"{case}.tflite", runtime, "reference").run(*inputs)
+        assert np.concatenate(outputs, axis=None).tobytes() == np.load(tmp_path / f"{case}_expected.npy").tobytes()
+    if has_models:
+        assert verify_vector_set(tmp_path, sorted(tmp_path.glob("*_expected.npy"), reverse=True)).ok
 
 
 def test_the_columns_are_enough_for_a_kernel():

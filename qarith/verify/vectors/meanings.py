@@ -19,6 +19,13 @@ _CONSTANTS = {
     "integer_bits": "how many of the 15 bits of the function's argument are before the point",
     "places": "the multiplier is worth multiplier / 2**places, and takes the argument to units of 1 / 12288",
     "variance_guard": "stands in for a variance below 1",
+    "reduced_multiplier": "the multiplier rounded to 16 bits: the scale is reduced_multiplier * 2**(shift - 15)",
+    "code_shift": "the bits by which the code, less its zero point, is shifted left first",
+    "sign": "-1 where the scale is negative: the multiplier holds its size",
+    "zero_points": "taken off the codes of each operand before they are multiplied",
+    "lower": "for each output, the place of the nearest input at or before it",
+    "upper": "for each output, the place of the nearest input after it",
+    "weight": "for each output, the share that the upper input has in it",
     "terms": "how many values go into each sum",
 }
 
