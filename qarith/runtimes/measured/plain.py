@@ -61,7 +61,7 @@ LIMITS = [
         "maximum|minimum",
         "int8",
         "CMSIS-NN reads the wrong values where an operand of shape [N, H, 1, 1] meets one with several columns",
-        advice="Give that operand the other's width, or reshape both so that rows and columns change places",
+        advice="Give that operand the other's width, or reshape both so that rows and columns change places.",
         column_meets_rows=True,
     ),
     refuses("tflm_cmsis_nn", "maximum|minimum", "*", "it aborts with more than four axes", rank=Outside(0, 4)),
