@@ -37,7 +37,11 @@ def main() -> int:
     missed = False
     for group in arguments.groups or GROUPS:
         rows = import_module(f"benchmarks.{group}_rows").rows
-        options = {"model": [arguments.models], "startup": [arguments.baseline, arguments.models]}.get(group, [])
+        options = {
+            "explore": [arguments.models],
+            "model": [arguments.models],
+            "startup": [arguments.baseline, arguments.models],
+        }.get(group, [])
         for row in rows(*options):
             if not re.search(arguments.match, row.work):
                 continue

@@ -1,4 +1,6 @@
-"""The sweep of one tensor."""
+"""The sweep of one tensor, and the blame and the retuning of a model."""
+
+from pathlib import Path
 
 import numpy as np
 
@@ -6,7 +8,16 @@ from benchmarks.harness import Row
 from qarith import QParams, explore
 
 
-def rows():
+def model_rows(path):
+    # Blocks of colour: on uniform noise the classifier gives one answer.
+    images = np.random.default_rng(0).uniform(0, 255, (100, 4, 4, 3)).repeat(8, axis=1).repeat(8, axis=2)
+    yield Row("blame on mlperf_resnet8, 100 samples", lambda: explore.blame(path, images, runtime="tflm"), goal=30)
+    yield Row("retune on the same", lambda: explore.retune(path, images, runtime="tflm"), goal=180)
+
+
+def rows(published_folder):
+    if published_folder is not None:
+        yield from model_rows(Path(published_folder, "mlperf_resnet8.tflite"))
     values = np.random.default_rng(0).standard_t(4, 1_000_000).astype(np.float32)
     scales, zero_points = np.geomspace(0.005, 0.5, 256), np.arange(-128, 128)
 

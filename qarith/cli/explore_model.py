@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qarith import dumps, explore, formats
-from qarith.cli.model_inputs import array_names, load_runtime
+from qarith import explore, formats
+from qarith.cli.model_inputs import load_runtime
 from qarith.cli.samples import read_samples
+from qarith.dumps.sources import open_dump
 from qarith.errors import DomainError
 from qarith.explore.ideal import Progress
 from qarith.explore.ideal_model import float_program, run_ideal_model
@@ -93,6 +94,12 @@ def _asks_for_one_lstm(request: Request, graph: Graph) -> bool:
     return bool(request.vary) or (has_lstm and is_float and not whole)
 
 
+def _labels(path: Path) -> Any:
+    """The file may hold the samples too."""
+    dump = open_dump(path, None)
+    return dump.read("float32", None, name=dump.find("labels"))
+
+
 def explore_model(request: Request, progress: Progress) -> tuple[Any, formats.Model | None]:
     """The result to show, and the model to save."""
     if not request.data:
@@ -115,7 +122,7 @@ def explore_model(request: Request, progress: Progress) -> tuple[Any, formats.Mo
     options: dict[str, Any] = {
         "runtime": named or on_first_runtime_that_takes(formats.open_graph(model)).runtime,
         "float_model": float_model,
-        "labels": None if request.labels is None else dumps.read(request.labels, "float32", name=_labels_name(request)),
+        "labels": None if request.labels is None else _labels(request.labels),
         "reset": request.reset,
         "progress": progress,
     }
@@ -126,8 +133,3 @@ def explore_model(request: Request, progress: Progress) -> tuple[Any, formats.Mo
         retuned = explore.retune(model, samples, **options)
         return retuned, retuned.model
     return explore.blame(model, samples, **options), model
-
-
-def _labels_name(request: Request) -> str | None:
-    """An archive may hold the samples too."""
-    return "labels" if request.labels and "labels" in array_names(request.labels, None) else None

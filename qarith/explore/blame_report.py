@@ -144,8 +144,8 @@ class Blame(Showable):
         }
 
     def _summary(self) -> Iterator[str]:
-        samples = counted(self.invocations, "invocation")
-        yield f"On {self.runtime}, over {samples}, the output is {in_db(self.total.sqnr_db)} from {self.ideal}."
+        samples, sqnr = counted(self.invocations, "invocation"), in_db(self.total.sqnr_db)
+        yield f"On {self.runtime}, over {samples}, the output's SQNR is {sqnr}, against {self.ideal}."
         if self.total.accuracy is not None and self.ideal_accuracy is not None:
             yield f"Its accuracy is {100 * self.total.accuracy:.1f}%, and the ideal's {100 * self.ideal_accuracy:.1f}%."
         yield f"The runtime's arithmetic, apart from any scale, causes {100 * self.arithmetic_share:.0f}% of the error."

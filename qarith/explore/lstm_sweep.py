@@ -89,7 +89,8 @@ class LSTMSweep(Showable):
 
     def _charts(self, name: str) -> list[Block]:
         scores = [trial.sqnr_db for trial in self.trials]
-        overview: Block = Bars(f"Output SQNR by {name}", list(map(self._label, self.trials)), scores, "SQNR (dB)")
+        errors = [trial.rms_error for trial in self.trials]
+        overview: Block = Bars(f"Output error by {name}", list(map(self._label, self.trials)), errors, "rms error")
         if self.choice == "input_range":
             series = {"at the output": scores, "at the input": [trial.input_sqnr_db for trial in self.trials]}
             widths = Axis("width of the range", [np.ptp(real_range(t.quantization.input)) for t in self.trials])

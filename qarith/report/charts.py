@@ -40,10 +40,13 @@ class NotebookFigure(Figure):
         return image.getvalue()
 
 
-def draw(charts: Sequence[Chart]) -> NotebookFigure:
+def draw(charts: Sequence[Chart], is_narrow: bool = False) -> NotebookFigure:
+    """A narrow figure keeps its text readable on a phone."""
     heights = [min(1 + 0.24 * len(chart.labels), 40) if isinstance(chart, Bars) else 3.6 for chart in charts]
     with rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
-        figure = NotebookFigure(figsize=(8.5, sum(heights)), layout="constrained")
+        figure = NotebookFigure(
+            figsize=(5.6, 0.7 * sum(heights)) if is_narrow else (8.5, sum(heights)), layout="constrained"
+        )
         # Subfigures, so that one chart's long labels do not squeeze the others.
         panels = figure.subfigures(len(charts), height_ratios=heights, squeeze=False)
         for chart, panel in zip(charts, panels.flat, strict=True):

@@ -77,9 +77,10 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed((tmp_path / "page.html").read_text())
-    assert texts.count(SHOWN) == 6
+    assert texts.count(SHOWN) == 8
     assert "b" not in dict(tags)
-    assert [attributes["alt"] for tag, attributes in tags if tag == "img"] == [SHOWN] * 4
+    assert [attributes["alt"] for tag, attributes in tags if tag == "img"] == [SHOWN] * 3
+    assert [attributes["style"] for tag, attributes in tags if tag == "i"] == ["width: 70%", "width: 0%"]
     assert all(found[key].startswith("data:") for _, found in tags for key in ("src", "href") if key in found)
 
 
