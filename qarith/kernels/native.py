@@ -9,19 +9,19 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from qarith.fixedpoint.compiler import KNOWS_INTERNALS
 from qarith.kernels.buffers import signature_of
 from qarith.kernels.recording import KernelCall
 
 _WORD = ir.IntType(64)
 _ADAPTER = ir.FunctionType(_WORD, [_WORD, _WORD])
-# How Numba passes arguments is not a promise of its, so this holds only for the versions on which it has run.
-IS_AVAILABLE = (0, 61) <= numba.version_info.short <= (0, 68) and sys.byteorder == "little" and sys.maxsize > 2**32
+# How Numba passes arguments is no promise of its.
+IS_AVAILABLE = KNOWS_INTERNALS and sys.byteorder == "little" and sys.maxsize > 2**32
 _adapters: dict[str, int] = {}
 _engines: list[Any] = []
 _compiling = threading.Lock()

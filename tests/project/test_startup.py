@@ -77,3 +77,19 @@ def test_an_install_with_nowhere_to_write(install):
     blocked = install / "qarith" / "fixedpoint" / "__pycache__"
     blocked.touch()
     assert python(PROBE, install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("7", True)
+
+
+def test_an_unknown_numba_runs_without_its_private_parts(install):
+    code = """
+import sys, numba
+numba.version_info = numba.version_info._replace(short=(9, 0))
+from qarith import QParams, QTensor, formats, ops, tflite
+from qarith.ops.spec import spec_of
+call = {"x": QTensor([[3, -4]], QParams(1)), "weights": QTensor([[1, 2]], QParams(1)), "output_qparams": QParams(1)}
+graph, (x,) = formats.one_operator(spec_of(ops.fully_connected), call | {"runtime": "tflm"})
+interpreter = tflite.Interpreter(formats.to_bytes(graph), "tflm")
+private = [name for name in sys.modules if name.endswith(("point.fragments", "point.disk_cache"))]
+print([interpreter.run(x)[0].item() for _ in range(3)], private)
+"""
+    assert python(code, install)[0] == "[-5, -5, -5] []"
+    assert not list(install.rglob("*.qarith"))
