@@ -51,7 +51,7 @@ def _float32_row(x: Array, out: Array, start: int, stop: int, constants: Any) ->
 
 @body
 def _integer_sum_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
-    exponentials, scale, low, high, body_length, body_rule, tail_rule = constants
+    exponentials, scale, low, high, rule = constants
     top, total = widen(maximum(x, start, stop)), 0
     for at in range(start, stop):
         total += exponentials[top - x[at]]
@@ -59,10 +59,9 @@ def _integer_sum_row(x: Array, out: Array, start: int, stop: int, constants: Any
     gain = widen(np.float64(np.float32(1) / (np.float32(total) * scale)) * 2.0**54)
     excess = bit_length(gain >> 31)
     multiplier, shift = gain >> excess, excess + 31 - 54
-    in_body, in_tail = rescale_terms(multiplier, shift, body_rule), rescale_terms(multiplier, shift, tail_rule)
+    terms = rescale_terms(multiplier, shift, rule)
     for at in range(start, stop):
-        steps = rescale(exponentials[top - x[at]], in_body if at - start < body_length else in_tail)
-        out[at] = min(steps + low, high)
+        out[at] = min(rescale(exponentials[top - x[at]], terms) + low, high)
     return True
 
 
@@ -124,9 +123,7 @@ def _interpolation_table(is_exp: bool, arithmetic: str) -> Array:
 
 def _integer_sum_constants(plan: IntegerSumSoftmax, exponentials: Array) -> tuple[Any, ...]:
     table = round_half_away(np.float32(65535) * exponentials).astype(np.int64)
-    length, body_rule = (plan.vector.length, plan.vector.rule) if plan.vector else (0, plan.rule)
-    rules = RULE_CODES[body_rule], RULE_CODES[plan.rule]
-    return table, plan.output.scale, *type_range(plan.output.dtype), length, *rules
+    return table, plan.output.scale, *type_range(plan.output.dtype), RULE_CODES[plan.rule]
 
 
 def fixed_point_exponentials(plan: FixedPointSoftmax) -> Array:

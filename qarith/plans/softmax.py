@@ -9,7 +9,7 @@ from qarith._support.arguments import Array, type_range
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multiplier
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
-from qarith.plans.rescale import Rescale, VectorBody, require_symmetric_int16, vector_body
+from qarith.plans.rescale import Rescale, require_symmetric_int16
 from qarith.runtimes.lookup import RuntimeLike, arithmetic_for
 from qarith.tensor import QParams, QTensor
 
@@ -64,7 +64,6 @@ class IntegerSumSoftmax(Float32Softmax):
     """Each exponential is rounded to 16 bits. Their sum gives a multiplier, which `rule` applies."""
 
     rule: str
-    vector: VectorBody | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +138,7 @@ def plan_softmax(
     if record.method == "integer_sum":
         if x.shape[-1] > 32768:
             raise UnsupportedError("SOFTMAX's integer sum can overflow in rows over 32,768")
-        vector = vector_body(record.vector_rule, record.lanes, x.shape[-1])
-        return IntegerSumSoftmax(float(np.float32(exponent_scale)), output, record.rule, vector)
+        return IntegerSumSoftmax(float(np.float32(exponent_scale)), output, record.rule)
     require_symmetric_int16("softmax", x.qparams)
     rescale = Rescale.by(record.rule, exponent_scale / EXP_TABLE_STEP)
     if rescale.shift > 15 or x.shape[-1] > 65536:

@@ -1,6 +1,5 @@
 """SOFTMAX by each of its methods."""
 
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -10,7 +9,7 @@ from qarith.ops.calls import Call
 from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, IntegerSumSoftmax, TableSoftmax
 from qarith.recipes import steps_of
 from qarith.recipes.recipe import Recipe, literal, plus
-from qarith.recipes.rescale import by_position, fixed_point_product, over_rows, rescaled, rule_note
+from qarith.recipes.rescale import fixed_point_product, over_rows, rescaled, rule_note
 from qarith.reference.softmax import interpolation_table
 
 _EXP_TABLE = "the exponential for each distance below the row's largest code"
@@ -102,9 +101,7 @@ def _integer_sum(recipe: Recipe, plan: IntegerSumSoftmax, x: Array) -> None:
     shift = recipe.let("shift", f"bit_length(truncate({gain} * 2**64)) - 64", "the gain's exponent")
     multiplier = recipe.let("multiplier", f"truncate({gain} * 2**(31 - {shift}))")
     over_rows(recipe, x.shape)
-    steps = recipe.let(
-        "steps", by_position(recipe, partial(fixed_point_product, exp, multiplier, shift), plan.rule, plan.vector)
-    )
+    steps = recipe.let("steps", fixed_point_product(exp, multiplier, shift, plan.rule))
     recipe.stage(
         "output", "clamp({}, {}, {})".format(plus(steps, plan.output.zero_point), *type_range(plan.output.dtype))
     )

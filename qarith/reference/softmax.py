@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from qarith.errors import UnsupportedError
 from qarith.reference import formulas
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, bit_length, power_of_two, real, saturate, to_float32, up
-from qarith.reference.requantize import by_position, multiply, rescale
+from qarith.reference.requantize import multiply, rescale
 from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import approximate, divide, high_multiply, largest, total
 
@@ -86,8 +86,7 @@ def integer_sum_softmax(stages: Stages, plan: IntegerSumSoftmax, x: Real) -> Rea
     exponential = stages.tap("exp", up(to_float32(65535 * exponential)))
     gain = to_float32(1 / to_float32(to_float32(_sum(stages, exponential)) * float(plan.output.scale)))
     fraction, shift = np.frexp(gain)
-    times_gain = partial(multiply, stages, exponential, fraction * 2.0**31, real(shift))
-    steps = stages.tap("rescaled", by_position(stages, times_gain, plan.rule, plan.vector))
+    steps = stages.tap("rescaled", multiply(stages, exponential, fraction * 2.0**31, real(shift), plan.rule))
     return stages.clamp(steps + plan.output.zero_point, *type_range(plan.output.dtype))
 
 

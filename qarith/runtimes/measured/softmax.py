@@ -13,9 +13,6 @@ class Softmax(Arithmetic):
     rule: IntegerRule = "double"
     table_arithmetic: Literal["float64", "float32"] = "float64"
     exact_output_scale: bool = False
-    # With the method `integer_sum`, the rule in whole vectors of each row.
-    vector_rule: Literal[IntegerRule, None] = None
-    lanes: int = 1
     # Otherwise the method `table` wraps a result of 32768.
     clamps_output: bool = True
 
@@ -36,6 +33,6 @@ ROWS: Rows = {
         EVERY_ARM: AS_BASE,
         "tflm_cmsis_nn": {"int16->int16": {"clamps_output": False}},
         "tflm_cmsis_nn_single": {"int16->int16": {"rule": "single"}},
-        "litert_opt_arm64": {"int8->int8|uint8->uint8": Softmax("integer_sum", vector_rule="double_up", lanes=16)},
+        "litert_opt_arm64": {"int8->int8|uint8->uint8": Softmax("integer_sum")},
     },
 }
