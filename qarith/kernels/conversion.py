@@ -27,7 +27,7 @@ def quantized(x: Word, scale: Word, zero_point: int, low: int, high: int, method
         steps = round_half_away(np.float64(x / scale) if method == DIVIDE_FLOAT32 else np.float64(x) / scale)
     if not abs(steps) < 2.0**31:
         if conversion_saturates:
-            steps = np.float64(2.0**31 - 1 if steps > 0 else -(2.0**31) if steps < 0 else 0.0)
+            steps = np.float64(2.0**31 - 1 if x > 0 else -(2.0**31) if x < 0 else 0.0)
         elif saturates:
             return widen(low if x < 0 else high)
         else:
