@@ -39,8 +39,8 @@ def _read_condition(trait: str, saved: Any) -> Condition:
     return Outside(real(low, trait), real(high, trait))
 
 
-def _read_names(saved: Any, label: str) -> tuple[str, ...]:
-    return tuple(instance(name, f"each of a limit's {label}", str) for name in instance(saved, label, list))
+def read_names(saved: Any, label: str) -> tuple[str, ...]:
+    return tuple(instance(name, f"each of {label}", str) for name in instance(saved, label, list))
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Limit:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        operators, types = _read_names(data["operators"], "operators"), _read_names(data["types"], "types")
+        operators, types = (read_names(data[key], f"a limit's {key}") for key in ("operators", "types"))
         when = {trait: _read_condition(trait, saved) for trait, saved in data["when"].items()}
         return cls(operators, types, when, data["reason"], data.get("advice", ""))
 

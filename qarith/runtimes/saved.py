@@ -10,7 +10,7 @@ from qarith._support.arguments import choice, instance
 from qarith.errors import DomainError
 from qarith.runtimes.arithmetic import KINDS, Arithmetic
 from qarith.runtimes.builtin import BUILTIN
-from qarith.runtimes.limits import Limit
+from qarith.runtimes.limits import Limit, read_names
 from qarith.runtimes.record import WIDTH_FIELDS, Delegate, Runtime
 
 Data = Mapping[str, Any]
@@ -89,7 +89,10 @@ def _origin(data: Data) -> Runtime:
 
 def _delegate(saved: Data, fallback: Runtime, origin: Delegate) -> Delegate:
     declines = _limits(saved["declines"], "declines") if "declines" in saved else origin.declines
-    return Delegate(fallback, saved["ratios"], saved["max_rank"], saved.get("takes", origin.takes), declines)
+    takes = origin.takes
+    if "takes" in saved:
+        takes = {operator: read_names(types, f"takes.{operator}") for operator, types in saved["takes"].items()}
+    return Delegate(fallback, saved["ratios"], saved["max_rank"], takes, declines)
 
 
 def _unedited_records(saved: Data, origin: Runtime) -> dict[str, dict[str, Arithmetic]]:

@@ -60,13 +60,16 @@ LIMITS = [
     refuses("tflm", "model", "*", "it has no size for that type, even in an unused tensor", rare_type=True),
     refuses("tflm", "model", "*", "it does not look there, and computes with garbage", buffer_by_offset=True),
     refuses("tflm", "model", "*", "only a custom operator may have them", builtin_with_custom_options=True),
-    refuses(
-        "tflm_cmsis_nn",
-        "*",
-        "*",
-        "on a Cortex-M, a tensor of more than six axes gives garbage or a failed assertion",
-        advice="Merge axes with a RESHAPE, to six at most.",
-        rank=Outside(0, 6),
+    *(
+        refuses(
+            "tflm_cmsis_nn",
+            "*",
+            "*",
+            "on a Cortex-M, a tensor of more than six axes gives garbage or a failed assertion",
+            advice="Merge axes with a RESHAPE, to six at most.",
+            **{trait: Outside(0, 6)},  # type: ignore[arg-type]
+        )
+        for trait in ("rank", "input_rank")
     ),
     # A scale of 0 on an operator's constants.
     declines("litert_xnnpack", "*", "*", "the bias has a scale of 0", zero_bias_scale=True),

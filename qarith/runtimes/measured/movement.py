@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from qarith.runtimes.arithmetic import Arithmetic, Treatment
+from qarith.runtimes.limits import Outside
 from qarith.runtimes.rows import AS_BASE, EVERY_ARM, Rows, declines, refuses
 
 
@@ -63,7 +64,8 @@ ROWS: Rows = {
             "uint8": {"unequal_quantization": "honoured"},
             "int16": {"accepts_zero_points": False},
         },
-        "litert_opt|litert_xnnpack": AS_BASE,
+        "litert_opt": AS_BASE,
+        "litert_xnnpack": {"float32|float16|int8|uint8": {}},
     },
     "transpose": {
         "tflm": {"float32|int8|int16": Moving(max_rank=5, negative_axes=False)},
@@ -83,6 +85,8 @@ ROWS: Rows = {
 }
 
 LIMITS = [
+    declines("litert_xnnpack", "concatenation", "*", "it joins two to five tensors", inputs=Outside(2, 5)),
+    refuses("litert_xnnpack", "concatenation", "*", "the delegate fails above rank 6", input_rank=Outside(0, 6)),
     refuses(
         "tflm_cmsis_nn",
         "transpose",

@@ -57,6 +57,11 @@ class Pad(Moving):
 
 
 class Concatenation(Moving):
+    def traits(self, operands: Operands) -> dict[str, Any]:
+        traits = super().traits(operands)
+        traits["input_rank"] = traits.pop("rank")
+        return traits | {"inputs": len(operands.operator.inputs)}
+
     def read(self, operands: Operands) -> dict[str, Any]:
         count = len(operands.operator.inputs)
         operands.require(f"with {count} inputs", lambda record: count <= record.max_inputs)
