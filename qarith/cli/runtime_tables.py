@@ -1,41 +1,71 @@
 """The runtime records, for reading."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from qarith import runtimes
 from qarith._support.wording import grouped
 from qarith.report import Document, Showable, Table, Text
-from qarith.runtimes import Runtime
+from qarith.runtimes import Runtime, summary
+from qarith.runtimes.catalogue import CATALOGUE
+from qarith.runtimes.limits import Limit
+
+_ADVICE = (
+    "The resolver is experimental_op_resolver_type, where you make LiteRT's Interpreter. Without it you get XNNPACK.\n"
+    "No name stands for 32-bit Arm Linux, for an NPU or GPU delegate, or for other OPTIMIZED_KERNEL_DIRs.\n"
+    "Or let the data tell: qarith verify MODEL --input X --got Y"
+)
 
 
 class RuntimeList(Showable):
     def document(self) -> Document:
-        rows = [[record["name"], record["summary"], record["version"]] for record in self.to_dict()["runtimes"]]
-        advice = (
-            "Which LiteRT is yours? Look at experimental_op_resolver_type where you make the Interpreter:\n"
-            "litert_xnnpack if it is not given, litert_opt for BUILTIN_WITHOUT_DEFAULT_DELEGATES, and litert_ref\n"
-            "for BUILTIN_REF. "
-            "Or let the data tell: qarith verify MODEL --input X --got Y"
+        entries = {name: CATALOGUE[name] for name in runtimes.names()}
+        signs = [[name, entry.where, entry.sign] for name, entry in entries.items()]
+        versions = grouped({name: entry.version for name, entry in entries.items()})
+        blocks = (
+            Table("", ("name", "board or processor", "build flag, setting or log line"), signs),
+            Text(_ADVICE),
+            Table("", ("checked against", "names"), [[version, ", ".join(names)] for names, version in versions]),
         )
-        return Document("Runtimes", [Table("", ("name", "stands for", "checked against"), rows), Text(advice)])
+        return Document("Runtimes", blocks)
 
     def to_dict(self) -> dict[str, Any]:
         return {"runtimes": [runtimes.get(name).to_dict() for name in runtimes.names()]}
+
+
+def _fields_table(title: str, rows: Iterable[summary.SummaryRow]) -> Table:
+    cells = [[", ".join(row.operators), " | ".join(row.types), row.said] for row in rows]
+    return Table(title, ("operator", "types", "arithmetic"), cells)
+
+
+def _limits_table(title: str, limits: Iterable[Limit]) -> Table:
+    cells = [[", ".join(limit.operators), " | ".join(limit.types), limit.reason] for limit in limits]
+    return Table(title, ("operator", "types", "reason"), cells)
 
 
 @dataclass(frozen=True)
 class RuntimeSheet(Showable):
     runtime: Runtime
 
+    def _blocks(self) -> Iterator[Text | Table]:
+        runtime, entry = self.runtime, CATALOGUE.get(self.runtime.name)
+        yield Text(f"Checked against {runtime.version}.")
+        if entry is not None and entry.base is not None:
+            base = runtimes.get(entry.base)
+            yield _fields_table(f"Where it differs from {base.name}", summary.departures(runtime, base))
+            if lacking := summary.lacking(runtime, base):
+                yield Text(f"Refused, or not measured, unlike on {base.name}: {', '.join(lacking)}.")
+        yield _fields_table("Every operator", summary.fields_of(runtime))
+        if runtime.refuses:
+            yield _limits_table("What it refuses or gets wrong", runtime.refuses)
+        if runtime.delegate is not None:
+            yield _limits_table(
+                f"What its delegate leaves to {runtime.delegate.fallback.name}", runtime.delegate.declines
+            )
+
     def document(self) -> Document:
-        rows = [
-            [operator, " | ".join(types), ", ".join(f"{field}={value}" for field, value in vars(record).items())]
-            for operator, records in self.runtime.operators.items()
-            for types, record in grouped(records)
-        ]
-        blocks = Text(f"Checked against {self.runtime.version}."), Table("", ("operator", "types", "arithmetic"), rows)
-        return Document(f"{self.runtime.name}: {self.runtime.summary}", blocks)
+        return Document(f"{self.runtime.name}: {self.runtime.summary}", list(self._blocks()))
 
     def to_dict(self) -> dict[str, Any]:
         return self.runtime.to_dict()

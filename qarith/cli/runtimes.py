@@ -13,10 +13,10 @@ from qarith.cli.runtime_tables import RuntimeList, RuntimeSheet
 def command(name: str | None, as_json: bool) -> int:
     """List the runtimes, or show the arithmetic of one.
 
-    To state your own arithmetic, save a record, edit it, and give the file as --runtime:
+    To state your own arithmetic, give a .json file as --runtime: a whole record from --json, or a base with changes:
 
     \b
-      qarith runtimes tflm --json > mine.json
+      {"base": "tflm", "name": "my DSP", "rule": "single"}
     """
     show(RuntimeList() if name is None else RuntimeSheet(load_runtime(name)), as_json)
     return 0

@@ -1,4 +1,4 @@
-"""The built-in runtimes: what each stands for, and which it is based on."""
+"""The built-in runtimes: what each stands for, how to tell that it is yours, and which it is based on."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,11 @@ from dataclasses import dataclass
 class Entry:
     """A runtime with a `fallback` has a delegate. Its `base`, if it has one, is then the base of the delegate."""
 
-    name: str
     summary: str
     version: str
+    # The boards or processors, and the build flag, setting or log line.
+    where: str
+    sign: str
     base: str | None = None
     fallback: str | None = None
 
@@ -17,25 +19,50 @@ class Entry:
 _LITERT, _ACL = "ai-edge-litert 2.4.1 on x86-64", "Compute Library 24.11 on AArch64"
 _CMSIS_NN = "tflite-micro 90b983c2 with CMSIS-NN 4ab83cc3, emulated"
 _ARM64 = "ai-edge-litert 2.4.1 on AArch64, emulated"
+_ARM64_BOARDS = "64-bit Raspberry Pi, phones"
+_REFERENCE, _OPTIMIZED = "resolver BUILTIN_REF", "resolver BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+_DELEGATED = 'the log says "Created TensorFlow Lite XNNPACK delegate"'
 
 CATALOGUE = {
-    entry.name: entry
-    for entry in (
-        Entry("tflm", "TensorFlow Lite Micro's reference kernels", "tflite-micro 0.dev20261023182759"),
-        Entry("litert_ref", "LiteRT's reference kernels", _LITERT),
-        Entry("litert_opt", "LiteRT's optimized kernels, without XNNPACK", _LITERT, "litert_ref"),
-        Entry("litert_xnnpack", "LiteRT with its default settings", _LITERT, fallback="litert_opt"),
-        Entry("acl", "Arm's NEON layer-norm kernel", _ACL, "acl_ref"),
-        Entry("acl_ref", "The reference in Arm's layer-norm test", _ACL),
-        Entry("tflm_cmsis_nn", "TensorFlow Lite Micro with CMSIS-NN", _CMSIS_NN, "tflm"),
-        Entry("tflm_cmsis_nn_single", "The same, built to round once", _CMSIS_NN, "tflm_cmsis_nn"),
-        Entry("litert_ref_arm64", "LiteRT's reference kernels on AArch64", _ARM64, "litert_ref"),
-        Entry("litert_opt_arm64", "LiteRT's optimized kernels on AArch64", _ARM64, "litert_opt"),
-        Entry("litert_xnnpack_arm64", "LiteRT's default on AArch64", _ARM64, "litert_xnnpack", "litert_opt_arm64"),
-        Entry(
-            "litert_xnnpack_arm64_a53", "The same on a Cortex-A53", _ARM64, "litert_xnnpack_arm64", "litert_opt_arm64"
-        ),
-    )
+    "tflm": Entry(
+        "TensorFlow Lite Micro's reference kernels",
+        "tflite-micro 0.dev20261023182759",
+        "any microcontroller",
+        "no OPTIMIZED_KERNEL_DIR, or the Python package",
+    ),
+    "litert_ref": Entry("LiteRT's reference kernels", _LITERT, "x86-64", _REFERENCE),
+    "litert_opt": Entry("LiteRT's optimized kernels, without XNNPACK", _LITERT, "x86-64", _OPTIMIZED, "litert_ref"),
+    "litert_xnnpack": Entry("LiteRT with its default settings", _LITERT, "x86-64", _DELEGATED, fallback="litert_opt"),
+    "acl": Entry("Arm's NEON layer-norm kernel", _ACL, "AArch64", "NEQLSTMLayerNormalizationKernel", "acl_ref"),
+    "acl_ref": Entry("The reference in Arm's layer-norm test", _ACL, "any", "Compute Library's test suite"),
+    "tflm_cmsis_nn": Entry(
+        "TensorFlow Lite Micro with CMSIS-NN", _CMSIS_NN, "Cortex-M", "OPTIMIZED_KERNEL_DIR=cmsis_nn", "tflm"
+    ),
+    "tflm_cmsis_nn_single": Entry(
+        "TensorFlow Lite Micro with CMSIS-NN, built to round once",
+        _CMSIS_NN,
+        "Cortex-M",
+        "also -DCMSIS_NN_USE_SINGLE_ROUNDING",
+        "tflm_cmsis_nn",
+    ),
+    "litert_ref_arm64": Entry("LiteRT's reference kernels on AArch64", _ARM64, _ARM64_BOARDS, _REFERENCE, "litert_ref"),
+    "litert_opt_arm64": Entry("LiteRT's optimized kernels on AArch64", _ARM64, _ARM64_BOARDS, _OPTIMIZED, "litert_opt"),
+    "litert_xnnpack_arm64": Entry(
+        "LiteRT with its default settings on AArch64",
+        _ARM64,
+        "Raspberry Pi 4 and 5, phones",
+        _DELEGATED,
+        "litert_xnnpack",
+        "litert_opt_arm64",
+    ),
+    "litert_xnnpack_arm64_a53": Entry(
+        "LiteRT with its default settings on a Cortex-A53",
+        _ARM64,
+        "Raspberry Pi 3 and Zero 2",
+        "the same line, and CPU part 0xd03 in /proc/cpuinfo",
+        "litert_xnnpack_arm64",
+        "litert_opt_arm64",
+    ),
 }
 # With no runtime named, a verification passes an output of these alone.
 DESKTOP = ("tflm", "litert_ref", "litert_opt", "litert_xnnpack")
