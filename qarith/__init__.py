@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from qarith._support.threads import get_num_threads, set_num_threads
     from qarith.tensor import QParams, QTensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DomainError",
     "FormatError",
