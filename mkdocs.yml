@@ -54,6 +54,7 @@ nav:
   - Glossary: docs/glossary.md
   - Compute:
       - docs/runtimes.md
+      - docs/arm.md
       - docs/primitives.md
       - docs/operators.md
       - docs/lstm.md
@@ -76,6 +77,7 @@ nav:
       - examples/c_cnn/README.md
       - examples/verilog_layer_norm/README.md
       - examples/tflm_lstm/README.md
+      - examples/cortex_m_lstm/README.md
       - examples/outlier/README.md
   - Reference:
       - docs/command-line.md
@@ -89,6 +91,7 @@ nav:
           - docs/api/verify.md
           - docs/api/explore.md
           - docs/api/dumps.md
+      - docs/runtime-tables.md
       - docs/model-files.md
       - docs/limits.md
       - docs/performance.md
@@ -97,3 +100,4 @@ nav:
   - Development:
       - docs/architecture.md
       - docs/contributing.md
+      - tests/data/README.md

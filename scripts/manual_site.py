@@ -7,7 +7,8 @@ import griffe
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = ["*.md", "LICENSE", "docs/**/*.*", "examples/*/*.*", "scripts/*.py", "tests/project/api.txt"]
+PUBLISHED = ["*.md", "LICENSE", "docs/**/*.*", "examples/*/*.*", "scripts/*.py"]
+PUBLISHED += ["tests/data/README.md", "tests/project/api.txt"]
 
 
 def on_files(files, config):
