@@ -1,17 +1,23 @@
 """Seeded inputs for a model, which reach ties, rails and ordinary values."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from math import prod
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from qarith._support.arguments import Array, integer, type_range
 from qarith.errors import DomainError, QarithError
+from qarith.graph.program import refusals_of
 from qarith.graph.structure import Graph, Node
 from qarith.graph.values import ValueNotYetKnown
 from qarith.limits import MAX_TENSOR_ELEMENTS
+from qarith.runtimes.lookup import names
 from qarith.tensor import QParams
 
+_PIECE = 2**16
 # Invocations take these in turn: the shares of ordinary, uniform, lowest, highest and zero values.
 _MIXES = (
     (0.6, 0.1, 0.1, 0.1, 0.1),
@@ -25,22 +31,52 @@ _MIXES = (
 )
 
 
+def _piecewise(dtype: DTypeLike, function: Callable[..., Array], *operands: ArrayLike) -> Array:
+    """A function of broadcast operands, a piece at a time and in order, so that no temporary array is large."""
+    arrays = np.broadcast_arrays(*operands)
+    result = np.empty(arrays[0].shape, dtype)
+    for start in range(0, result.size, _PIECE):
+        piece = slice(start, start + _PIECE)
+        result.reshape(-1)[piece] = function(*(array.flat[piece] for array in arrays))
+    return result
+
+
 def _codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) -> Array:
-    low, high = type_range(qparams.dtype)
-    zero = np.mean(qparams.zero_point)
-    spread = (high - low) * 2.0 ** -rng.uniform(2, 4 * qparams.dtype.itemsize, (count, 1))
-    kinds = rng.normal(zero, spread, (count, size)), rng.uniform(low - 0.5, high + 0.5, (count, size)), low, high, zero
-    chosen = [rng.choice(len(kinds), size, p=_MIXES[turn % len(_MIXES)]) for turn in range(count)]
-    return np.clip(np.rint(np.choose(chosen, np.broadcast_arrays(*kinds))), low, high)
+    """The order of the draws is kept from release to release, and with it the inputs of each seed."""
+    dtype, (low, high), zero = qparams.dtype, type_range(qparams.dtype), np.mean(qparams.zero_point)
+
+    def nearest(values: Array) -> Array:
+        return np.clip(np.rint(values), low, high)
+
+    def mixed(shares: Sequence[float], ordinary: Array, uniform: Array) -> Array:
+        kinds = ordinary, uniform, low, high, int(np.rint(zero))
+        return np.choose(rng.choice(len(kinds), ordinary.size, p=shares), kinds)
+
+    spreads = np.broadcast_to((high - low) * 2.0 ** -rng.uniform(2, 4 * dtype.itemsize, (count, 1)), (count, size))
+    codes = _piecewise(dtype, lambda spread: nearest(rng.normal(zero, spread)), spreads)
+    uniform = _piecewise(dtype, lambda like: nearest(rng.uniform(low - 0.5, high + 0.5, like.size)), codes)
+    for turn in range(count):
+        codes[turn] = _piecewise(dtype, partial(mixed, _MIXES[turn % len(_MIXES)]), codes[turn], uniform[turn])
+    return codes
 
 
 def _around_codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) -> Array:
     """Floats for a QUANTIZE: halfway between two codes, next to that, and anywhere. Those at the rails pass them."""
-    steps = _codes(rng, qparams, count, size) - qparams.zero_point
-    ties = ((steps + rng.choice((-0.5, 0.5), steps.shape)) * qparams.scale).astype(np.float32)
-    beside = np.nextafter(ties, rng.choice((-np.inf, np.inf), steps.shape).astype(np.float32))
-    anywhere = (steps + rng.uniform(-2, 2, steps.shape)) * qparams.scale
-    return np.choose(rng.choice(3, steps.shape, p=(0.3, 0.2, 0.5)), (ties, beside, anywhere))
+
+    def moved(codes: Array, by: Array) -> Array:
+        return (codes.astype(np.float64) - qparams.zero_point + by) * qparams.scale
+
+    def toward_infinity(values: Array) -> Array:
+        return np.nextafter(values, rng.choice((-np.inf, np.inf), values.size).astype(np.float32))
+
+    def one_of(*kinds: Array) -> Array:
+        return np.choose(rng.choice(3, kinds[0].size, p=(0.3, 0.2, 0.5)), kinds)
+
+    codes = _codes(rng, qparams, count, size)
+    ties = _piecewise(np.float32, lambda part: moved(part, rng.choice((-0.5, 0.5), part.size)), codes)
+    beside = _piecewise(np.float32, toward_infinity, ties)
+    anywhere = _piecewise(np.float32, lambda part: moved(part, rng.uniform(-2, 2, part.size)), codes)
+    return _piecewise(np.float32, one_of, ties, beside, anywhere)
 
 
 def _is_data(graph: Graph, node: Node, index: int) -> bool:
@@ -51,10 +87,10 @@ def _is_data(graph: Graph, node: Node, index: int) -> bool:
         return False
     except QarithError:  # That refusal is told when the model is planned.
         return True
-    names = [name for name, tensor in binding.tensors.items() if tensor == index]
+    roles = [name for name, tensor in binding.tensors.items() if tensor == index]
     with suppress(QarithError):
         operands = node.spec.call(**binding.arguments).plan.operands() if node.spec else ()
-        return not any(operand.role == "index" and operand.name in names for operand in operands)
+        return not any(operand.role == "index" and operand.name in roles for operand in operands)
     return True
 
 
@@ -66,11 +102,12 @@ def _values(rng: np.random.Generator, graph: Graph, index: int, count: int) -> A
     if tensor.dtype.kind != "f":
         if not all(_is_data(graph, node, index) for node in readers):
             raise DomainError(f"{graph.label(index)} is a shape or an index, which cannot be made up: give the inputs")
-        return rng.integers(0, 2 if tensor.dtype == bool else 100, (count, size))
+        end = np.broadcast_to(2 if tensor.dtype == bool else 100, (count, size))
+        return _piecewise(tensor.dtype, lambda part: rng.integers(0, part[0], part.size), end)
     targets = [qparams for node in readers for i in node.outputs if (qparams := graph.tensors[i].qparams)]
     if targets and targets[0].axis is None:
         return _around_codes(rng, targets[0], count, size)
-    return _codes(rng, QParams(2.0**-14, 0, "int16"), count, size) * 2.0**-14
+    return _codes(rng, QParams(2.0**-14, 0, "int16"), count, size) * np.float32(2.0**-14)
 
 
 def _within_domains(graph: Graph, index: int, values: Array) -> Array:
@@ -78,6 +115,10 @@ def _within_domains(graph: Graph, index: int, values: Array) -> Array:
     tensor = graph.tensors[index]
     zero = tensor.qparams.zero_point if tensor.qparams else 0
     highest = np.inf if tensor.dtype.kind == "f" else np.iinfo(tensor.dtype).max if tensor.dtype.kind in "iu" else 1
+
+    def mirrored(part: Array) -> Array:
+        return np.minimum(zero + np.abs(part.astype(np.float64) - zero), highest)
+
     for node in graph.nodes:
         if index not in node.inputs or node.spec is None or not node.spec.domains:
             continue
@@ -85,22 +126,31 @@ def _within_domains(graph: Graph, index: int, values: Array) -> Array:
             tensors = node.bind(graph.as_declared(), None).tensors
             domains = {domain for name, domain in node.spec.domains.items() if tensors[name] == index}
             if "non_negative" in domains:
-                values = np.minimum(zero + np.abs(values - zero), highest)
+                values = _piecewise(values.dtype, mirrored, values)
             if "non_zero" in domains:
                 values = np.where(values == zero, zero + 1 if zero < highest else zero - 1, values)
     return values
 
 
+def _check_limits(graph: Graph) -> None:
+    """What every runtime refuses for one reason is refused before memory is spent on its inputs."""
+    refusals = list(refusals_of(graph, names()).values())
+    if refusals[0] is not None and len(set(map(str, refusals))) == 1:
+        raise refusals[0]
+
+
 def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:
-    """One array for each input, with a leading axis of invocations: by default 8, or up to 256 for a small input."""
+    """One array for each input, with a leading axis of invocations: by default 8, or 1 to 256 as its size suits."""
     rng, tensors = np.random.default_rng(integer(seed, "seed", 0)), [graph.tensors[index] for index in graph.inputs]
     size = max(1, sum(prod(tensor.shape) for tensor in tensors))
-    if invocations is None:
-        invocations = min(max(8, 1024 // size), 256)
-    count = integer(invocations, "the number of invocations", 1, max(1, min(10**6, MAX_TENSOR_ELEMENTS // 8 // size)))
+    most = max(1, min(10**6, MAX_TENSOR_ELEMENTS // 8 // size))
+    usual = min(max(8, 1024 // size), 256, most)
+    count = integer(usual if invocations is None else invocations, "the number of invocations", 1, most)
+    if size > _PIECE:
+        _check_limits(graph)
     return tuple(
         _within_domains(graph, index, _values(rng, graph, index, count))
-        .astype(tensor.dtype)
+        .astype(tensor.dtype, copy=False)
         .reshape(count, *tensor.shape)
         for index, tensor in zip(graph.inputs, tensors, strict=True)
     )

@@ -16,8 +16,8 @@ def difference(got: Array, expected: Array, spread_of: Callable[[], Any] | None 
     if got is expected:
         return np.zeros(expected.shape, np.int8)
     if expected.dtype.kind != "f":
-        is_bytes = got.itemsize == expected.itemsize == 1
-        return np.asarray(np.subtract(got, expected, dtype=np.int16 if is_bytes else np.int64))
+        wide_enough = {1: np.int16, 2: np.int32}.get(max(got.itemsize, expected.itemsize), np.int64)
+        return np.asarray(np.subtract(got, expected, dtype=wide_enough))
     with np.errstate(invalid="ignore", over="ignore"):
         apart = np.nan_to_num(np.subtract(got, expected, dtype=np.float64), nan=np.inf, posinf=np.inf, neginf=-np.inf)
     if spread_of is None:
@@ -35,7 +35,7 @@ class Tally:
 
     def add(self, differences: Array) -> "Tally":
         self.total += differences.size
-        if count := int(np.count_nonzero(differences != 0)):
+        if count := int(np.count_nonzero(differences)):
             self.mismatches += count
             self.largest = max(self.largest, np.abs(differences).max().item())
         return self

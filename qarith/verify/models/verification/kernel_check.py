@@ -19,6 +19,8 @@ from qarith.graph.operations import Operation
 from qarith.reference.float_bound import is_float_arithmetic, spreads_of
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.common.tally import Tally, difference
+from qarith.verify.models.verification.in_pieces import agrees_in_pieces, is_worth_pieces
+from qarith.verify.trial import Trial
 
 # The reference pays for each time step of a sequence, so it takes invocations as one batch, up to this many outputs.
 _BATCHED_VALUES = 2**16
@@ -64,9 +66,14 @@ class KernelCheck:
             self._check_together(operation, axes, self._waiting.pop(moment.position))
 
     def _check_alone(self, moment: Moment) -> None:
-        self._count(
-            moment, self._differences(moment, list(self.reference.apply(moment.position, moment.before).values()))
-        )
+        operation = self.reference.operation(moment.position)
+        if operation is not None and is_worth_pieces(operation.call):
+            placed = self.reference.operation_at(moment)
+            if agrees_in_pieces(Trial(placed.spec, placed.arguments, placed.call), moment.output):
+                self.tally.total += moment.output.size
+                return
+        expected = self.reference.apply(moment.position, moment.before)
+        self._count(moment, self._differences(moment, list(expected.values())))
 
     def _check_together(self, operation: Operation, axes: Sequence[int], moments: Sequence[Moment]) -> None:
         """The rows of a batch are not always independent, so only agreement is taken from it."""

@@ -24,14 +24,17 @@ def _flat(value: Any, name: str, wanted: TensorType, prefix: bool) -> Array:
     if wanted.dtype.kind == "f":
         array = reals(value, name, wanted.dtype, finite=False)
     else:
-        given = as_array(value, name)
-        array = (given if given.dtype == bool else integers_within(value, name, -(2**62), 2**62)).astype(np.int64)
+        array = as_array(value, name)
+        if array.dtype == bool:
+            array = array.astype(np.int8)
+        elif array.dtype != wanted.dtype or array.itemsize == 8:
+            array = integers_within(value, name, -(2**62), 2**62).astype(np.int64, copy=False)
     size, (invocations, *shape) = prod(wanted.shape), wanted.shape
     if array.size != size and not (prefix and 0 < array.size < size):
         raise DomainError(
             f"{name} holds {array.size:,} values, but {invocations:,} invocations of shape {shape} need {size:,}"
         )
-    return array.ravel()
+    return array.flatten()
 
 
 def _keeps_order(operation: Operation) -> bool:
