@@ -18,6 +18,15 @@ from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress
 from qarith.verify.models.common.wording import conditions
 
+_VALUES_AT_ONCE = 2**16
+
+
+def _listed(array: Array) -> str:
+    """In pieces, as a string for each value takes fifty bytes. Booleans are shown as 0 and 1."""
+    flat = np.ravel(array.astype(np.int8) if array.dtype == bool else array)
+    pieces = (flat[start : start + _VALUES_AT_ONCE] for start in range(0, flat.size, _VALUES_AT_ONCE))
+    return ", ".join(", ".join(map(str, piece if flat.dtype.kind == "f" else piece.tolist())) for piece in pieces)
+
 
 @dataclass(frozen=True, eq=False)
 class Run(Showable):
@@ -36,7 +45,7 @@ class Run(Showable):
 
     def document(self) -> Document:
         lines = (
-            f"{name}: [{', '.join(map(str, (array[invocation] * 1).flat))}]"
+            f"{name}: [{_listed(array[invocation])}]"
             for invocation in range(len(self.stimulus))
             for name, array in self.results().items()
         )
