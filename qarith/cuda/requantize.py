@@ -85,7 +85,7 @@ def _element(formula: Formula, scaling_at: Callable[..., Any]) -> Element:
 def output_stage(plan: Requantize, channels: int) -> Callable[[Buffer, Buffer], None]:
     """A function from flat rows of `channels` accumulators into their outputs."""
     is_float, limits = plan.rescale.rule in FLOAT_RULES, limits_of(plan)
-    by_channel = scaling_table(plan.rescale, channels)[:, :channels].T
+    by_channel = scaling_table(plan.rescale, channels).T
     scaling_at: Callable[..., Any]
     if (by_channel == by_channel[0]).all():
         scaling_at, scaling = _for_all, by_channel[0, 0] if is_float else Terms(*by_channel[0].tolist())

@@ -8,6 +8,7 @@ import gc
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import codegen, compiler, typed_passes
 
 
@@ -20,6 +21,10 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         if numba.version_info.short < (0, 62):  # It has LLVM's older pass manager.
             super()._optimize_final_module()
             return
+        # LLVM inlines a private function that has one caller, and drops the arguments that any other ignores.
+        for function in self._final_module.functions:
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = binding.Linkage.internal
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 

@@ -10,7 +10,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, Scratch, Step, over_items, rounded_up
-from qarith.kernels.lanes import LANES
+from qarith.kernels.lanes import LANES, store, zeros
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, TILE_ROWS
 from qarith.kernels.staging import stage
 from qarith.plans.window import Window
@@ -47,6 +47,8 @@ class Sums(NamedTuple):
     depth: int
     pitch: int
     dtype: np.dtype[Any]
+    # A row of sums is for so many pixels side by side.
+    pixels: int
 
 
 class _Bands(NamedTuple):
@@ -64,6 +66,14 @@ class _Bands(NamedTuple):
     output_height: int
     output_width: int
     output_rows_in_band: int
+    bands_in_image: int
+
+
+@body
+def _fill(padded: Array, start: int, stop: int, value: int) -> None:
+    """It may spill past `stop`."""
+    for at in range(start, stop, LANES):
+        store(padded, at, LANES, zeros() + value)
 
 
 @body
@@ -74,39 +84,40 @@ def _stage_band(x: Array, image: int, top: int, rows: int, bands: _Bands, padded
     together = stop - row if bands.length == bands.padded_length else 1
     while row < stop:
         start, length = (row - top) * bands.padded_length + bands.left_margin, together * bands.length
-        if filled < start:
-            padded[filled:start] = bands.fill
+        _fill(padded, filled, start, bands.fill)
         stage(x, (image * bands.height + row) * bands.length, padded, start, length)
         row, filled = row + together, start + length
-    padded[filled : rows * bands.padded_length] = bands.fill
+    _fill(padded, filled, rows * bands.padded_length, bands.fill)
 
 
 @cache
 def _band_loop(product: Step, finish: Step) -> Step:
     def convolve(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
-        (units, pitch, bands, starts, matrix, constants), (acc, padded) = layer, work
-        block, count = acc.size // pitch, -(-bands.output_height // bands.output_rows_in_band)
+        (units, pitch, block, bands, starts, matrix, constants), (acc, padded) = layer, work
         for item in range(start, stop):
-            image, first_row = item // count, item % count * bands.output_rows_in_band
+            image, first_row = item // bands.bands_in_image, item % bands.bands_in_image * bands.output_rows_in_band
             rows = min(bands.output_rows_in_band, bands.output_height - first_row)
             top, rows_read = first_row * bands.stride - bands.top_margin, (rows - 1) * bands.stride + bands.extent
             _stage_band(x, image, top, rows_read, bands, padded)
             pixels, done = rows * bands.output_width, (image * bands.output_height + first_row) * bands.output_width
-            for first in range(0, pixels, block):
+            first = 0
+            while first < pixels:
                 size = min(block, pixels - first)
                 product(padded, starts[first:], size, matrix, acc, pitch)
-                finish(constants, acc, out[(done + first) * units : (done + first + size) * units])
+                finish(constants, acc, out, (done + first) * units, size * units)
+                first += size
 
     return kernel(convolve)
 
 
-def _bands_of(image: Image) -> _Bands:
+def _bands_of(image: Image, pixels_as_one: int) -> _Bands:
     """A band holds whole tiles of pixels, and is tall enough that the rows which it shares with the next are few."""
     window, channels = image.window, image.channels
     stride, extent = window.stride[0], (window.size[0] - 1) * window.dilation[0] + 1
-    output_height, output_width = window.output
+    output_height, output_width = window.output[0], window.output[1] // pixels_as_one
     rows_that_fit = _BAND_BYTES // max(stride * image.row_length * image.form.itemsize, 1)
     wanted = max(rows_that_fit, 4 * (extent - stride) // stride, ROWS_IN_CACHE // max(output_width, 1), 1)
+    rows = max(min(rounded_up(wanted, TILE_ROWS // gcd(TILE_ROWS, output_width)), output_height), 1)
     return _Bands(
         height=window.image[0],
         length=window.image[1] * channels,
@@ -118,20 +129,21 @@ def _bands_of(image: Image) -> _Bands:
         extent=extent,
         output_height=output_height,
         output_width=output_width,
-        output_rows_in_band=max(min(rounded_up(wanted, TILE_ROWS // gcd(TILE_ROWS, output_width)), output_height), 1),
+        output_rows_in_band=rows,
+        bands_in_image=-(-output_height // rows),
     )
 
 
 def prepare_bands(image: Image, sums: Sums, finish: Step, constants: Any, dtype: np.dtype[Any]) -> Step:
     """`finish` is `requantize_rows` or its like. It takes `constants`, and gives an output of `dtype`."""
-    bands, window = _bands_of(image), image.window
-    rows = bands.output_rows_in_band
-    starts = image.grid((rows, bands.output_width), window.stride)
+    bands, (down, across) = _bands_of(image, sums.pixels), image.window.stride
+    rows, units = bands.output_rows_in_band, sums.pixels * sums.units
+    starts = image.grid((rows, bands.output_width), (down, across * sums.pixels))
     block = max(min(rounded_up(_BLOCK_SUMS // sums.pitch or 1, ROWS_IN_CACHE), starts.size), 1)
     # A last vector, or an odd run's last pair, reads past the band against weights of zero.
     band_size = ((rows - 1) * bands.stride + bands.extent) * image.row_length + LANES
-    work = Scratch(((block * sums.pitch,), sums.dtype), ((band_size,), image.form))
-    loop = FixedTypes(_band_loop(sums.product, finish), (sums.units, sums.pitch, bands, starts, sums.matrix, constants))
-    shape, items = (image.batch, *window.output, sums.units), image.batch * -(-bands.output_height // rows)
-    nanoseconds = items * starts.size * sums.units * sums.depth * NANOSECONDS_A_PRODUCT
-    return over_items(loop, work, (shape, dtype), items, nanoseconds)
+    work = Scratch(((block * sums.pitch + LANES,), sums.dtype), ((band_size,), image.form))
+    layer = units, sums.pitch, block, bands, starts, sums.matrix, constants
+    loop, items = FixedTypes(_band_loop(sums.product, finish), layer), image.batch * bands.bands_in_image
+    nanoseconds = items * starts.size * units * sums.depth * NANOSECONDS_A_PRODUCT
+    return over_items(loop, work, ((image.batch, *image.window.output, sums.units), dtype), items, nanoseconds)

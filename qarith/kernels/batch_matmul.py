@@ -9,12 +9,12 @@ from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, PerThread, Step, rounded_up
+from qarith.kernels.inner_steps import PANEL
 from qarith.kernels.lanes import copy
 from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, Matrix, stage_and_multiply
 from qarith.kernels.recording import rearranged, recordable, spread
 from qarith.kernels.requantize import prepare_requantize
 from qarith.kernels.staging import FLOATS, PAIRS, staged_pitch
-from qarith.kernels.tile import PANEL
 from qarith.plans.batch_matmul import BatchMatmul, FloatBatchMatmul, Stacks
 
 

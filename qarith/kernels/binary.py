@@ -73,7 +73,7 @@ def _pair_loop(combine: Step) -> Step:
             for at in range(0, size, LANES):
                 count = min(LANES, size - at)
                 store(acc, at, LANES, combine(load(a, from_a + at, count), load(b, from_b + at, count), settings))
-            requantize_rows(output, acc, out[start : start + size])
+            requantize_rows(output, acc, out, start, size)
 
     return kernel(over_blocks)
 

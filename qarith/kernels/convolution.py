@@ -11,15 +11,16 @@ from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.bands import Image, Sums, prepare_bands
-from qarith.kernels.buffers import Step, aligned_zeros, rounded_up, zero_padded
+from qarith.kernels.buffers import Step, rounded_up, zero_padded
 from qarith.kernels.dense import clip_constants, clip_rows
+from qarith.kernels.depthwise import multiply_depthwise, pack_taps, pixels_as_one
+from qarith.kernels.inner_steps import PANEL
 from qarith.kernels.lanes import LANES, load, store
-from qarith.kernels.product import Affine, Matrix, centred_weights, multiply, pack
+from qarith.kernels.product import Affine, Matrix, centred_weights, multiply, pack, pitch_of
 from qarith.kernels.recording import rearranged, recordable
 from qarith.kernels.requantize import output_constants, requantize_rows
 from qarith.kernels.staging import FLOATS, OFFSET_BYTES, PAIRS, staged_type
 from qarith.kernels.target import HAS_VNNI
-from qarith.kernels.tile import PANEL, narrow_product
 from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution
 from qarith.plans.window import Window
 
@@ -35,9 +36,9 @@ class Filters(NamedTuple):
     # What pads the image, and the type in which it is staged.
     fill: int
     form: np.dtype[Any]
-    # The output stage, its constants for so many units and such a pitch, and its type.
+    # The output stage, its constants for so many units, such a pitch and so many pixels as one, and its type.
     finish: Step
-    constants: Callable[[int, int], Any]
+    constants: Callable[[int, int, int], Any]
     dtype: np.dtype[Any]
 
     @classmethod
@@ -55,38 +56,6 @@ class _Groups(NamedTuple):
     matrices: Matrix
     channels: int
     units: int
-
-
-class _Taps(NamedTuple):
-    """A depthwise convolution's weights, as [tap, unit]."""
-
-    offsets: Array
-    weights: Array
-    bias: Array
-
-
-@body
-def _multiply_depthwise(x: Array, starts: Array, rows: int, taps: _Taps, out: Array, pitch: int) -> None:
-    """Like `multiply`, with an activation of its own for each unit.
-
-    Four pixels share each load of weights, and none waits for its last sum. Past the last pixel, that one repeats.
-    """
-    (offsets, weights, bias), last = taps, rows - 1
-    for first in range(0, rows, 4):
-        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        at_a, at_b, at_c, at_d = starts[first], starts[second], starts[third], starts[fourth]
-        for unit in range(0, pitch, LANES):
-            a = b = c = d = load(bias, unit, LANES)
-            for tap in range(offsets.size):
-                offset, weight = offsets[tap] + unit, load(weights, tap * pitch + unit, LANES)
-                a = a + narrow_product(load(x, at_a + offset, LANES), weight)
-                b = b + narrow_product(load(x, at_b + offset, LANES), weight)
-                c = c + narrow_product(load(x, at_c + offset, LANES), weight)
-                d = d + narrow_product(load(x, at_d + offset, LANES), weight)
-            store(out, first * pitch + unit, LANES, a)
-            store(out, second * pitch + unit, LANES, b)
-            store(out, third * pitch + unit, LANES, c)
-            store(out, fourth * pitch + unit, LANES, d)
 
 
 @body
@@ -116,10 +85,10 @@ def _image(filters: Filters, window: Window, channels: int, batch: int) -> Image
     return Image(batch, channels, window, filters.form, fill)
 
 
-def _prepare(filters: Filters, image: Image, product: Step, matrix: Any, pitch: int) -> Step:
+def _prepare(filters: Filters, image: Image, product: Step, matrix: Any, pitch: int, pixels: int = 1) -> Step:
     units, depth = filters.weights.shape
-    sums = Sums(product, matrix, units, depth, pitch, filters.bias.dtype)
-    return prepare_bands(image, sums, filters.finish, filters.constants(units, pitch), filters.dtype)
+    sums = Sums(product, matrix, units, depth, pitch, filters.bias.dtype, pixels)
+    return prepare_bands(image, sums, filters.finish, filters.constants(units, pitch, pixels), filters.dtype)
 
 
 def _offset_into_bytes(filters: Filters) -> Affine:
@@ -143,7 +112,7 @@ def prepare_ungrouped(filters: Filters, window: Window, channels: int, batch: in
     # Without dilation, a whole row of the window lies side by side in the image.
     runs = (window.size[0], 1) if window.dilation[1] == 1 else window.size
     matrix = pack(*affine, filters.form, image.grid(runs, window.dilation))
-    return _prepare(filters, image, product, matrix, matrix.bias.size)
+    return _prepare(filters, image, product, matrix, pitch_of(matrix, len(filters.weights)))
 
 
 def _prepare_grouped(filters: Filters, window: Window, channels: int, batch: int, groups: int) -> Step:
@@ -157,12 +126,11 @@ def _prepare_grouped(filters: Filters, window: Window, channels: int, batch: int
 
 def _prepare_depthwise(filters: Filters, window: Window, channels: int, batch: int) -> Step:
     filters = filters if filters.form == FLOATS else filters._replace(form=PAIRS)
-    units, depth = filters.weights.shape
-    image, width, repeats = _image(filters, window, units, batch), rounded_up(units, LANES), units // channels
-    by_tap = aligned_zeros((depth, width), filters.form)
-    by_tap[:, :units] = filters.weights.T
-    taps = _Taps(image.grid(window.size, window.dilation), by_tap, zero_padded(filters.bias, width, filters.bias.dtype))
-    run = _prepare(filters, image, _multiply_depthwise, taps, width)
+    units = len(filters.weights)
+    image, repeats = _image(filters, window, units, batch), units // channels
+    pixels = pixels_as_one(units, window)
+    matrix = pack_taps(filters.weights, filters.bias, filters.form, image.grid(window.size, window.dilation), pixels)
+    run = _prepare(filters, image, multiply_depthwise, matrix, pitch_of(matrix, pixels * units), pixels)
     if repeats == 1:
         return run
     return recordable(lambda x: run(rearranged(lambda array: array.repeat(repeats, axis=3), x)))

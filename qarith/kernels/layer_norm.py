@@ -22,9 +22,9 @@ from qarith.fixedpoint.rescaling import (
 from qarith.fixedpoint.words import where, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, as_records, flat, over_rows, zero_padded
+from qarith.kernels.inner_steps import pair_moments
 from qarith.kernels.lanes import LANES, load, store, sum_of, zeros
 from qarith.kernels.requantize import read_terms, terms_of
-from qarith.kernels.tile import pair_moments
 from qarith.plans.layer_norm import LayerNorm
 
 _NANOSECONDS_A_VALUE = 0.7

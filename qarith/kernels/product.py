@@ -13,9 +13,10 @@ from numba.core import types
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body, compiled_form, routine
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
+from qarith.kernels.inner_steps import PANEL
 from qarith.kernels.staging import OFFSET_BYTES, SPLIT_BYTES, stage, staged_positions
 from qarith.kernels.target import HAS_VNNI
-from qarith.kernels.tile import PANEL, make_tile
+from qarith.kernels.tile import Tiling, make_tiles
 from qarith.plans.weighted import Product
 
 # weights [units, depth], bias [units]
@@ -24,12 +25,14 @@ Affine = tuple[Array, Array]
 NANOSECONDS_A_PRODUCT = 0.015
 
 # Either way, eight registers hold a tall tile's sums.
-TILE_ROWS, _TILE_PANELS = 8 if HAS_VNNI else 4, 4
+TILE_ROWS, _TALL_PANELS = (8, 1) if HAS_VNNI else (4, 2)
+_WIDE_PANELS = 64 // PANEL
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
-_EXACT_STEPS = 128
-_tall_tile, _wide_tile, _small_tile = make_tile(TILE_ROWS, 1), make_tile(1, _TILE_PANELS), make_tile(1, 1)
-_double_tile = make_tile(1, _TILE_PANELS, span=2)
+EXACT_STEPS = 128
+_tall_tiles, _thin_tiles = make_tiles(Tiling(TILE_ROWS, _TALL_PANELS)), make_tiles(Tiling(TILE_ROWS, 1))
+_wide_tiles, _middle_tiles, _small_tiles = (make_tiles(Tiling(1, count)) for count in (_WIDE_PANELS, 3, 1))
+_double_tiles = make_tiles(Tiling(1, _WIDE_PANELS, span=2))
 
 
 class Matrix(NamedTuple):
@@ -60,7 +63,7 @@ def _fit_double_steps(panels: Array) -> Array:
     reach = np.maximum(panels, ~panels).astype(np.int16).reshape(count, steps // 2, 2, -1, 2) + 1
     pairs = reach[..., 0] + reach[..., 1]
     fits = (pairs[:, :, 0] + pairs[:, :, 1]).max(axis=(1, 2)) <= 2**15 // 128
-    return fits[: count - count % _TILE_PANELS].reshape(-1, _TILE_PANELS).all(axis=1)
+    return fits[: count - count % _WIDE_PANELS].reshape(-1, _WIDE_PANELS).all(axis=1)
 
 
 def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,)) -> Matrix:
@@ -80,40 +83,38 @@ def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,
     return Matrix(offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles)
 
 
+def pitch_of(matrix: Matrix, units: int) -> int:
+    """How far apart rows of sums lie. Those of one panel leave no gap: each covers what the last one spilled."""
+    return units if units < PANEL and matrix.bias.itemsize == 4 else matrix.bias.size
+
+
 @routine
 def _multiply_in_tiles(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
     """Rows that share a tile share the loading of its weights."""
-    offsets, panels, bias, _ = matrix
-    count, steps = len(panels), offsets.size
-    tall_rows, wide_panels = rows - rows % TILE_ROWS, count - count % _TILE_PANELS
-    stretch = _EXACT_STEPS if bias.itemsize == 8 else steps
-    for first in range(0, steps, stretch):
-        last = min(first + stretch, steps)
-        for block in range(0, tall_rows, ROWS_IN_CACHE):
-            for panel in range(count):
-                for row in range(block, min(block + ROWS_IN_CACHE, tall_rows), TILE_ROWS):
-                    _tall_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
-        for panel in range(0, wide_panels, _TILE_PANELS):
-            for row in range(tall_rows, rows):
-                _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
-        for panel in range(wide_panels, count):
-            for row in range(tall_rows, rows):
-                _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, first, last)
+    (count, depth, _), tall_rows, first = matrix.panels.shape, rows - rows % TILE_ROWS, 0
+    while first < depth:
+        steps = first, min(first + EXACT_STEPS, depth) if matrix.bias.itemsize == 8 else depth
+        for row in range(0, tall_rows, ROWS_IN_CACHE):
+            block = row, min(row + ROWS_IN_CACHE, tall_rows)
+            done = _tall_tiles(x, starts, matrix, out, pitch, block, (0, count), steps)
+            _thin_tiles(x, starts, matrix, out, pitch, block, (done, count), steps)
+        done = _wide_tiles(x, starts, matrix, out, pitch, (tall_rows, rows), (0, count), steps)
+        done = _middle_tiles(x, starts, matrix, out, pitch, (tall_rows, rows), (done, count), steps)
+        _small_tiles(x, starts, matrix, out, pitch, (tall_rows, rows), (done, count), steps)
+        first = steps[1]
 
 
 @routine
 def _multiply_split(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
-    """Split bytes run faster row by row."""
-    offsets, panels, bias, doubles = matrix
-    for tile in range(doubles.size):
-        for row in range(rows):
-            if doubles[tile]:
-                _double_tile(x, starts, offsets, panels, bias, out, pitch, row, tile * _TILE_PANELS, 0, offsets.size)
-            else:
-                _wide_tile(x, starts, offsets, panels, bias, out, pitch, row, tile * _TILE_PANELS, 0, offsets.size)
-    for panel in range(doubles.size * _TILE_PANELS, len(panels)):
-        for row in range(rows):
-            _small_tile(x, starts, offsets, panels, bias, out, pitch, row, panel, 0, offsets.size)
+    """Split bytes run faster row by row. Their sums start from the row's correction."""
+    (count, depth, _), done = matrix.panels.shape, 0
+    for is_double in matrix.doubles:
+        if is_double:
+            done = _double_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + _WIDE_PANELS), (0, depth))
+        else:
+            done = _wide_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + _WIDE_PANELS), (0, depth))
+    done = _middle_tiles(x, starts, matrix, out, pitch, (0, rows), (done, count), (0, depth))
+    _small_tiles(x, starts, matrix, out, pitch, (0, rows), (done, count), (0, depth))
 
 
 def multiply(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import lcm
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import types
 
-from qarith._support.arguments import Array, signed_range, type_range
+from qarith._support.arguments import Array, signed_range
 from qarith._support.domains import FLOAT_RULES
-from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel, routine
+from qarith.fixedpoint.compiler import Word, body, compiled_form, kernel
 from qarith.fixedpoint.rescaling import (
     REDUCING,
     RULE_CODES,
@@ -23,16 +24,17 @@ from qarith.fixedpoint.rescaling import (
     rescale_terms,
     rescale_wide,
 )
-from qarith.fixedpoint.words import clamp, wrap32
+from qarith.fixedpoint.words import cast, clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, launch, over_rows, rounded_up
-from qarith.kernels.lanes import LANES, load, prefetch, store
+from qarith.kernels.lanes import LANES, load, nearest_int32, prefetch, store, store_between
 from qarith.kernels.recording import rearranged, recordable
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
 # The kernel goes down a block of rows for each vector of channels, so the block should stay in the first cache.
 _BLOCK_ELEMENTS = 4096
 _PREFETCH_ELEMENTS = 1024
+_LONGEST_PERIOD = 256
 _NANOSECONDS_A_VALUE = 0.25
 
 
@@ -75,14 +77,10 @@ def _columns_of_terms(plan: Rescale) -> Array:
 
 
 def scaling_table(plan: Rescale, channels: int) -> Array:
-    """A column for each channel, padded to whole vectors: the integer terms, or a float rule's scale.
-
-    A vector body must run over the channels.
-    """
+    """A column for each channel: the integer terms, or a float rule's scale. A vector body must run over them."""
     is_float = plan.rule in FLOAT_RULES
     columns = np.reshape(plan.scale, (1, -1)).astype(plan.rule) if is_float else _columns_of_terms(plan)
-    table = np.repeat(columns[:, -1:], rounded_up(channels, LANES), axis=1)
-    table[:, :channels] = columns
+    table = columns if columns.shape[1] == channels else columns.repeat(channels, axis=1)
     if vector := plan.vector:
         table[:, : vector.length] = scaling_table(plan.throughout(vector.rule), channels)[:, : vector.length]
     return table
@@ -115,30 +113,48 @@ def load_terms(table: Array, column: int) -> Terms:
     )
 
 
-@body
-def _shared_terms(table: Array, column: int) -> Terms:
-    """Terms that every channel shares take a third of the registers."""
-    return terms_at(table, 0)
+class OutputStage(NamedTuple):
+    """For flat rows of `channels` outputs, from rows of sums that are `stride` apart."""
+
+    stride: int
+    channels: int
+    block_rows: int
+    table: Array
+    limits: Limits
+    # Usually the output is narrow and every scale is below one half, so nothing can overflow.
+    is_usual: bool
 
 
-def _load_scaling(table: Array, column: int, low: int, high: int) -> Any:
-    """What `rescaled` takes for a vector of channels, and the same in the form that the usual case allows."""
+def _load_scaling(table: Array, column: int) -> Any:
+    """The terms or the float scales of a vector of channels."""
     raise NotImplementedError("for compiled callers only")
 
 
 @compiled_form(_load_scaling)
-def _choose_scaling(table: Any, column: Any, low: Any, high: Any) -> Callable[..., Any]:
-    read = load_terms if table.ndim == 2 else _shared_terms
+def _choose_scaling(table: Any, column: Any) -> Callable[..., Any]:
+    if table.dtype != types.int64:
+        return lambda table, column: load(table, column, LANES)
+    # Terms that every channel shares take a third of the registers.
+    return (
+        (lambda table, column: load_terms(table, column))
+        if table.ndim == 2
+        else lambda table, column: terms_at(table, 0)
+    )
 
-    def terms(table: Array, column: int, low: int, high: int) -> Any:
-        loaded = read(table, column)
-        return (loaded, low, high), (as_right_shift(loaded), -(2**31), 2**31 - 1)
 
-    def scales(table: Array, column: int, low: int, high: int) -> Any:
-        scaling = load(table, column, LANES), low, high
-        return scaling, scaling
+def _rescaled_down(acc: Word, scaling: Any) -> Word:
+    """`rescaled` in the usual case, which needs no limits."""
+    raise NotImplementedError("for compiled callers only")
 
-    return terms if table.dtype == types.int64 else scales
+
+@compiled_form(_rescaled_down)
+def _choose_usual_formula(acc: Any, scaling: Any) -> Callable[..., Any]:
+    if isinstance(scaling, types.BaseTuple):
+        formula = rescale_wide if acc.element == types.int64 else rescale
+        return lambda acc, scaling: formula(acc, as_right_shift(scaling))
+    if scaling.element == types.float32 and acc.element == types.int32:
+        return lambda acc, scaling: nearest_int32(cast(acc, np.float32) * scaling)
+    return lambda acc, scaling: rescaled(acc, scaling, -(2**30), 2**30)
 
 
 def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
@@ -155,48 +171,51 @@ def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[...
     return lambda acc, scaling, low, high: clamp(formula(acc, scaling), low, high)
 
 
-@routine
-def requantize_rows(constants: Any, acc: Array, out: Array) -> None:
-    """Flat rows of `channels` outputs, from rows `stride` apart. The last row may be short.
+@body
+def requantize_rows(stage: OutputStage, acc: Array, out: Array, first: int, size: int) -> None:
+    """So many outputs from flat position `first`. The last row may be short.
 
     A row's last vector may spill into what follows. It goes first, so that all it spoils is written again.
     """
-    stride, channels, table, low, high, zero_point, is_usual = constants
-    rows = (out.size + channels - 1) // channels
-    block_rows = max(_BLOCK_ELEMENTS // stride, 8)
-    for block in range(0, rows, block_rows):
-        end = min((block + block_rows) * channels, out.size)
-        for column in range((channels - 1) // LANES * LANES, -1, -LANES):
-            scaling, usual = _load_scaling(table, column, low, high)
-            source, target = block * stride + column, block * channels + column
-            while is_usual and target < min(end, out.size - LANES + 1):
+    stride, channels, block_rows, table, (low, high, zero_point), is_usual = stage
+    first_sum, stop = 0, first + size
+    while first < stop:
+        end = min(first + block_rows * channels, stop)
+        usual_end = min(end, stop - LANES + 1) if is_usual else 0
+        for column in range((min(channels, size) - 1) // LANES * LANES, -1, -LANES):
+            scaling, source, target = _load_scaling(table, column), first_sum + column, first + column
+            while target < usual_end:
                 prefetch(acc, source + _PREFETCH_ELEMENTS)
-                store(out, target, LANES, rescaled(load(acc, source, LANES), *usual) + zero_point)
+                codes = _rescaled_down(load(acc, source, LANES), scaling) + zero_point
+                store_between(out, target, codes, low + zero_point, high + zero_point)
                 source, target = source + stride, target + channels
             while target < end:
-                count = min(LANES, out.size - target)
-                store(out, target, count, rescaled(load(acc, source, count), *scaling) + zero_point)
+                sums = load(acc, source, min(LANES, acc.size - source))
+                store(out, target, min(LANES, stop - target), rescaled(sums, scaling, low, high) + zero_point)
                 source, target = source + stride, target + channels
+        first_sum, first = first_sum + block_rows * stride, end
 
 
-_requantize = kernel(requantize_rows)
+@kernel
+def _requantize(stage: OutputStage, acc: Array, out: Array) -> None:
+    requantize_rows(stage, acc, out, 0, out.size)
 
 
-def output_constants(plan: Requantize, channels: int, stride: int) -> tuple[Any, ...]:
-    """What `requantize_rows` takes, for an accumulator with rows `stride` apart and an output of `channels` a row."""
-    is_shared = plan.rescale.scale.size == 1 and plan.rescale.vector is None
-    if is_shared and stride == channels:
-        channels = stride = LANES
-    is_float = plan.rescale.rule in FLOAT_RULES
-    table = (
-        np.array(terms_of(plan.rescale), np.int64)
-        if is_shared and not is_float
-        else scaling_table(plan.rescale, channels)
+def output_constants(plan: Requantize, channels: int, stride: int, pixels: int = 1) -> OutputStage:
+    """For rows of sums that are `stride` apart, and hold so many pixels of so many channels."""
+    rescaling, row, is_float = plan.rescale, pixels * channels, plan.rescale.rule in FLOAT_RULES
+    is_shared = rescaling.scale.size == 1 and rescaling.vector is None
+    period = LANES if is_shared else lcm(channels, LANES)
+    if stride == row and period <= _LONGEST_PERIOD:  # With no gaps, any rows of whole vectors will do.
+        row = stride = period
+    if is_shared and not is_float:
+        table = np.array(terms_of(rescaling), np.int64)
+    else:
+        table = scaling_table(rescaling, channels).take(np.arange(rounded_up(row, LANES)) % channels, axis=1)
+    is_usual = (
+        plan.dtype.itemsize < 4 and not rescaling.rule.startswith("reduced") and bool((rescaling.shift < 0).all())
     )
-    # Usually every channel shifts right and the only bounds are the type's, which a store applies by itself.
-    only_rails = plan.dtype.itemsize < 4 and (plan.low, plan.high) == type_range(plan.dtype)
-    shifts_right = not plan.rescale.rule.startswith("reduced") and bool((plan.rescale.shift < 0).all())
-    return stride, channels, table, *limits_of(plan), is_float or (only_rails and shifts_right)
+    return OutputStage(stride, row, max(_BLOCK_ELEMENTS // stride, 8), table, limits_of(plan), is_usual)
 
 
 @kernel
