@@ -22,8 +22,11 @@ from qarith.tflite.graph_reading import FileGraph
 from qarith.tflite.model import Model as Model
 from qarith.tflite.model import ModelLike as ModelLike
 from qarith.tflite.model import as_model, graph_of
+from qarith.tflite.variable_writing import VariableWriter
 
 SUFFIX = ".tflite"
+# These count tensors or operators by their places, or allow float16 for them, so they are wrong for any other graph.
+_METADATA_OF_ONE_GRAPH = ("OfflineMemoryAllocation", "model_control_dependencies", "reduced_precision_support")
 
 
 def open_graph(model: ModelLike | Graph) -> Graph:
@@ -69,6 +72,7 @@ class Writer:
 
     def __init__(self) -> None:
         self._builder = GraphBuilder()
+        self._variables = VariableWriter(self._builder)
 
     @property
     def tensors(self) -> Sequence[Tensor]:
@@ -76,6 +80,16 @@ class Writer:
 
     def tensor(self, tensor: Tensor) -> int:
         return self._builder.add(contents.in_file(tensor))
+
+    def variable(self, name: str, initial: QTensor | Array) -> int:
+        """A state that `read` and `assign` copy from and to."""
+        return self._variables.declare(name, initial)
+
+    def read(self, variable: int, output: Tensor) -> int:
+        return self._variables.read(variable, self.tensor(output))
+
+    def assign(self, variable: int, value: int) -> None:
+        self._variables.assign(variable, value)
 
     def call(
         self,
@@ -97,15 +111,18 @@ class Writer:
         return graph_of(Model.of(self._builder.graph(inputs, outputs)))
 
     def graph_like(self, original: Graph, moved: Mapping[int, int]) -> Graph:
-        """With the inputs, outputs and signatures of `original`, whose tensors have `moved` to new indices."""
+        """With the ends, signatures and metadata of `original`, whose tensors have `moved` to new indices."""
 
         def named(pairs: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
             return tuple((name, moved[index]) for name, index in pairs if index in moved)
 
         built = self._builder.graph([moved[i] for i in original.inputs], [moved[i] for i in original.outputs])
-        own = [signature for signature in model_of(original).signatures if signature.subgraph == 0]
+        source = model_of(original)
+        own = [signature for signature in source.signatures if signature.subgraph == 0]
         signatures = tuple(contents.Signature(s.key, named(s.inputs), named(s.outputs)) for s in own)
-        return graph_of(Model.of(replace(built, signatures=signatures)))
+        metadata = tuple((name, data) for name, data in source.metadata if name not in _METADATA_OF_ONE_GRAPH)
+        built = replace(built, signatures=signatures, metadata=metadata, further_subgraphs=self._variables.subgraphs())
+        return graph_of(Model.of(replace(built, stored_file=contents.Stored(raw=source.stored_file.raw))))
 
 
 def _operand_values(spec: OperatorSpec, arguments: Arguments) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What `qarith explore` does with a model."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,17 @@ import numpy as np
 
 from qarith import explore, formats
 from qarith.cli.model_inputs import load_runtime
-from qarith.cli.samples import read_samples
+from qarith.cli.samples import parsed_ranges, read_samples
 from qarith.dumps.sources import open_dump
 from qarith.errors import DomainError
 from qarith.explore.ideal import Progress
-from qarith.explore.ideal_model import float_program, run_ideal_model
+from qarith.explore.ideal_model import IdealModel, float_program
 from qarith.explore.model_comparison import on_first_runtime_that_takes
-from qarith.explore.model_quantization import Rewriter
+from qarith.explore.model_quantization import quantized_graph
 from qarith.explore.model_sweep import WIDTHS, covering
-from qarith.explore.samples import signal_type
+from qarith.explore.samples import signal_type, tensor_index
 from qarith.graph.structure import Graph
 from qarith.tensor import QParams
-
-_SETTING = re.compile(r"(?P<tensor>.+)=(?P<low>[^=:]+):(?P<high>[^=:]+)")
 
 
 @dataclass(frozen=True)
@@ -45,25 +42,9 @@ class Request:
     backend: str
 
 
-def _tensor_named(graph: Graph, name: str) -> int:
-    """An index, or a name that one tensor has."""
-    found = [int(name)] if name.isdecimal() else [at for at, tensor in enumerate(graph.tensors) if tensor.name == name]
-    if len(found) != 1 or found[0] >= len(graph.tensors):
-        raise DomainError(f"{name!r:.60} is not the index or the name of one tensor: qarith inspect lists them")
-    return found[0]
-
-
 def _changes(graph: Graph, settings: tuple[str, ...]) -> dict[int, QParams]:
-    changes = {}
-    for setting in settings:
-        try:
-            parts = _SETTING.fullmatch(setting).groupdict()  # type: ignore[union-attr]
-            ends = float(parts["low"]), float(parts["high"])
-        except (AttributeError, ValueError):
-            raise DomainError(f"--set takes TENSOR=LOW:HIGH, such as 3=-1.5:6, not {setting!r:.60}") from None
-        index = _tensor_named(graph, parts["tensor"])
-        changes[index] = covering(graph, index, ends)
-    return changes
+    ranges = {tensor_index(graph, key): ends for key, ends in parsed_ranges(settings).items()}
+    return {index: covering(graph, index, ends) for index, ends in ranges.items()}
 
 
 def _on_floats(graph: Graph) -> Graph:
@@ -78,9 +59,9 @@ def _on_floats(graph: Graph) -> Graph:
 def _vary_lstm(request: Request, graph: Graph, samples: Any) -> Any:
     kind, named = signal_type(request.dtype), load_runtime(request.runtime) if request.runtime else None
     program, layer = float_program(graph), formats.model_of(graph).lstm(request.lstm)
-    ideal = run_ideal_model(program, samples, request.reset)
-    runtime: Any = named or on_first_runtime_that_takes(Rewriter(ideal, kind, None).rewrite()).runtime
-    x, choice = list(ideal.lstms.values())[request.lstm].input, request.vary or "input_range"
+    ideal = IdealModel.of(program, samples, request.reset)
+    runtime: Any = named or on_first_runtime_that_takes(quantized_graph(ideal, kind, None)).runtime
+    x, choice = ideal.lstm_input(request.lstm), request.vary or "input_range"
     return explore.sweep_lstm(layer, x, choice, runtime=runtime, dtype=kind, backend=request.backend)
 
 
@@ -127,7 +108,7 @@ def explore_model(request: Request, progress: Progress) -> tuple[Any, formats.Mo
         "progress": progress,
     }
     if request.sweep:
-        choice = request.sweep if request.sweep in WIDTHS else _tensor_named(formats.open_graph(model), request.sweep)
+        choice = request.sweep if request.sweep in WIDTHS else tensor_index(formats.open_graph(model), request.sweep)
         return explore.sweep_model(model, samples, choice, **options), None
     if request.output and not request.settings:
         retuned = explore.retune(model, samples, **options)

@@ -10,7 +10,8 @@ from qarith._support.arguments import Array
 from qarith.explore.blame_report import Blame, TensorCost
 from qarith.explore.experiments import Experiment, Suspect, staged, stand_in_weights, suspects_of
 from qarith.explore.ideal import Ideal, Progress
-from qarith.explore.judge import Samples, Score
+from qarith.explore.judge import Score
+from qarith.explore.samples import Samples
 from qarith.explore.usage import Usage
 from qarith.formats import ModelLike
 from qarith.graph.executor import Executor, Moment

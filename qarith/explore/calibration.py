@@ -20,6 +20,12 @@ _OCTAVES = (np.arange(1, -64, -1) / 4, np.linspace(1 / 4, -1 / 4, 20), np.linspa
 _ZERO_POINTS_TRIED = 256
 
 
+def checked_percentile(percentile: object) -> float:
+    if not 50 < (share := arguments.real(percentile, "percentile")) <= 100:
+        raise DomainError(f"percentile must be above 50 and at most 100, not {percentile}")
+    return share
+
+
 def _by_percentile(values: Array, dtype: np.dtype[Any], symmetric: bool, percentile: float) -> QParams:
     if symmetric:
         low, high = 0, np.percentile(np.abs(values), percentile)
@@ -91,8 +97,7 @@ def calibrate(
     QParams(scale=2.0, zero_point=1, dtype='uint8')
     """
     values, kind = real_values(real, "real"), element_type(dtype, "dtype", CODE_TYPES)
-    if not 50 < (share := arguments.real(percentile, "percentile")) <= 100:
-        raise DomainError(f"percentile must be above 50 and at most 100, not {percentile}")
+    share = checked_percentile(percentile)
     options = kind, choice(method, "method", METHODS), flag(symmetric, "symmetric"), share
     if axis is None:
         return _per_tensor(values, *options)

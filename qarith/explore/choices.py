@@ -14,7 +14,7 @@ from qarith.explore.measures import decibels, in_range
 from qarith.explore.samples import real_values
 from qarith.explore.scored import Scored, tables
 from qarith.explore.tensor_sweep import Sweep, charts, sweep
-from qarith.report import Document, Showable, Text
+from qarith.report import Block, Document, Showable, Text
 from qarith.tensor import QParams
 
 # A smaller gain is not worth a range that leans more on these very values.
@@ -80,7 +80,7 @@ class Choices(Showable):
         caution = "What suits a layer's output may differ, most of all if there are outliers."
         others = [c for c in self.choices if (c.symmetric, c.qparams.axis) == (chosen.symmetric, None)]
         ranges = {"recommended": chosen.qparams} | {c.label: c.qparams for c in others if c is not chosen}
-        blocks = (
+        blocks: tuple[Block, ...] = (
             *([Text(self.warning, "bad")] if self.warning else []),
             *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
             Text(f"Recommended: {chosen.label}{parameters}", "good"),

@@ -9,8 +9,9 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import DomainError, UnsupportedError
-from qarith.explore.judge import Judge, Samples, real_outputs
+from qarith.explore.judge import Judge, real_outputs
 from qarith.explore.measures import real_range
+from qarith.explore.samples import Samples
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.executor import Executor, Moment
 from qarith.graph.floats import dequantized, is_conversion

@@ -1,6 +1,7 @@
 """A float LSTM in unquantized float64: its output, and the range of each stage."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class IdealRun:
     def peak(self, *stages: str) -> float:
         return max(abs(end) for stage in stages for end in self.ranges.get(stage, ()))
 
+    def after(self, earlier: "IdealRun", share: float) -> "IdealRun":
+        """With ranges that cover an earlier run too. This one had `share` of all the values."""
+        both = {name: (*ends, *earlier.ranges[name]) for name, ends in self.ranges.items()}
+        spoilt = share * self.spoilt_gates + (1 - share) * earlier.spoilt_gates
+        return replace(self, ranges={name: (min(ends), max(ends)) for name, ends in both.items()}, spoilt_gates=spoilt)
+
 
 def _count_spoilt(trace: Trace, gate: str) -> int:
     from_input, total = trace[f"{gate}.input"], trace[f"{gate}.recurrent"]
@@ -38,12 +45,13 @@ def _count_spoilt(trace: Trace, gate: str) -> int:
         return int((np.abs(saturated - function(total[beyond])) > _SPOILT_ACTIVATION).sum())
 
 
-def run_ideal(layer: LSTM, x: Array) -> IdealRun:
-    """Each sequence of x [batch, time, inputs] starts from a state of zero."""
+def run_ideal(layer: LSTM, x: Array, held: Sequence[Array] = ()) -> IdealRun:
+    """Each sequence of x [batch, time, inputs] starts from a state of zero, or from `held` as in `traces`."""
     outputs, spoilt = [], 0
     ranges = {"input": (min(float(x.min()), 0.0), max(float(x.max()), 0.0))}
-    for batch in np.array_split(x, -(-len(x) // traceable_rows(x, layer))):
-        for trace in traces(batch, layer):
+    pieces = -(-len(x) // traceable_rows(x, layer))
+    for batch, *state in zip(*(np.array_split(array, pieces) for array in (x, *held)), strict=True):
+        for trace in traces(batch, layer, held=state):
             outputs.append(trace["output"].reshape(-1, layer.outputs))
             for name, values in trace.items():
                 low, high = ranges.get(name, (0.0, 0.0))

@@ -38,17 +38,20 @@ def _cell_qparams(layer: LSTM, peak: float, dtype: np.dtype[Any], runtime: Runti
     return QParams(2.0 ** min(exponent, _COARSEST_CELL if is_free else COARSEST_SHARED_CELL), 0, "int16")
 
 
-def _output_qparams(layer: LSTM, low: float, high: float, dtype: np.dtype[Any]) -> QParams:
+def clipped_output(layer: LSTM, low: float, high: float, dtype: np.dtype[Any]) -> QParams | None:
+    """The output's parameters, if a projection clip asks for others than the usual ones."""
     if not (layer.projection and layer.projection.clip) or dtype != np.int8 or low == high:
-        return signal_qparams(low, high, dtype)
+        return None
     # LiteRT clips the stored code to trunc(clip / scale) either side of 0, whatever the zero point. So the range goes
     # on codes -127 to 127, at a scale just fine enough that float32 cannot bring that bound down to 126.
     scale = max((high - low) / 254 * (1 - 2.0**-20), float(np.finfo(np.float32).tiny))
     return QParams(scale, round(-low / scale) - 127, dtype)
 
 
-def choose_signals(layer: LSTM, ideal: IdealRun, x: QParams, runtime: RuntimeLike | None) -> LSTMQuantization:
-    """Min/max parameters for all that follows an input quantized as `x`."""
+def choose_signals(
+    layer: LSTM, ideal: IdealRun, x: QParams, runtime: RuntimeLike | None, output: QParams | None = None
+) -> LSTMQuantization:
+    """Min/max parameters for all that follows an input quantized as `x`, but for an `output` that is given."""
     hidden = gate_scales = None
     if layer.projection:
         # Symmetric, because LiteRT gives this zero point the opposite sign.
@@ -57,7 +60,8 @@ def choose_signals(layer: LSTM, ideal: IdealRun, x: QParams, runtime: RuntimeLik
         sums = {gate: [f"{gate}.{stage}" for stage in ("input", "recurrent", "peephole")] for gate in layer.gates}
         reaches = [_HEADROOM * ideal.peak(*sums[gate]) or GATE_LIMIT for gate in layer.gates]
         gate_scales = [QParams.from_range(0, reach, "int16", symmetric=True).scale for reach in reaches]
-    output = _output_qparams(layer, *ideal.ranges["output"], x.dtype)
+    ends = ideal.ranges["output"]
+    output = output or clipped_output(layer, *ends, x.dtype) or signal_qparams(*ends, x.dtype)
     return LSTMQuantization(x, output, _cell_qparams(layer, ideal.peak("cell"), x.dtype, runtime), hidden, gate_scales)
 
 

@@ -96,8 +96,8 @@ class LSTMSweep(Showable):
             widths = Axis("width of the range", [np.ptp(real_range(t.quantization.input)) for t in self.trials])
             overview = Lines(f"SQNR by {name}", widths, series, "SQNR (dB)", log_x=True)
         shown = self.trials[0], self.best, self.trials[-1]
-        errors = {self._label(t) + (" (best)" if t is self.best else ""): t.error_over_time for t in shown}
-        return [overview, Lines("Error over time", Axis("step"), errors, "rms error", log_y=True)]
+        over_time = {self._label(t) + (" (best)" if t is self.best else ""): t.error_over_time for t in shown}
+        return [overview, Lines("Error over time", Axis("step"), over_time, "rms error", log_y=True)]
 
     def document(self) -> Document:
         name = self.choice.replace("_", " ")

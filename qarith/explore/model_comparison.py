@@ -1,7 +1,8 @@
 """What quantizing a model cost, tensor by tensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from qarith import runtimes
 from qarith._support.arguments import Array, type_range
 from qarith._support.wording import percent
 from qarith.errors import DomainError, UnsupportedError
-from qarith.explore.ideal_model import IdealModel, computing, float_program, run_ideal_model
-from qarith.explore.measures import brief, in_db, rms, sqnr_db
+from qarith.explore.ideal_model import IdealModel, computing, float_program
+from qarith.explore.measures import brief, decibels, in_db
+from qarith.explore.observation import ENDLESS
+from qarith.explore.samples import as_input
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.executor import Executor
+from qarith.graph.floats import is_conversion
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
 from qarith.graph.tensors import Tensor
@@ -93,35 +97,70 @@ def on_first_runtime_that_takes(graph: Graph) -> Program:
     raise refusals[0]
 
 
-def _tensor_error(tensor: Tensor, operator: str, ideal: Array, codes: Array) -> TensorError:
-    qparams: Any = tensor.qparams
-    got, scale = QTensor(codes, qparams).dequantize(), float(qparams.scale)
-    low, high = type_range(tensor.dtype)
-    steps, error = ideal / scale + qparams.zero_point, got - ideal
-    clipped = float(np.mean((steps < low - 1) | (steps > high + 1)))
-    measures = sqnr_db(ideal, got), float(rms(error)), float(np.abs(error).max()), clipped
-    return TensorError(tensor.name, operator, tensor.dtype.name, scale, qparams.zero_point, *measures)
+@dataclass
+class _Tally:
+    """One tensor's errors, summed over invocations."""
+
+    tensor: Tensor
+    count: int = 0
+    clipped: int = 0
+    signal: float = 0
+    noise: float = 0
+    worst: float = 0
+
+    def add(self, ideal: Array, codes: Array) -> None:
+        qparams: Any = self.tensor.qparams
+        counts, (low, high) = np.abs(ideal) < ENDLESS, type_range(self.tensor.dtype)
+        ideal, error = ideal[counts], (QTensor(codes, qparams).dequantize() - ideal)[counts]
+        steps = ideal / float(qparams.scale) + qparams.zero_point
+        self.count += ideal.size
+        self.clipped += int(np.count_nonzero((steps < low - 1) | (steps > high + 1)))
+        self.signal += float(np.square(ideal).sum())
+        self.noise += float(np.square(error).sum())
+        self.worst = float(np.abs(error).max(initial=self.worst))
+
+    def error(self, operator: str) -> TensorError:
+        qparams: Any = self.tensor.qparams
+        described = self.tensor.name, operator, self.tensor.dtype.name, float(qparams.scale), qparams.zero_point
+        sqnr, count = float(decibels(self.signal, self.noise)), max(self.count, 1)
+        return TensorError(*described, sqnr, sqrt(self.noise / count), self.worst, self.clipped / count)
 
 
-def _signals(program: Program) -> list[tuple[str, int]]:
+def _signals(program: Program, with_conversions: bool) -> list[tuple[str, int]]:
     """Each input and each output of an operator, after what gives it."""
-    graph, operations = program.graph, computing(program).items()
-    outputs = [(graph.nodes[at].name, index) for at, operation in operations for index in operation.binding.outputs]
-    return [*(("input", index) for index in graph.inputs), *outputs]
+    nodes, signals = program.graph.nodes, [("input", index) for index in program.graph.inputs]
+    for position, operation in computing(program).items():
+        if with_conversions or not is_conversion(nodes[position]):
+            signals += [(nodes[position].name, index) for index in operation.binding.outputs]
+    return signals
 
 
-def _paired(ideal: IdealModel, quantized: Program) -> dict[int, Array]:
-    """The ideal values of each tensor of codes."""
-    tensors, ours, theirs = quantized.graph.tensors, _signals(quantized), _signals(ideal.program)
+def _paired(floats: Program, quantized: Program) -> dict[int, int]:
+    """The float model's tensor for each of the quantized one's. What a conversion gives stands for what it reads."""
+    ours, theirs = _signals(quantized, with_conversions=False), _signals(floats, with_conversions=False)
     pairs = {new: old for (_, new), (_, old) in zip(ours, theirs, strict=False)}
-    wanted = {
-        new: ideal.values[old] for new, old in pairs.items() if ideal.program.graph.tensors[old].dtype.kind == "f"
-    }
-    if [name for name, _ in ours] != [name for name, _ in theirs] or not all(
-        tensors[index].qparams and tensors[index].shape == values.shape[1:] for index, values in wanted.items()
+    if (
+        [name for name, _ in ours] != [name for name, _ in theirs]
+        or any(quantized.shapes[new] != floats.shapes[old] for new, old in pairs.items())
+        or not any(tensor.qparams for tensor in quantized.graph.tensors)
     ):
         raise DomainError("the quantized model must have the float one's operators and shapes, all on integers")
-    return wanted
+    for position, operation in computing(quantized).items():
+        if is_conversion(quantized.graph.nodes[position]):
+            pairs[operation.binding.outputs[0]] = pairs[operation.sources[0]]
+    return pairs
+
+
+def _invocations(ideal: IdealModel, pairs: dict[int, int]) -> Iterator[dict[int, Array]]:
+    for piece in ideal.pieces():
+        for at in range(piece.count):
+            yield {new: piece.values[old][at, ...] for new, old in pairs.items()}
+
+
+def _gives_scores(program: Program, index: int) -> bool:
+    """An operator that works along rows does, as a dense layer or a softmax."""
+    last = (operation for operation in program.operations.values() if index in operation.binding.outputs)
+    return program.shapes[index][-1:] > (1,) and any(operation.call.plan.locality == "row" for operation in last)
 
 
 def errors_against(
@@ -130,28 +169,27 @@ def errors_against(
     backend: Backend,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> ModelErrors:
-    graph: Any = quantized.graph
-    wanted = _paired(ideal, quantized)
-    inputs = [graph.tensors[index].qparams.quantize(wanted[index]).data for index in graph.inputs]
-    got = {index: np.empty(values.shape, graph.tensors[index].dtype) for index, values in wanted.items()}
-    for moment in Executor(quantized, backend).walk(zip(*inputs, strict=True), ideal.reset):
+    graph, pairs, scores = quantized.graph, _paired(ideal.program, quantized), quantized.graph.outputs[0]
+    tallies = {index: _Tally(graph.tensors[index]) for index in pairs if graph.tensors[index].qparams}
+    has_scores, same_share = scores in tallies and _gives_scores(quantized, scores), 0.0
+    values: dict[int, Array] = {}
+
+    def inputs() -> Iterator[list[Array]]:
+        for invocation in _invocations(ideal, pairs):
+            values.update(invocation)
+            yield [as_input(values[index], graph.tensors[index]) for index in graph.inputs]
+
+    for moment in Executor(quantized, backend).walk(inputs(), ideal.samples.reset):
         if moment.position == graph.working[-1]:
-            for index, codes in got.items():
-                codes[moment.invocation] = moment.after(index)
-            on_progress(moment.invocation + 1, len(inputs[0]))
-    signals = [(name, index) for name, index in _signals(quantized) if index in wanted]
-    errors = tuple(_tensor_error(graph.tensors[index], name, wanted[index], got[index]) for name, index in signals)
-    runtime, top_class = runtimes.get(quantized.runtime).name, _same_top_class(quantized, wanted, got)
-    return ModelErrors(runtime, len(inputs[0]), ideal.reset, errors, top_class)
-
-
-def _same_top_class(program: Program, wanted: dict[int, Array], got: dict[int, Array]) -> float | None:
-    """An operator that works along rows, as a dense layer or a softmax does, gives scores."""
-    index = program.graph.outputs[0]
-    last = (operation for operation in program.operations.values() if index in operation.binding.outputs)
-    if index in got and got[index].shape[-1] > 1 and any(operation.call.plan.locality == "row" for operation in last):
-        return float(np.mean(wanted[index].argmax(-1) == got[index].argmax(-1)))
-    return None
+            for index, tally in tallies.items():
+                tally.add(values[index], np.asarray(moment.after(index)))
+            if has_scores:
+                same_share += float(np.mean(values[scores].argmax(-1) == np.argmax(moment.after(scores), -1)))
+            on_progress(moment.invocation + 1, len(ideal.samples))
+    signals = _signals(quantized, with_conversions=True)
+    errors = tuple(tallies[index].error(name) for name, index in signals if index in tallies)
+    top_class = same_share / len(ideal.samples) if has_scores else None
+    return ModelErrors(runtimes.get(quantized.runtime).name, len(ideal.samples), ideal.samples.reset, errors, top_class)
 
 
 def model_errors(
@@ -168,4 +206,4 @@ def model_errors(
     `samples` and `reset` are as for `quantize_model`.
     """
     source, program = open_graph(model), Program(open_graph(quantized), runtimes.get(runtime))
-    return errors_against(run_ideal_model(float_program(source), samples, reset), program, backend)
+    return errors_against(IdealModel.of(float_program(source), samples, reset), program, backend)

@@ -15,8 +15,9 @@ from qarith.explore.blaming import Watcher
 from qarith.explore.calibration import calibrate
 from qarith.explore.experiments import Suspect, suspects_of
 from qarith.explore.ideal import Ideal, Progress
-from qarith.explore.judge import Judge, Samples, Score
+from qarith.explore.judge import Judge, Score
 from qarith.explore.measures import in_db, in_range, real_range
+from qarith.explore.samples import Samples
 from qarith.explore.usage import Usage
 from qarith.graph.program import Program, runtimes_that_take
 from qarith.graph.scales import tied_groups, with_qparams

@@ -6,13 +6,16 @@ from qarith._support.arguments import flag
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.batch_matmul import batch_matmul_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.quantizing import Quantizing
 from qarith.ops.spec import operator
 from qarith.plans.batch_matmul import plan_batch_matmul, plan_float_batch_matmul, plan_stacks
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.tensor import QParams, QTensor
 
 
-@operator(signals=("a", "b"), cases=batch_matmul_case, types=("int8", "int16"))
+@operator(
+    signals=("a", "b"), quantizing=Quantizing(weight_like=("a", "b")), cases=batch_matmul_case, types=("int8", "int16")
+)
 def batch_matmul(
     a: QTensor | ArrayLike,
     b: QTensor | ArrayLike,

@@ -7,6 +7,7 @@ from qarith.ops.calls import Backend, Call
 from qarith.ops.cases.elementwise import cast_case
 from qarith.ops.cases.requantization import dequantize_case, quantize_case
 from qarith.ops.operands import floats, per_tensor, quantized, within_limits
+from qarith.ops.quantizing import ON_FLOATS
 from qarith.ops.spec import operator
 from qarith.plans.conversion import plan_convert, plan_dequantize, plan_quantize
 from qarith.plans.plain import plan_cast
@@ -38,7 +39,7 @@ def dequantize(x: QTensor, *, runtime: RuntimeLike, backend: Backend = "cpu") ->
     return Call(plan_dequantize(quantized(x, "x", backend), runtime), (x.data,))
 
 
-@operator(cases=cast_case, output_qparams=None)
+@operator(cases=cast_case, quantizing=ON_FLOATS, output_qparams=None)
 def cast(
     x: QTensor | ArrayLike, output_type: DTypeLike, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Array]:

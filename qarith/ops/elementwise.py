@@ -11,6 +11,7 @@ from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases import elementwise as cases
 from qarith.ops.operands import Values, per_tensor, quantized
 from qarith.ops.plain import INTEGERS, call_on_raw_codes, plain_call
+from qarith.ops.quantizing import ADDING, ON_FLOATS, Quantizing
 from qarith.ops.spec import Domains, operator
 from qarith.plans.binary import plan_add, plan_mul
 from qarith.plans.newton import plan_div
@@ -40,7 +41,7 @@ def _sum(
     return Call(plan, (a.data, b.data), output)
 
 
-@operator(signals=_PAIR, cases=cases.add_case, hazards=hazards.ignored_activation)
+@operator(signals=_PAIR, cases=cases.add_case, quantizing=ADDING, hazards=hazards.ignored_activation)
 def add(
     a: Values,
     b: Values,
@@ -55,7 +56,7 @@ def add(
     return _sum("add", a, b, output_qparams, activation, pot_scale_int16, runtime)
 
 
-@operator(signals=_PAIR, cases=cases.add_case)
+@operator(signals=_PAIR, cases=cases.add_case, quantizing=ADDING)
 def sub(
     a: Values,
     b: Values,
@@ -105,7 +106,7 @@ def mul(
     return Call(plan, (a.data, b.data)[: len(plan.operands())], output)
 
 
-@operator(signals=_PAIR, cases=cases.div_case, domains=_DIVISOR, hazards=hazards.oversized_shift)
+@operator(signals=_PAIR, cases=cases.div_case, quantizing=ON_FLOATS, domains=_DIVISOR, hazards=hazards.oversized_shift)
 def div(
     a: Values,
     b: Values,
@@ -122,7 +123,7 @@ def div(
     return Call(plan_div(quantized(a, "a"), b, output, activation, runtime), (a.data, b.data), output)
 
 
-@operator(signals=("x", "alpha"), cases=cases.prelu_case)
+@operator(signals=("x", "alpha"), cases=cases.prelu_case, quantizing=Quantizing(types={"alpha": "int8"}))
 def prelu(
     x: Values,
     alpha: Values,
@@ -164,13 +165,27 @@ def minimum(
     return call_on_raw_codes("minimum", {"a": a, "b": b}, output_qparams, runtime, INTEGERS)
 
 
-@operator(signals=_PAIR, cases=cases.floor_division_case, domains=_DIVISOR, output_qparams=None, types=_SIGNED[:3])
+@operator(
+    signals=_PAIR,
+    cases=cases.floor_division_case,
+    quantizing=ON_FLOATS,
+    domains=_DIVISOR,
+    output_qparams=None,
+    types=_SIGNED[:3],
+)
 def floor_div(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a // b, of floats or plain signed integers."""
     return plain_call("floor_div", {"a": a, "b": b}, None, runtime, types=_SIGNED)
 
 
-@operator(signals=_PAIR, cases=cases.floor_division_case, domains=_DIVISOR, output_qparams=None, types=_SIGNED[:3])
+@operator(
+    signals=_PAIR,
+    cases=cases.floor_division_case,
+    quantizing=ON_FLOATS,
+    domains=_DIVISOR,
+    output_qparams=None,
+    types=_SIGNED[:3],
+)
 def floor_mod(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a % b, of floats or plain signed integers. It has b's sign."""
     return plain_call("floor_mod", {"a": a, "b": b}, None, runtime, types=_SIGNED)

@@ -12,6 +12,7 @@ from qarith.ops.calls import Call, Signal
 from qarith.ops.cases import movement as cases
 from qarith.ops.moving import listed, moved, moves, real_zero
 from qarith.ops.operands import per_tensor
+from qarith.ops.quantizing import Quantizing
 from qarith.plans import layout
 from qarith.plans.layout import Movement
 from qarith.plans.movement import SliceMasks, resolve_shape, slice_index
@@ -96,7 +97,7 @@ def _fill(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     return fill.reshape(())
 
 
-@moves(cases=cases.pad_case)
+@moves(cases=cases.pad_case, quantizing=Quantizing(fill="value"))
 def pad(x: QTensor | ArrayLike, paddings: ArrayLike, value: ArrayLike | None = None) -> Call[Signal]:
     """x with (before, after) more cells along each axis. They hold the code `value`, or else a real zero.
 

@@ -10,6 +10,7 @@ from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.reduction import extreme_case, position_case, product_case, sum_case
 from qarith.ops.operands import signal_values, tied_output
+from qarith.ops.quantizing import ADDING, ON_FLOATS
 from qarith.ops.spec import operator
 from qarith.plans import reduction as plans
 from qarith.runtimes.lookup import RuntimeLike
@@ -36,7 +37,7 @@ def _reduce(
     return Call(plans.Reduction(over, values.dtype, name), (values,))
 
 
-@operator(cases=sum_case)
+@operator(cases=sum_case, quantizing=ADDING)
 def mean(
     x: QTensor | ArrayLike,
     axes: ArrayLike,
@@ -57,7 +58,7 @@ def mean(
     return _reduce("mean", x, axes, output_qparams, keep_dims, runtime, backend)
 
 
-@operator(cases=sum_case)
+@operator(cases=sum_case, quantizing=ADDING)
 def sum_(
     x: QTensor | ArrayLike,
     axes: ArrayLike,
@@ -99,7 +100,7 @@ def reduce_min(
     return _reduce("reduce_min", x, axes, output_qparams, keep_dims, runtime, backend)
 
 
-@operator(cases=product_case, output_qparams=None, types=("int32",))
+@operator(cases=product_case, quantizing=ON_FLOATS, output_qparams=None, types=("int32",))
 def reduce_prod(
     x: ArrayLike,
     axes: ArrayLike,

@@ -13,6 +13,7 @@ from qarith._support.arguments import Array
 from qarith.errors import DomainError
 from qarith.ops.calls import Call, Result, Signal
 from qarith.ops.cases.draw import Draw
+from qarith.ops.quantizing import Quantizing
 from qarith.plans.protocol import Constants
 from qarith.plans.widths import at_widths_of
 from qarith.reference.stages import Trace
@@ -51,6 +52,7 @@ class Description:
     # A quantizer observes the output's range, ties it to the first signal's, or takes it from a function of the type.
     # None stands for an output that holds no codes.
     output_qparams: Literal["observed", "tied"] | Callable[[np.dtype[Any]], QParams] | None = "observed"
+    quantizing: Quantizing = field(default_factory=Quantizing)
     # The operator in float64, from its arguments by name, all dequantized. By default, its own plan for floats.
     ideal: Callable[..., Any] | None = None
     # The positional arguments of one directed case, in any of `types`.

@@ -11,6 +11,7 @@ from qarith._support.arguments import choice, integer, integers, reals, type_ran
 from qarith.ops.calls import Backend, Call, remembered
 from qarith.ops.cases.svdf import svdf_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.quantizing import Quantizing, WeightedSum
 from qarith.ops.spec import Arguments, Finding, operator
 from qarith.plans.rescale import FUSED_ACTIVATIONS, activation_range
 from qarith.plans.svdf import count_units, plan_float_svdf, plan_svdf
@@ -64,6 +65,10 @@ def _hazards(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
     signals=("x", "state"),
     parameters=("weights", "time_weights", "bias"),
     bias_scale=lambda arguments: arguments["state"].qparams.scale * arguments["time_weights"].qparams.scale,
+    quantizing=Quantizing(
+        (WeightedSum(bias=None, state="state"), WeightedSum("time_weights", "state", dtype="int16", is_narrow=True)),
+        types={"state": "int16"},
+    ),
     cases=svdf_case,
     types=("int8",),
     hazards=_hazards,

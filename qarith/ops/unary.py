@@ -12,6 +12,7 @@ from qarith.ops.calls import Backend, Call, Signal
 from qarith.ops.cases.elementwise import float_case, neg_case, one_code_case, root_case
 from qarith.ops.operands import Values, check_float_call, floats, per_tensor, quantized
 from qarith.ops.plain import call_on_raw_codes, plain_call
+from qarith.ops.quantizing import ON_FLOATS
 from qarith.ops.spec import operator
 from qarith.plans.activation import FloatActivation
 from qarith.plans.slopes import CLAMPS
@@ -52,7 +53,8 @@ def relu(
     return _call("relu", x, output_qparams, runtime, backend)
 
 
-@operator(cases=one_code_case, hazards=hazards.unscaled_relu6)
+# Tied, because TFLM clamps the codes without rescaling them.
+@operator(cases=one_code_case, hazards=hazards.unscaled_relu6, output_qparams="tied")
 def relu6(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:
@@ -170,7 +172,7 @@ def abs_(
     return plain_call("abs", {"x": x}, output_qparams, runtime)
 
 
-@operator(cases=neg_case, output_qparams="tied", types=_SIGNED, hazards=hazards.raw_negation)
+@operator(cases=neg_case, quantizing=ON_FLOATS, output_qparams="tied", types=_SIGNED, hazards=hazards.raw_negation)
 def neg(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:

@@ -13,6 +13,7 @@ from qarith.limits import MAX_TENSOR_ELEMENTS
 from qarith.ops.calls import Backend, Call, Signal, remembered
 from qarith.ops.cases.weighted import conv_2d_case, depthwise_conv_2d_case, fully_connected_case, transpose_conv_case
 from qarith.ops.operands import check_float_call, floats, per_tensor, quantized
+from qarith.ops.quantizing import Quantizing, WeightedSum
 from qarith.ops.runtime_hazards import fully_connected_hazards
 from qarith.ops.spec import Arguments, Finding, operator
 from qarith.plans.convolution import Geometry, plan_convolution, plan_depthwise_convolution, plan_transposed_convolution
@@ -64,10 +65,16 @@ def _product_scale(arguments: Arguments) -> Any:
     return arguments["x"].qparams.scale * arguments["weights"].qparams.scale
 
 
+def _per_channel(axis: int) -> Quantizing:
+    return Quantizing((WeightedSum(channel_axis=axis),))
+
+
 _weighted = partial(operator, parameters=("weights", "bias"), bias_scale=_product_scale)
 
 
-@_weighted(cases=fully_connected_case, hazards=fully_connected_hazards)
+@_weighted(
+    cases=fully_connected_case, quantizing=Quantizing((WeightedSum(needs_bias=False),)), hazards=fully_connected_hazards
+)
 def fully_connected(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,
@@ -99,7 +106,7 @@ def _geometry(stride: Spacing, dilation: Spacing, padding: str) -> Geometry:
     return Geometry(pair(stride, "stride"), pair(dilation, "dilation"), choice(padding, "padding", _PADDINGS))
 
 
-@_weighted(cases=conv_2d_case)
+@_weighted(cases=conv_2d_case, quantizing=_per_channel(0))
 def conv_2d(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,
@@ -124,7 +131,7 @@ def conv_2d(
     return _packed_once(plan_convolution, x, layer, backend, _geometry(stride, dilation, padding))
 
 
-@_weighted(cases=depthwise_conv_2d_case)
+@_weighted(cases=depthwise_conv_2d_case, quantizing=_per_channel(3))
 def depthwise_conv_2d(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,
@@ -157,7 +164,7 @@ def _ignored_activation(arguments: Arguments, runtime: Runtime) -> Iterator[Find
         yield Finding("activation_ignored", problem, "Put the activation in an operator of its own.")
 
 
-@_weighted(cases=transpose_conv_case, hazards=_ignored_activation)
+@_weighted(cases=transpose_conv_case, quantizing=_per_channel(0), hazards=_ignored_activation)
 def transpose_conv(
     x: QTensor | ArrayLike,
     weights: QTensor | ArrayLike,

@@ -3,6 +3,7 @@ import numpy as np
 from qarith import ops, tflite
 from qarith.tflite.builder import GraphBuilder
 from qarith.tflite.lstm_writing import add_lstm
+from tests.live.real import difference, predict
 from tests.random_layers import random_layer
 
 BATCH, STEPS, INPUTS = 2, 5, 7
@@ -58,6 +59,17 @@ def run_each(model, samples, runtime, reset=True):
     qparams = [model.tensors[index].qparams for index in model.outputs]
     outputs = [np.array(values, float) for values in zip(*results, strict=True)]
     return [(y - q.zero_point) * q.scale if q else y for y, q in zip(outputs, qparams, strict=True)]
+
+
+def outputs_as_predicted(real, runtime, model, invocations):
+    invocations = list(map(list, invocations))
+    (outcome, theirs), (_, ours) = (
+        real.run(runtime, model, invocations),
+        predict(runtime, model, invocations, "reference"),
+    )
+    assert outcome == "ran", theirs
+    assert difference(model, ours, theirs) is None
+    return theirs
 
 
 def counter(steps):

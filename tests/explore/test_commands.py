@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qarith import example, explore, tflite
+from qarith import QParams, example, explore, tflite
 from qarith.cli.explore import _CHOICES
 from qarith.explore.lstm_choices import CHOICES
 from tests.explore.helpers import every_operator, samples_for
@@ -102,3 +102,10 @@ def test_every_result_plots():
     )
     assert [len(result.plot().subfigs) for result in results] == [2, 2, 1, 1]
     json.dumps([result.to_dict() for result in results])
+
+
+def test_quantize_with_a_method_and_a_range(cli):
+    status, _, _ = cli(*QUANTIZE, "--data=x.npy", "--method=percentile", "--percentile=99", "--set", "x=-1:2")
+    wanted = explore.quantize_model(MODEL, SAMPLES, method="percentile", percentile=99, ranges={0: (-1, 2)})
+    assert (status, tflite.load("out.tflite").to_bytes()) == (0, wanted.to_bytes())
+    assert wanted.tensors[0].qparams == QParams.from_range(-1, 2)

@@ -4,23 +4,12 @@ import numpy as np
 import pytest
 
 from qarith import example, explore, tflite
-from tests.explore.helpers import codes_for, every_operator, samples_for
-from tests.live.real import RUNTIMES, difference, predict
+from tests.explore.helpers import codes_for, every_operator, outputs_as_predicted, samples_for
+from tests.live.real import RUNTIMES
 from tests.tools import RECORDED, needs_recorded
 
 MNIST = RECORDED / "mnist_lstm_float"
 LITERT = RUNTIMES[1:]
-
-
-def outputs_as_predicted(real, runtime, model, codes):
-    invocations = [[x] for x in codes]
-    (outcome, theirs), (_, ours) = (
-        real.run(runtime, model, invocations),
-        predict(runtime, model, invocations, "reference"),
-    )
-    assert outcome == "ran", theirs
-    assert difference(model, ours, theirs) is None
-    return theirs
 
 
 @needs_recorded
@@ -28,7 +17,7 @@ def outputs_as_predicted(real, runtime, model, codes):
 def test_mnist_reads_its_ten_digits(real, dtype, runtime):
     images = np.load(MNIST.with_suffix(".npz"))["input0"]
     model = explore.quantize_model(MNIST.with_suffix(".tflite"), images, dtype)
-    read = [outputs_as_predicted(real, runtime, model, [x])[0][0].argmax() for x in codes_for(model, images)]
+    read = [outputs_as_predicted(real, runtime, model, [[x]])[0][0].argmax() for x in codes_for(model, images)]
     assert read == list(range(10))
 
 
@@ -43,9 +32,9 @@ def test_mnist_reads_its_ten_digits(real, dtype, runtime):
 def test_every_operator(real, dtype, runtime, options):
     samples = samples_for(source := every_operator(**options), 4)
     model = explore.quantize_model(source, samples, dtype)
-    outputs_as_predicted(real, runtime, model, codes_for(model, samples))
+    outputs_as_predicted(real, runtime, model, codes_for(model, samples)[:, None])
 
 
 @pytest.mark.parametrize("runtime", LITERT)
 def test_the_example(real, runtime):
-    outputs_as_predicted(real, runtime, tflite.load(example.MODEL), np.load(example.INPUTS)["input0"])
+    outputs_as_predicted(real, runtime, tflite.load(example.MODEL), np.load(example.INPUTS)["input0"][:, None])
