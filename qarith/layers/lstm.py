@@ -143,13 +143,19 @@ class LSTM(_Value):
         self._set(projection=self._checked_projection())
 
     @classmethod
-    def from_torch(cls, *weights: Any, prefix: str | None = None, **named: Any) -> LSTM:
-        """The float layer of a torch.nn.LSTM with one layer and one direction, or of an LSTMCell.
+    def from_torch(cls, *weights: Any, prefix: str | None = None, **named: Any) -> LSTM | Any:
+        """The float layer of a torch.nn.LSTM or of an LSTMCell, with any pruning applied.
 
         Pass a state_dict, with `prefix` if it holds several LSTMs; or the arrays weight_ih, weight_hh, bias_ih, bias_hh
         and weight_hr, in that order or by name, leaving out those that the layer lacks.
+
+        A stacked or bidirectional state_dict gives a list for `Model.from_lstm`, with an LSTM or a pair (forward,
+        backward) for each layer.
         """
-        return cls._from_stacked(torch_weights(weights, named, prefix))
+        layers = [tuple(map(cls._from_stacked, layer)) for layer in torch_weights(weights, named, prefix)]
+        if len(layers[0]) == 2:
+            return layers
+        return [forward for (forward,) in layers] if len(layers) > 1 else layers[0][0]
 
     @classmethod
     def from_keras(cls, *weights: Any, **named: Any) -> LSTM:

@@ -1,21 +1,17 @@
-"""An LSTM layer as operators of a graph, with or without a classifier's head."""
-
-from typing import Any
+"""An LSTM layer as an operator of a graph."""
 
 import numpy as np
 
-from qarith._support.arguments import Shape, flag, instance, integers, reals
-from qarith.errors import DomainError, UnsupportedError
+from qarith.errors import UnsupportedError
 from qarith.layers import LSTM, LSTMQuantization
 from qarith.layers.dequantized import gate_bias_scale, projection_bias_scale
 from qarith.plans.basic_lstm import basic_bias_scale
 from qarith.plans.integer_lstm import GATE_EXPONENT
-from qarith.plans.softmax import usual_output
 from qarith.tensor import QParams, QTensor
 from qarith.tflite import lstm_reading as slots
 from qarith.tflite import schema
 from qarith.tflite.builder import GraphBuilder, scaled_bias
-from qarith.tflite.contents import ABSENT, Graph, Operator
+from qarith.tflite.contents import ABSENT, Operator
 
 _GATE_PARTS = ("input_weights", "recurrent_weights", "bias", "peephole", "layer_norm")
 
@@ -93,51 +89,3 @@ def add_lstm(builder: GraphBuilder, layer: LSTM, x: int, time_major: bool = Fals
     name = "UNIDIRECTIONAL_SEQUENCE_LSTM" if len(shape) == 3 else "LSTM"
     builder.operators.append(Operator(name, tuple(inputs), (y,), options, _intermediates(builder, signals, prefix)))
     return y
-
-
-def _dense_parts(dense: Any, x: QParams | None) -> tuple[Any, Any, QParams | None]:
-    form = "(weights, bias)" if x is None else "(weights, bias, output_qparams), the weights a QTensor"
-    if not isinstance(dense, tuple | list) or len(dense) != (2 if x is None else 3):
-        raise DomainError(f"for this layer, dense must be {form}")
-    if x is None:
-        offsets = None if dense[1] is None else reals(dense[1], "the dense bias", np.float32)
-        return reals(dense[0], "the dense weights", np.float32), offsets, None
-    weights, bias = instance(dense[0], "the dense weights", QTensor), dense[1]
-    if bias is not None and not isinstance(bias, QTensor):
-        bias = integers(bias, "the dense bias", np.int64 if x.dtype == np.int16 else np.int32)
-    return weights, scaled_bias(bias, x.scale * weights.qparams.scale), instance(dense[2], "output_qparams", QParams)
-
-
-def _add_dense(builder: GraphBuilder, x: int, dense: Any) -> int:
-    shape, qparams = builder.tensors[x].shape, builder.tensors[x].qparams
-    batch, steps, width = shape[0], shape[1] if len(shape) == 3 else 1, shape[-1]
-    weights, bias, output = _dense_parts(dense, qparams)
-    if len(weights.shape) != 2 or weights.shape[1] not in (width, steps * width):
-        depths = f"{width} for the last step or {steps * width} for all steps"
-        raise DomainError(f"the dense weights must be [units, depth], with depth {depths}, not {weights.shape}")
-    if bias is not None and bias.shape != weights.shape[:1]:
-        raise DomainError(f"the dense bias must have shape {weights.shape[:1]}, not {bias.shape}")
-    rows = builder.signal("features", (batch, weights.shape[1]), qparams)
-    if weights.shape[1] == steps * width:
-        builder.operator("RESHAPE", [x, builder.indices("features/shape", [batch, steps * width])], rows)
-    else:
-        bounds = {"begin": [0, steps - 1, 0], "end": [batch, steps, width], "strides": [1, 1, 1]}
-        indices = [builder.indices(f"features/{name}", values) for name, values in bounds.items()]
-        builder.operator("STRIDED_SLICE", [x, *indices], rows, shrink_axis_mask=0b010)
-    inputs = [rows, builder.constant("dense/weights", weights), builder.constant("dense/bias", bias)]
-    y = builder.signal("dense/output", (batch, weights.shape[0]), output)
-    return builder.operator("FULLY_CONNECTED", inputs, y, fused_activation_function=0)
-
-
-def lstm_graph(layer: LSTM, leading: Shape, dense: Any, softmax: bool) -> Graph:
-    builder = GraphBuilder()
-    x = builder.signal("input", (*leading, layer.inputs), layer.quantization.input if layer.quantization else None)
-    y = add_lstm(builder, layer, x)
-    if dense is not None:
-        y = _add_dense(builder, y, dense)
-    if flag(softmax, "softmax"):
-        scores = builder.tensors[y]
-        qparams = usual_output(scores.dtype, scores.dtype) if scores.qparams else None
-        output = builder.signal("softmax", scores.shape, qparams)
-        y = builder.operator("SOFTMAX", [y], output, beta=1.0)
-    return builder.graph([x], [y])

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from qarith._support.arguments import instance, integer
+from qarith._support.arguments import flag, instance, integer
 from qarith._support.files import PathLike, as_path, read_bytes, write_bytes
 from qarith.errors import DomainError, UnsupportedError
 from qarith.graph import scales
@@ -23,8 +21,8 @@ from qarith.tflite import cutting, reader, writer
 from qarith.tflite.contents import Graph
 from qarith.tflite.forms.operands import Operands
 from qarith.tflite.graph_reading import FileGraph, read_graph
+from qarith.tflite.lstm_network import lstm_graph
 from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
-from qarith.tflite.lstm_writing import lstm_graph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,15 +34,27 @@ class Model(Graph):
         return cls(**{part.name: getattr(graph, part.name) for part in fields(Graph)})
 
     @classmethod
-    def from_lstm(cls, layer: LSTM, batch: int = 1, steps: int = 1, dense: Any = None, softmax: bool = False) -> Model:
+    def from_lstm(
+        cls,
+        layer: LSTM | Sequence[LSTM | Sequence[LSTM]],
+        batch: int = 1,
+        steps: int = 1,
+        dense: Any = None,
+        softmax: bool = False,
+        *,
+        final_states: bool = False,
+    ) -> Model:
         """A model that runs `layer` on [batch, steps, inputs]. A basic uint8 layer takes one step, [batch, inputs].
+
+        A list of float layers runs them in a row. A pair (forward, backward) in it is bidirectional, and gives both
+        outputs side by side.
 
         `dense` adds a fully connected head: (weights, bias) for a float layer, and (weights, bias, output_qparams) for
         an integer one. Weights [units, outputs] read the last step, and [units, steps * outputs] read all of them.
+        With `final_states`, the step that counts as a backward layer's last is the one that it reaches last: step 0.
         """
         leading = integer(batch, "batch", 1), integer(steps, "steps", 1)
-        is_one_step = instance(layer, "layer", LSTM).dtype == np.uint8 and steps == 1
-        return cls.of(lstm_graph(layer, leading[:1] if is_one_step else leading, dense, softmax))
+        return cls.of(lstm_graph(layer, leading, dense, flag(softmax, "softmax"), flag(final_states, "final_states")))
 
     def lstm(self, index: int = 0) -> LSTM:
         """The layer of an LSTM operator, counting only those."""
