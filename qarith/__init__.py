@@ -7,6 +7,7 @@ from qarith.errors import DomainError, FormatError, QarithError, UnsupportedErro
 
 if TYPE_CHECKING:
     from qarith import dumps as dumps
+    from qarith import example as example
     from qarith import explore as explore
     from qarith import fixedpoint as fixedpoint
     from qarith import ops as ops
@@ -29,7 +30,7 @@ __all__ = [
     "set_num_threads",
 ]
 
-_SUBPACKAGES = ("dumps", "explore", "fixedpoint", "ops", "reference", "runtimes", "tflite", "verify")
+_SUBPACKAGES = ("dumps", "example", "explore", "fixedpoint", "ops", "reference", "runtimes", "tflite", "verify")
 _HOMES = {
     "QParams": "tensor",
     "QTensor": "tensor",

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Option = TypeVar("Option")
 Kind = TypeVar("Kind")
+_MOST_IN_OWN_ORDER = 20
 
 
 def as_array(value: object, name: str) -> Array:
@@ -87,7 +89,11 @@ def flag(value: Any, name: str) -> bool:
 
 def choice(value: Option, name: str, options: Collection[Option]) -> Option:
     if not isinstance(value, (str, int, np.integer)) or value not in options:
-        raise DomainError(f"{name} must be one of {', '.join(map(str, options))}, not {value!r:.40}")
+        known = list(map(str, options))
+        near = get_close_matches(value[:40].lower(), known, n=1) if isinstance(value, str) else []
+        hint = f" (did you mean {near[0]}?)" if near else ""
+        listed = sorted(known) if len(known) > _MOST_IN_OWN_ORDER else known
+        raise DomainError(f"{name} must be one of {', '.join(listed)}, not {value!r:.40}{hint}")
     return value
 
 

@@ -40,7 +40,7 @@ def _explore_tensor(file: Path, dtype: str, data_format: str | None, names: tupl
     return explore.compare_methods(real_values(values, str(file)), dtype, **options)
 
 
-@click.command("explore")
+@click.command("explore", short_help="Find and mend a model's costliest scale, or choose a range.")
 @click.argument("file", type=FILE)
 @click.option(
     "--dtype",

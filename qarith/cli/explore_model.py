@@ -15,7 +15,7 @@ from qarith.explore.ideal import Progress
 from qarith.explore.ideal_model import IdealModel, float_program
 from qarith.explore.model_comparison import on_first_runtime_that_takes
 from qarith.explore.model_quantization import quantized_graph
-from qarith.explore.model_sweep import WIDTHS, covering
+from qarith.explore.model_sweep import covering
 from qarith.explore.samples import signal_type, tensor_index
 from qarith.graph.structure import Graph
 from qarith.tensor import QParams
@@ -108,8 +108,7 @@ def explore_model(request: Request, progress: Progress) -> tuple[Any, formats.Mo
         "progress": progress,
     }
     if request.sweep:
-        choice = request.sweep if request.sweep in WIDTHS else tensor_index(formats.open_graph(model), request.sweep)
-        return explore.sweep_model(model, samples, choice, **options), None
+        return explore.sweep_model(model, samples, request.sweep, **options), None
     if request.output and not request.settings:
         retuned = explore.retune(model, samples, **options)
         return retuned, retuned.model

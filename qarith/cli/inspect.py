@@ -19,7 +19,7 @@ from qarith.errors import DomainError
 from qarith.report import progress
 
 
-@click.command("inspect")
+@click.command("inspect", short_help="List a model's operators, multipliers, word widths and hazards.")
 @model_argument
 @click.option("--runtime", metavar="NAME", help="Show this runtime alone.")
 @click.option(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
+from textwrap import wrap
 from typing import Any
 
 from qarith import runtimes
@@ -11,6 +13,7 @@ from qarith.runtimes import Runtime, summary
 from qarith.runtimes.catalogue import CATALOGUE
 from qarith.runtimes.limits import Limit
 
+_LIST_WIDTH = 32
 _ADVICE = (
     "The resolver is experimental_op_resolver_type, where you make LiteRT's Interpreter. Without it you get XNNPACK.\n"
     "No name stands for 32-bit Arm Linux, for an NPU or GPU delegate, or for other OPTIMIZED_KERNEL_DIRs.\n"
@@ -34,13 +37,20 @@ class RuntimeList(Showable):
         return {"runtimes": [runtimes.get(name).to_dict() for name in runtimes.names()]}
 
 
+def _folded(operators: Iterable[str], types: Iterable[str], text: str) -> Iterator[tuple[str, ...]]:
+    """One long list would push every row's text off the screen."""
+    return zip_longest(
+        wrap(", ".join(operators), _LIST_WIDTH), wrap(" | ".join(types), _LIST_WIDTH), [text], fillvalue=""
+    )
+
+
 def _fields_table(title: str, rows: Iterable[summary.SummaryRow]) -> Table:
-    cells = [[", ".join(row.operators), " | ".join(row.types), row.said] for row in rows]
+    cells = [line for row in rows for line in _folded(row.operators, row.types, row.said)]
     return Table(title, ("operator", "types", "arithmetic"), cells)
 
 
 def _limits_table(title: str, limits: Iterable[Limit]) -> Table:
-    cells = [[", ".join(limit.operators), " | ".join(limit.types), limit.reason] for limit in limits]
+    cells = [line for limit in limits for line in _folded(limit.operators, limit.types, limit.reason)]
     return Table(title, ("operator", "types", "reason"), cells)
 
 
@@ -50,7 +60,13 @@ class RuntimeSheet(Showable):
 
     def _blocks(self) -> Iterator[Text | Table]:
         runtime, entry = self.runtime, CATALOGUE.get(self.runtime.name)
-        yield Text(f"Checked against {runtime.version}.")
+        yield Text(f"{'Checked against' if entry else 'A record of your own, based on'} {runtime.version}.")
+        if runtime.accumulator_bits is not None:
+            yield Text(
+                f"Accumulators have {runtime.accumulator_bits} bits; on overflow: {runtime.accumulator_overflow}."
+            )
+        if runtime.multiplier_bits != 32:
+            yield Text(f"Multipliers have {runtime.multiplier_bits} bits.")
         if entry is not None and entry.base is not None:
             base = runtimes.get(entry.base)
             yield _fields_table(f"Where it differs from {base.name}", summary.departures(runtime, base))

@@ -57,6 +57,13 @@ def _settings(flag: str, texts: Sequence[str], example: str) -> dict[str, Any]:
     return settings
 
 
+def _numbers(flag: str, texts: Sequence[str], example: str) -> dict[str, Any]:
+    settings = _settings(flag, texts, example)
+    if words := [value for value in settings.values() if isinstance(value, str)]:
+        raise DomainError(f"{flag} takes whole numbers, as in {flag} {example}, not {words[0]!r:.40}")
+    return settings
+
+
 def _operator_name(source: str) -> str | None:
     """An operator goes before a file of the same name, which ./ before it picks."""
     from qarith.verify.cases import CASES
@@ -71,7 +78,7 @@ def _of_operator(name: str, runtime: Any, seed: int | None, widths: dict[str, An
 
     op = operator_named(name)
     _refuse(_MODEL_FLAGS, given, "a model")
-    hardware = {"shapes": _settings("--shape", given["shapes"], "x=1,8,8,3") or None, "widths": widths or None}
+    hardware = {"shapes": _numbers("--shape", given["shapes"], "x=1,8,8,3") or None, "widths": widths or None}
     flags = {"runtime": runtime, "seed": seed, **hardware, **{key: given[key] for key in ("rule", "dtype", "cases")}}
     options = _settings("--set", given["settings"], "padding=same")
     options |= {key: value for key, value in flags.items() if value is not None}
@@ -89,7 +96,7 @@ def _of_model(path: Path, runtime: Any, seed: int | None, given: dict[str, Any])
         return model_vectors(graph, inputs, **options, seed=None if paths else seed or 0, progress=advance)
 
 
-@click.command("vectors")
+@click.command("vectors", short_help="Write test vectors for a C kernel, a board or an RTL simulation.")
 @click.argument("source", metavar="OPERATOR | MODEL")
 @click.option("-o", "--output", "directory", type=FILE, metavar="DIR", required=True, help="The folder to write.")
 @click.option(
@@ -147,7 +154,7 @@ def command(
 
     record = None if runtime is None else load_runtime(runtime)
     require_replaceable(directory)
-    bits, packing = _settings("--width", widths, "acc=24"), _settings("--per-word", per_word, "weights=4")
+    bits, packing = _numbers("--width", widths, "acc=24"), _numbers("--per-word", per_word, "weights=4")
     if name := _operator_name(source):
         vectors = _of_operator(name, record, seed, bits, given | {"from_rest": "tflite" in formats})
     else:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import choice as one_of
 from qarith._support.arguments import integer, reals
 from qarith.errors import DomainError, UnsupportedError
 from qarith.explore.ideal import Ideal, Progress
 from qarith.explore.judge import Score
 from qarith.explore.measures import in_db, in_range, real_range
+from qarith.explore.samples import tensor_index
 from qarith.formats import ModelLike
 from qarith.graph.program import Program
 from qarith.graph.scales import with_qparams
@@ -116,16 +116,12 @@ def sweep_model(
 ) -> ModelSweep:
     """The error at the output, in the runtime's exact arithmetic, for each of `values`. The rest is as for `blame`.
 
-    `choice` is a tensor's index, with ranges (low, high) that default to powers of two times its own. Or it is
-    accumulator_bits or multiplier_bits, with widths.
+    `choice` is a tensor's index or name, with ranges (low, high) that default to powers of two times its own. Or it
+    is accumulator_bits or multiplier_bits, with widths.
     """
     ideal = Ideal.of(model, samples, runtime, float_model, labels, reset)
     graph, record, judge, attempts = ideal.program.graph, get(runtime), ideal.judge(ideal.samples), []
-    varied = (
-        one_of(choice, "choice", WIDTHS)
-        if isinstance(choice, str)
-        else integer(choice, "choice", 0, len(graph.tensors) - 1)
-    )
+    varied = choice if isinstance(choice, str) and choice in WIDTHS else tensor_index(graph, choice)
     tried = _values(graph, varied, values)
     for done, value in enumerate(tried, 1):
         try:

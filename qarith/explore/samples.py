@@ -1,5 +1,6 @@
 """Checks the real data that ranges are chosen from."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from math import prod
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, as_array, element_type, flag, instance, integers, reals
+from qarith._support.arguments import Array, Shape, as_array, element_type, flag, instance, integers, reals, type_range
 from qarith.errors import DomainError, UnsupportedError
+from qarith.explore.measures import real_range
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
 from qarith.graph.tensors import Tensor
@@ -121,7 +123,19 @@ def _checked(samples: Any, tensor: Tensor) -> Array:
         real_values([values.min(), values.max()], name)
     else:
         values = real_values(samples, name)
-    return in_invocations(values, tensor.shape, name)
+    invocations = in_invocations(values, tensor.shape, name)
+    if _look_like_codes(invocations[0], tensor):
+        warnings.warn(f"{name} look like codes, but are taken for real values: most of them clip", stacklevel=2)
+    return invocations
+
+
+def _look_like_codes(values: Array, tensor: Tensor) -> bool:
+    """Whole numbers of the tensor's type, most of them beyond its range."""
+    if tensor.qparams is None:
+        return False
+    low, high = real_range(tensor.qparams)
+    are_codes = np.array_equal(values, np.clip(np.trunc(values.astype(np.float64)), *type_range(tensor.dtype)))
+    return are_codes and bool(np.mean((values < low) | (values > high)) > 0.5)
 
 
 def _whole(values: Array) -> Array:

@@ -22,6 +22,9 @@ class Showable(ABC):
     def __str__(self) -> str:
         return plain_text(self.document())
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: print it for the report>"
+
     def plot(self) -> "Figure":
         """The charts, one above the other, in a Matplotlib figure that pyplot does not manage."""
         _require_plot_extra()

@@ -116,7 +116,8 @@ class Runtime:
             for records in edited.values():
                 records.update({types: record.with_rule(rule) for types, record in records.items()})
         for operator, changes in operators.items():
-            _edit(edited[choice(operator, f"an operator of {self.name}", edited)], operator, changes)
+            choice(operator, f"a word width or an operator of {self.name}", [*WIDTH_FIELDS, *edited])
+            _edit(edited[operator], operator, changes)
         # A built-in name's bits never change, so an edited record does not keep it.
         name = f"{self.name.removesuffix(' (edited)')} (edited)" if name is None else name
         given = zip(WIDTH_FIELDS, (accumulator_bits, accumulator_overflow, multiplier_bits), strict=True)

@@ -10,7 +10,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from qarith._support.arguments import Array, Shape
-from qarith._support.wording import abridged
 from qarith.dumps.sources import Dump, open_dump
 from qarith.errors import DomainError, FormatError
 from qarith.recipes.recipe import identifier
@@ -21,6 +20,7 @@ OUTPUT_NAMES = ("got", "output", "results", "expected")
 # A file's own name says what it holds only in these forms. Any other may be chance.
 _TELLING_NAME = re.compile(r"(?:output|tensor|case|operator)\d+(?:_\w+)?|stage_\w+")
 _NUMBERED = re.compile(r"^(output|tensor|case|operator|op)_?(\d+)")
+_UNUSED_LISTED = 12
 
 
 class Layout(NamedTuple):
@@ -168,4 +168,7 @@ class Assignment(Generic[Key]):
 
 
 def unused_notes(unused: Sequence[str]) -> list[str]:
-    return [f"Not compared, since no result has such a name: {abridged(unused, 12)}."] if unused else []
+    listed = ", ".join(unused[:_UNUSED_LISTED])
+    if len(unused) > _UNUSED_LISTED:
+        listed += f" and {len(unused) - _UNUSED_LISTED:,} more"
+    return [f"Not compared, since no result has such a name: {listed}."] if unused else []

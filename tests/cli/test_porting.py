@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import qarith
 from qarith import dumps, tflite
 from tests.models.samples import dense_chain, lstm_model, output_of, random_inputs, tensors_of
 from tests.tools import run
@@ -60,7 +61,7 @@ def test_a_wrong_stage_fails_where_the_output_is_right(cli, verify, lstm_set):
 def test_a_file_named_after_a_stage_is_that_stage(cli, verify, lstm_set):
     dumps.write("stage_cell.hex", lstm_set["stage_cell"])
     status, report = verify("set", "--got", "stage_cell.hex")
-    assert (status, report["total"], "Only 0 of" in report["notes"][0]) == (0, 30, True)
+    assert (status, report["total"], "None of" in report["notes"][0]) == (0, 30, True)
     dumps.write("stage_cel.hex", lstm_set["expected"])
     assert cli("verify", "set", "--got", "stage_cel.hex")[0] == 2
 
@@ -204,3 +205,34 @@ def test_bad_input_gets_one_line(cli, command, told):
     status, out, err = cli(*command.split())
     assert (status, out, err.count("\n"), Path("set").exists()) == (2, "", 1, False)
     assert told in err
+
+
+def test_the_bits_seen_are_those_before_a_narrow_accumulator_cuts_them(cli):
+    Path("narrow.json").write_text('{"base": "tflm", "accumulator_bits": 10}')
+    x, weights, bias = (CHAIN.tensors[index] for index in CHAIN.operators[0].inputs)
+    rows = X.reshape(-1, weights.shape[1]).astype(int) - x.qparams.zero_point
+    sums = rows @ weights.data.T + bias.data
+    needed = int(max(sums.max(), ~sums.min())).bit_length() + 1
+    found = json.loads(cli("inspect", "m.tflite", "--runtime", "narrow.json", "--input", "x.npy", "--json")[1])
+    assert found["operators"][0]["bits"]["acc"]["seen"] == needed > 10
+    assert "Accumulators have 10 bits" in cli("runtimes", "narrow.json")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fully_conected"], "did you mean fully_connected?"),
+        (["fully_connected", "--shape", "weights=8x16"], "as in --shape x=1,8,8,3, not '8x16'"),
+    ],
+)
+def test_a_slip_of_the_keys_gets_a_hint(cli, arguments, message):
+    status, _, err = cli("vectors", *arguments, *ON_TFLM, "-o", "set")
+    assert status == 2
+    assert message in err
+
+
+def test_packed_results_are_checked_from_python():
+    qarith.verify.vectors.model_vectors(CHAIN, X, runtime="tflm").save("set")
+    words = output_of(CHAIN, "tflm", X).astype(np.uint8).reshape(-1, 2)
+    Path("packed.hex").write_text("".join(f"{high:02x}{low:02x}\n" for low, high in words))
+    assert qarith.verify.vectors.verify_vector_set("set", ["packed.hex"], per_word=2).ok

@@ -174,3 +174,15 @@ def test_an_outlier_in_a_lone_tensor_gets_a_warning():
     values = np.random.default_rng(0).normal(size=2000)
     assert explore.compare_methods(values).warning is None
     assert "An outlier stretches" in explore.compare_methods(np.append(values, 900)).warning
+
+
+def test_codes_given_as_samples_get_a_warning(recwarn):
+    explore.blame(cnn(), IMAGES[:2], runtime="tflm")
+    assert not recwarn
+    codes = cnn().tensors[0].qparams.quantize(IMAGES[:2]).data
+    with pytest.warns(UserWarning, match="look like codes"):
+        explore.blame(cnn(), codes, runtime="tflm")
+
+
+def test_a_sweep_takes_a_tensor_by_name():
+    assert explore.sweep_model(cnn(), IMAGES[:2], cnn().tensors[0].name, [(0, 1)], runtime="tflm").choice == 0

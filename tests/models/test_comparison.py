@@ -79,3 +79,17 @@ def test_equal_plans_are_run_once():
     same = [runtimes.get("tflm").replace(name=name) for name in "abc"]
     (pair, *_) = compare_runtimes(CHAIN, X[:5], runtimes=same, backend=counting).to_dict()["pairs"]
     assert (len(runs), pair["outputs"]["total"]) == (5 * 3, 5 * 24)
+
+
+@pytest.mark.parametrize(
+    ("base", "widths", "fields", "stage"),
+    [
+        ("tflm", {"accumulator_bits": 10}, ["accumulator_bits"], "acc"),
+        ("tflm", {"accumulator_bits": 40, "multiplier_bits": 4}, ["multiplier_bits"], "rescaled"),
+        ("litert_xnnpack", {"accumulator_bits": 10}, ["accumulator_bits"], "acc"),
+    ],
+)
+def test_a_word_width_is_named_as_the_difference(base, widths, fields, stage):
+    pair = base, runtimes.get(base).replace(**widths)
+    found = compare_runtimes(CHAIN, X, runtimes=pair, backend="reference").to_dict()["pairs"][0]["first_departure"]
+    assert (list(found["fields"]), found["stage"]) == (fields, stage)

@@ -19,7 +19,7 @@ from qarith.verify.observation import Observation
 from qarith.verify.report import Report
 from qarith.verify.stage_words import stage_name, stage_words
 from qarith.verify.vectors.manifest import Stored
-from qarith.verify.vectors.outcome import agreement, with_notes
+from qarith.verify.vectors.outcome import agreement, missing_outputs, with_notes
 
 _OUTPUT = "output"
 _OF_ONE_CASE = re.compile(r"case(\d+)(?:_(\w+))?")
@@ -132,8 +132,7 @@ def verify_cases(stored: Stored, given: GivenDumps) -> Report:
         counts = f"{len(outputs):,} of {len(cases.trials):,} cases"
         raise FormatError(f"there are results for {counts}; to check just those, ask for a prefix")
     notes, total = unused_notes(found.unused), sum(values.size for stages in got.values() for values in stages.values())
-    if sum(outputs) < wanted:
-        notes.append(f"Only {sum(outputs):,} of the set's {wanted:,} output values were given.")
+    notes += missing_outputs(sum(outputs), wanted)
     if stages := dict.fromkeys(stage_name(stage) for each in got.values() for stage in each if stage != _OUTPUT):
         notes.append(f"The stages compared are {', '.join(stages)}.")
     report = agreement(total) if _matches(cases, got) else _mismatch(cases, stored, got, given.prefix)

@@ -19,7 +19,7 @@ from qarith.verify.models.verification.result import Verification
 from qarith.verify.report import Report
 from qarith.verify.vectors.case_results import verify_cases
 from qarith.verify.vectors.manifest import MODEL, Stored, load
-from qarith.verify.vectors.outcome import agreement, with_notes
+from qarith.verify.vectors.outcome import agreement, missing_outputs, with_notes
 
 
 def _verify_model(stored: Stored, given: GivenDumps) -> Report | Verification:
@@ -47,8 +47,7 @@ def _verify_model(stored: Stored, given: GivenDumps) -> Report | Verification:
         if not as_stored:
             raise stored.inconsistent()
     notes, outputs = unused_notes(dumped.unused), sum(tensors[i].size for i in set(graph.outputs) & set(tensors))
-    if outputs < wanted:
-        notes.append(f"Only {outputs:,} of the set's {wanted:,} output values were given.")
+    notes += missing_outputs(outputs, wanted)
     return with_notes(agreement(sum(values.size for values in dumped.arrays.values())), "model vectors", notes)
 
 
@@ -64,14 +63,20 @@ def verify_vector_set(
     format: str | None = None,
     prefix: bool = False,
     bits: int | None = None,
+    per_word: int | None = None,
 ) -> Report | Verification:
     """Compare the dumps `got` with the values stored in a set, and diagnose any difference.
 
     One dump holds all the expected values in order. Several hold a case, a tensor or a stage each, in order or by name,
-    and so do the labels of a log and the files of a folder. `bits` is the width of their words, if not as exported.
+    and so do the labels of a log and the files of a folder. With `prefix` they may stop early.
+
+    Words are read as they were exported. `format`, `bits` and `per_word` say otherwise, as for `dumps.read`.
     """
     paths = [as_path(path) for path in (got if np.iterable(got) and not isinstance(got, str) else [got])]
     if not paths:
         raise DomainError("got must name at least one file of results")
-    layout = None if bits is None else Layout(integer(bits, "bits", 1, 64))
+    layout = None
+    if bits is not None or per_word is not None:
+        count = 1 if per_word is None else integer(per_word, "per_word", 1)
+        layout = Layout(None if bits is None else integer(bits, "bits", 1, 64), count)
     return verify_given(directory, GivenDumps(list(map(GivenFile, paths)), format, prefix, layout))

@@ -11,7 +11,7 @@ from qarith.errors import QarithError
 from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
-from qarith.runtimes.record import Runtime
+from qarith.runtimes.record import WIDTH_FIELDS, Runtime
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.parts import same_plan
 
@@ -45,12 +45,18 @@ class DifferingMoments:
 
 
 class Field(NamedTuple):
+    """With no operator, it is a word width of the whole runtime."""
+
     operator: str
     types: str
     name: str
 
     def of(self, runtime: Runtime) -> Any:
-        return getattr(runtime.operators[self.operator][self.types], self.name)
+        return getattr(runtime.operators[self.operator][self.types] if self.operator else runtime, self.name)
+
+    @property
+    def label(self) -> str:
+        return f"{self.operator}.{self.name}" if self.operator else self.name
 
 
 @dataclass(frozen=True)
@@ -93,13 +99,20 @@ def differing_fields(ours: Runtime, theirs: Runtime, operators: Iterable[str]) -
     ]
 
 
+def _differing_widths(ours: Runtime, theirs: Runtime) -> list[Field]:
+    widths = (Field("", "", name) for name in WIDTH_FIELDS)
+    return [field for field in widths if field.of(ours) != field.of(theirs)]
+
+
 def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtime:
     """`ours`, with these fields as `theirs` has them."""
+    widths = {field.name: field.of(theirs) for field in fields if not field.operator}
+    fields = [field for field in fields if field.operator]
     edited = {field.operator: dict(ours.operators[field.operator]) for field in fields}
     for field in fields:
         records = edited[field.operator]
         records[field.types] = replace(records[field.types], **{field.name: field.of(theirs)})
-    return replace(ours, operators={**ours.operators, **edited})
+    return replace(ours, operators={**ours.operators, **edited}, **widths)
 
 
 def _call(operation: Operation, runtime: Runtime) -> Call[Any]:
@@ -136,9 +149,11 @@ def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Operation
             return False
 
     same_plans = partial(suffice, by_plan_alone=True)
-    fields = differing_fields(ours, theirs, [samples[0].spec.name])
+    widths = _differing_widths(ours, theirs)
+    fields = widths + differing_fields(ours, theirs, [samples[0].spec.name])
     if not same_plans(fields):  # It follows the record of another operator too.
-        fields = _reduced(differing_fields(ours, theirs, ours.operators), lambda field: field.operator, same_plans)
+        fields = widths + differing_fields(ours, theirs, ours.operators)
+        fields = _reduced(fields, lambda field: field.operator, same_plans)
     # The cheap tests come first: types and fields that leave the plan alone, and then one field only.
     fields = _reduced(_reduced(fields, lambda field: field.types, same_plans), tuple, same_plans)
     return next(([field] for field in fields if suffice([field])), None) or _reduced(fields, tuple, suffice)
@@ -168,5 +183,5 @@ def find_difference(ours: RuntimeRunner, theirs: RuntimeRunner, moments: Sequenc
     own, other = samples[0].runtime or ours.runtime, theirs.operation_at(moments[0]).runtime or theirs.runtime
     fields = _decisive_fields(own, other, samples)
     stage = _first_stage(samples[0].call, _call(samples[0], borrowing(own, other, fields))) if fields else None
-    values = {f"{field.operator}.{field.name}": (field.of(own), field.of(other)) for field in fields}
+    values = {field.label: (field.of(own), field.of(other)) for field in fields}
     return RuntimeDifference(position, ours.graph.node_label(position), names, values, stage)

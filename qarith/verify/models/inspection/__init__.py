@@ -12,7 +12,7 @@ from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
 from qarith.verify.models.common.operator_steps import OperatorSteps
 from qarith.verify.models.inspection.result import Inspection
 from qarith.verify.models.inspection.survey import Survey
-from qarith.verify.models.inspection.word_widths import add_seen, worst_cases
+from qarith.verify.models.inspection.word_widths import add_seen, with_room, worst_cases
 
 
 def _steps(survey: Survey, position: int) -> OperatorSteps:
@@ -51,5 +51,6 @@ def inspect_model(
     steps = None if operator is None else _steps(chosen, integer(operator, "operator", 0, len(graph.nodes) - 1))
     widths = worst_cases(chosen.operations)
     if inputs is not None:
-        add_seen(widths, Lineup(graph, [chosen.runtime], "reference"), Stimulus.of(graph, inputs, reset), progress)
+        lineup = Lineup(graph, [with_room(chosen.runtime)], "reference")
+        add_seen(widths, lineup, Stimulus.of(graph, inputs, reset), progress)
     return Inspection(graph, surveys, widths, chosen.runtime.name, steps)

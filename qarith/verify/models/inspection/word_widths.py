@@ -9,6 +9,7 @@ import numpy as np
 
 from qarith.graph.operations import Operation
 from qarith.plans.layout import Movement
+from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress
 
@@ -44,6 +45,13 @@ def worst_cases(operations: dict[int, Operation]) -> Widths:
                 )
                 widths[position][name].worst = signed_bits(*part.span.scaled(part.rescale.scale))
     return widths
+
+
+def with_room(runtime: Runtime) -> Runtime:
+    """A sum that a narrow accumulator has cut would seem to fit it."""
+    if runtime.accumulator_bits is None:
+        return runtime
+    return runtime.replace(accumulator_bits=63, accumulator_overflow="wrap")
 
 
 def add_seen(widths: Widths, lineup: Lineup, stimulus: Stimulus, progress: Progress | None) -> None:

@@ -91,7 +91,8 @@ class Verdict:
             return []
         outputs = [apart for index, apart in self.differences().items() if index in self.runs.lineup.graph.outputs]
         outputs_match = bool(outputs) and not any(apart.any() for apart in outputs)
-        return [*self.first_bad.notes(), *([_STALE_DUMPS] if outputs_match else [])]
+        tensors_differ = any(a.any() for place, a in self.differences().items() if not isinstance(place, Stage))
+        return [*self.first_bad.notes(), *([_STALE_DUMPS] if outputs_match and tensors_differ else [])]
 
     def to_dict(self) -> dict[str, Any]:
         departure = None
