@@ -6,6 +6,7 @@ import numpy as np
 
 from qarith import QParams, QTensor, formats, ops, tflite
 from qarith.ops.spec import spec_of
+from qarith.tflite.builder import GraphBuilder
 from tests.random_layers import random_input, random_layer
 
 CODES, UNIT, WIDE = np.arange(-128, 128), QParams(1), QParams(1, 0, "int16")
@@ -62,6 +63,26 @@ def _square():
     return replace(model, operators=(replace(operator, inputs=(first, first)),), inputs=(first,)), [[x]]
 
 
+def _slice(begin, end, size, output_qparams, **options):
+    graph = GraphBuilder()
+    x, y = graph.signal("x", (4,), UNIT), graph.signal("y", (size,), output_qparams)
+    bounds = [graph.indices(name, [value]) for name, value in (("begin", begin), ("end", end), ("strides", 1))]
+    graph.operator("STRIDED_SLICE", [x, *bounds], y, **options)
+    return tflite.Model.of(graph.graph([x], [y])), [[np.int8([1, 2, 3, 4])]]
+
+
+def _int4_sum_of_28_bits():
+    x, weights = QTensor([[1, 1]], UNIT), QTensor([[1, 1], [-1, -1]], QParams([1, 1], 0, axis=0))
+    return call(ops.fully_connected, x, weights, np.int32([2**27 + 9, -(2**27) - 9]), QParams(2**21), weight_bits=4)
+
+
+def _svdf_near_a_tie():
+    """The feature is 19686.5003, and the bias takes away all but its last step."""
+    x, weights = QTensor([[87]], QParams(0.06733)), QTensor([[115]], QParams(0.03428))
+    state = QTensor([[0]], QParams(0.001173, 0, "int16"))
+    return call(ops.svdf, x, weights, QTensor([[1]], WIDE), np.int32([-19686]), state, QParams(0.001173))
+
+
 def _products():
     rng, eighth = np.random.default_rng(0), QParams(1 / 8, 128, "uint8")
     image, kernel = (QTensor(rng.integers(125, 132, shape), eighth) for shape in ((1, 5, 5, 8), (1, 3, 3, 8)))
@@ -77,9 +98,11 @@ def _products():
     yield "31 bits", _biases([2**30 - 1, 2**30, -(2**30) - 1, 2**31 + 5], WIDE, 1, np.int64)
     yield "shifted left", _biases([2**30 - 1, 2**30, -(2**30) - 1, -3], UNIT, 0.5, np.int32)
     yield "large multiplier", _biases([0, 1, -1], UNIT, 256, np.int32)
+    yield "int4 sum of 28 bits", _int4_sum_of_28_bits()
 
 
 def _recurrent():
+    yield "SVDF near a tie", _svdf_near_a_tie()
     for dtype in ("int8", "int16"):
         yield f"{dtype} clip below a step", _lstm(random_layer(dtype, 2, 4, cell_clip=1e-5))
         yield f"{dtype} fine cell", _lstm(random_layer(dtype, 2, 8, cell_exponent=-17, gain=3))
@@ -97,6 +120,9 @@ def _elementwise():
     yield "RELU's scales", _unary(ops.relu, 0.0004335, 0.0005228, [6917, 11220, 12145], "int16")
     yield "HARD_SWISH's scales", _unary(ops.hard_swish, 0.02872, 0.02859)
     yield "HARD_SWISH's ties", _unary(ops.hard_swish, 1 / 32, 1 / 64, np.tile(CODES[40:128], 3)[:263])
+    yield "HARD_SWISH's tail", _unary(ops.hard_swish, 1 / 32, 1 / 64, [-36] * 15)
+    yield "SQRT of each code", _unary(ops.sqrt, 0.05, 0.021, CODES[128:])
+    yield "LOG of each code", _unary(ops.log, 0.05, 0.024, CODES[129:])
     yield "tiny ELU", _unary(ops.elu, 1.592e-07, 9.807e-08)
     yield "negative alpha", _unary(ops.leaky_relu, 1, 1, dtype="int16", alpha=-0.5)
     yield "unusual TANH", call(ops.tanh, QTensor(CODES, QParams(0.03)), QParams(0.01, 5))
@@ -113,6 +139,9 @@ def _rows_and_shapes():
         call(ops.log_softmax, QTensor([[-38, -53, -111]], QParams(0.08571)), QParams(1 / 16, 127)),
     )
     yield "huge SUM", call(ops.sum, QTensor([[127] * 9, [-128] * 9], UNIT), [1], QParams(2**-22))
+    yield "huge MEAN", call(ops.mean, QTensor([[127] * 9, [-128] * 9], UNIT), [1], QParams(2**-26))
+    yield "slice to another scale", _slice(1, 3, 2, QParams(2))
+    yield "offset past the end", _slice(2, 9, 2, UNIT, offset=True)
     yield "eleven inputs", call(ops.concatenation, [QTensor([at], UNIT) for at in range(11)])
     yield "seven axes", call(ops.concatenation, [QTensor(np.full((1,) * 7, at), UNIT) for at in range(2)])
 

@@ -2,7 +2,9 @@
 
 python -m scripts.record_outputs directed FOLDER   from a folder of recorded files
 python -m scripts.record_outputs random            makes aimed and seeded models, and runs them on the real runtimes
-python -m scripts.record_outputs add               runs the same models on those that QARITH_LIVE_RUNTIMES names
+python -m scripts.record_outputs add               runs new models, and runtimes new to a model; keeps all the rest
+
+QARITH_LIVE_RUNTIMES names the runtimes.
 """
 
 import json
@@ -73,11 +75,17 @@ def chosen():
     return picked
 
 
+def kept_and_new():
+    kept = recorded.read(recorded.RANDOM)
+    names = {case.name for case in kept}
+    return kept + [case for case in chosen() if case.name not in names]
+
+
 def record(cases, real, runtimes):
     """What a runtime runs but qarith refuses as undefined is left out."""
     for case in cases:
         invocations = list(zip(*case.inputs, strict=True))
-        for runtime in runtimes:
+        for runtime in (runtime for runtime in runtimes if runtime not in case.outputs):
             verdict, runs = real.run(runtime, case.model, invocations)
             if verdict != "ran":
                 case.outputs[runtime] = []
@@ -90,4 +98,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "directed":
         recorded.write(recorded.DIRECTED, directed(Path(sys.argv[2])))
     else:
-        record(chosen() if sys.argv[1] == "random" else recorded.read(recorded.RANDOM), RealRuntimes(), RUNTIMES)
+        record(chosen() if sys.argv[1] == "random" else kept_and_new(), RealRuntimes(), RUNTIMES)

@@ -14,6 +14,7 @@ from qarith.ops.ideal import ideal, real_arguments
 from qarith.ops.spec import SPECS
 from qarith.plans.layout import Movement
 from qarith.reference.backend import formula
+from tests.runtimes.recorded import covered_operators
 
 RUNTIMES = ("litert_ref", "tflm", "litert_opt", "litert_xnnpack")
 OPTIONS = {"average_pool_2d": {"size": 2}, "max_pool_2d": {"size": 2}, "svdf": {"activation": "none"}}
@@ -30,6 +31,9 @@ EXCUSED = {
     },
     "a file mapping": {
         "TFLite has it only as a stage of other operators": "requantize requantize_fixed qlstm_layer_norm"
+    },
+    "recorded outputs": {
+        "no file holds it alone; it ends every recorded product": "requantize requantize_fixed",
     },
 }
 
@@ -101,6 +105,7 @@ PARTS = {
     "a CUDA kernel": is_in(cuda_kernel),
     "an ideal float form": follows_its_ideal,
     "a file mapping": survives_a_file,
+    "recorded outputs": lambda name: name in covered_operators(),
 }
 
 

@@ -125,9 +125,10 @@ def layer_norm_cases():
 
 @cache
 def cases():
-    return read(DIRECTED) + read(RANDOM) + layer_norm_cases()
+    return read(RANDOM) + read(DIRECTED) + layer_norm_cases()
 
 
+@cache
 def covered_operators():
     """The operators of `qarith.ops` for which some runtime's output is recorded."""
     return {operator for case in cases() if any(case.outputs.values()) for operator in case.operators}
