@@ -95,10 +95,11 @@ def _padded_edges(seen: Observation, window: Window) -> Iterator[str]:
     beyond = {"top row": row < 0, "bottom row": row >= window.image[0]}
     beyond |= {"left column": column < 0, "right column": column >= window.image[1]}
     edges = {
-        name: np.broadcast_to(cells.any(axis=(-2, -1))[..., None], seen.trial.shape) for name, cells in beyond.items()
+        name: np.broadcast_to(np.expand_dims(cells.any(axis=(-2, -1)), -1), seen.trial.shape)
+        for name, cells in beyond.items()
     }
     for chosen in (chosen for count in (1, 2, 3, 4) for chosen in combinations(edges, count)):
-        if _is_confined(seen, np.any([edges[name] for name in chosen], axis=0).ravel()):
+        if _is_confined(seen, np.ravel(np.any([edges[name] for name in chosen], axis=0))):
             yield f"They lie only in the {' and the '.join(chosen)}, where the window meets the padding."
             return
 

@@ -165,7 +165,7 @@ def _described(name: str) -> OperatorSpec:
     return describe(plan=_planner(twin), cases=_case)
 
 
-PRIMITIVES = {name: _described(name) for name in reference.__all__}
+PRIMITIVES = {name: _described(name) for name in vars(reference)["__all__"]}
 
 
 def spec_for(op: Callable[..., Any]) -> OperatorSpec:

@@ -86,7 +86,9 @@ def padded(batch: Array, row: Array, column: Array, shape: Shape) -> tuple[Array
 
 def windows(replay: "Replay", image: Real, window: Window, fill: float, border: Border = padded) -> Real:
     """The reference's windows, but only those of the cut, and with any border."""
-    pixels, is_read = border(*window_cells(window, len(image), replay.cut and replay.cut.pixels()), image.shape)
+    pixels, is_read = border(
+        *window_cells(window, len(image), replay.cut.pixels() if replay.cut else None), image.shape
+    )
     cells = image.reshape(-1, image.shape[-1]).take(pixels, axis=0, mode="clip")
     return np.moveaxis(np.where(is_read[..., None], cells, fill), -1, -3)
 
@@ -135,7 +137,7 @@ class Replay(Stages):
         self._within: Address | None = None
         # Within a step that is neither edited nor surveyed, nothing needs an address.
         self._is_plain = False
-        self._counts, self._time = Counter[str](), 0
+        self._taken, self._time = Counter[str](), 0
         self._unplaced: list[tuple[str, int]] = []
 
     def run(self) -> Real:
@@ -209,8 +211,8 @@ class Replay(Stages):
         return self._enter(Address(outer.stage, (*outer.path, name)), kind, taken, operands)
 
     def _outermost(self, name: str, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
-        key = name, self._counts[name]
-        self._counts[name] += 1
+        key = name, self._taken[name]
+        self._taken[name] += 1
         self._unplaced.append(key)
         address = Address(self.variant.trial.stage_of.get(key, "output"), (name,))
         memo = None if (address.stage, name) in self._edited else self.memo
@@ -242,7 +244,7 @@ class Replay(Stages):
         return visits[-1].result
 
     def _step(self, step: Callable[..., Any], x: Real, *states: Real) -> tuple[Real, ...]:
-        self._counts.clear()
+        self._taken.clear()
         names = [operand.name.rpartition(".")[2] for operand in self.variant.plan.operands() if operand.role == "state"]
         return step(x, *(self.tap(f"previous {name}", state) for name, state in zip(names, states, strict=True)))
 

@@ -14,7 +14,7 @@ from qarith.verify.hypothesis import REGIONS, Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import UNSUITABLE
 from qarith.verify.solving import solved
-from qarith.verify.weighing import evidence, informative, is_borne_out
+from qarith.verify.weighing import could_bear_out_any, evidence, informative, is_borne_out
 
 _MOST_KNOWN, _MOST_OTHERS = 16, 3
 # How many of the edits that come closest are each paired with the known mistakes, and how many with all others.
@@ -62,12 +62,12 @@ class _Search:
         return True
 
     @cached_property
-    def _evidence(self) -> tuple[float, int]:
+    def evidence(self) -> tuple[float, int]:
         return evidence(self.observations, [seen.expected for seen in self.observations])
 
     def _evidence_beyond(self, edits: Edits) -> tuple[float, int]:
         if not edits:
-            return self._evidence
+            return self.evidence
         predictions = [seen.whole.predicted(edits, stops=False)[: seen.got.size] for seen in self.observations]
         return evidence(self.observations, predictions)
 
@@ -107,9 +107,8 @@ class _Search:
         before = sample.predicted(base)
         effect, needed = np.abs(sample.predicted((*base, edit)) - before), np.abs(sample.got - before)
         known = np.isfinite(effect + needed)
-        return np.count_nonzero(effect[known]) > 4 + np.count_nonzero(needed[known]) and (
-            effect[known].sum() > 4 * needed[known].sum()
-        )
+        changes_more = np.count_nonzero(effect[known]) > 4 + np.count_nonzero(needed[known])
+        return bool(changes_more and effect[known].sum() > 4 * needed[known].sum())
 
     def extended(self, base: Edits, edits: Iterable[Edit]) -> Iterator[Hypothesis]:
         ended = set()
@@ -215,7 +214,7 @@ def find_causes(observations: Sequence[Observation]) -> Finding:
     for causes in search.rounds():
         if causes:
             return Finding(causes)
-        if search.doubtful or not search.informative:
+        if search.doubtful or not could_bear_out_any(*search.evidence, search.informative):
             return Finding([], search.doubtful, says_too_little=True)
         if search.is_spent:
             return Finding(is_cut_short=True)

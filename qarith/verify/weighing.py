@@ -16,6 +16,7 @@ from qarith.verify.observation import Observation, spread
 
 # There are about a hundred known mistakes and a few thousand other edits, of which few come near any given output.
 _KNOWN_BITS, _GENERAL_BITS = 10, 20
+_KNOWN_VALUES, _GENERAL_VALUES = 2, 3
 # What one value that is neither saturated nor the usual one can say at most.
 _BITS_OF_A_VALUE = 8
 # With fewer, no value can be called the usual one.
@@ -62,6 +63,11 @@ def evidence(observations: Sequence[Observation], predictions: Sequence[Real]) -
     return _bits_of_places(is_wrong) + values, got.size
 
 
+def could_bear_out_any(bits: float, differing: int, informative: int) -> bool:
+    """Whether it is worth looking beyond the known mistakes."""
+    return min(bits, _BITS_OF_A_VALUE * informative) >= _GENERAL_BITS and differing >= _GENERAL_VALUES
+
+
 def is_borne_out(edit: Edit, bits: float, differing: int, informative: int, surcharge: float = 0) -> bool:
     """`surcharge` is for the freedom that lies in how the edit is combined with others."""
     if edit.id == "unwritten" and not surcharge:
@@ -71,4 +77,4 @@ def is_borne_out(edit: Edit, bits: float, differing: int, informative: int, surc
     if edit.is_arithmetic and not surcharge:
         return bits > 0
     needed = (_KNOWN_BITS if edit.is_known else _GENERAL_BITS) + 2 * edit.freedom + surcharge
-    return bits >= needed and differing >= (2 if edit.is_known else 3) + edit.freedom / 4
+    return bits >= needed and differing >= (_KNOWN_VALUES if edit.is_known else _GENERAL_VALUES) + edit.freedom / 4

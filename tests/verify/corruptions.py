@@ -65,6 +65,7 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1])):
         if (report := diagnosed(number)).causes:
             named += 1
-            print(number, repr(report), flush=True)
-    print(f"A cause was named for {named} of {sys.argv[1]}.")
+            print(number, repr(report))
+        if number % 50 == 49:
+            print(f"A cause was named for {named} of {number + 1}.", flush=True)
     sys.exit(named > 0)

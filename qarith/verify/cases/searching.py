@@ -112,7 +112,7 @@ def _rivals(right: Observation) -> list[Edit]:
 
 def _of_rows(trial: Trial, drawn: Arguments, change: Change) -> Arguments:
     """The signals that have the output's first axis."""
-    names = [name for name in trial.spec.signals if np.ndim(drawn.get(name)) == len(trial.shape)]
+    names = [name for name in trial.spec.signals if np.ndim(drawn.get(name, 0)) == len(trial.shape)]
     return _with_codes(drawn, names, change)
 
 

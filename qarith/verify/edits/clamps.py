@@ -24,7 +24,8 @@ class Bounds:
         types = [type_range(trial.dtype)] if trial.dtype.kind in "iu" else []
         fitting = (ends for ends in (*types, signed_range(16), signed_range(32)) if ends[0] <= low and high <= ends[1])
         self.low, self.high = low, high
-        self.lowest, self.highest = next(fitting, (-np.inf, np.inf)) if types else (-np.inf, np.inf)
+        ends: tuple[float, float] = next(fitting, (-np.inf, np.inf)) if types else (-np.inf, np.inf)
+        self.lowest, self.highest = ends
         self.zero_point = stage.zero_point if stage else trial.call.qparams.zero_point if trial.call.qparams else 0
 
     def cast(self, values: Real) -> Real:

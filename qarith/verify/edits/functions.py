@@ -126,12 +126,17 @@ def _exact_reciprocal(whole: Function, step: Step, x: Real, integer_bits: int) -
 
 
 def _inverses(survey: Survey) -> Iterator[Edit]:
-    roots = {"in floating point": real, "in float32": to_float32, "floored": np.floor, "rounded": away}
+    roots: dict[str, Function] = {
+        "in floating point": real,
+        "in float32": to_float32,
+        "floored": np.floor,
+        "rounded": away,
+    }
     roots |= {"a power of two": lambda root: 2 ** np.floor(np.log2(root)), "left out": np.square}
     for place, (text, whole) in product(survey.places("inverse_root"), roots.items()):
         explanation = f"The square root of the variance is {text}{place.where}"
         yield Edit("wrong_function", explanation, place.hooked(partial(_exact_root, whole)))
-    reciprocals = {"a division, floored": np.floor, "a division, rounded": away}
+    reciprocals: dict[str, Function] = {"a division, floored": np.floor, "a division, rounded": away}
     reciprocals |= {"a bare shift": lambda inverse: 0 * inverse + 2**31}
     for place, (text, whole) in product(survey.places("reciprocal"), reciprocals.items()):
         yield Edit("wrong_function", f"The reciprocal is {text}", place.hooked(partial(_exact_reciprocal, whole)))

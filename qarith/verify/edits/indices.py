@@ -45,7 +45,7 @@ _ALONG: dict[str, tuple[str, str, Change]] = {
 class Axis(NamedTuple):
     """Counted from the last, so that it means the same in calls of another rank. None runs through the whole array."""
 
-    index: int | None
+    number: int | None
     name: str
     size: int
 
@@ -74,7 +74,7 @@ def _late(places: int, fill: str | float, values: Real) -> Real:
     return rolled
 
 
-_ONE_LATE = [
+_ONE_LATE: list[tuple[str, str, Change]] = [
     ("stale_value", f"comes one {{}} late, and the first place holds {fill}", partial(_late, 1, fill))
     for fill in _FILLS
 ]
@@ -104,14 +104,14 @@ def _transposed(columns: int, places: Real, size: int) -> Real:
 
 def _by_axis(word: Word, axis: Axis, zero_point: int) -> Iterator[Edit]:
     def edit(id: str, effect: str, change: Change, *hows: str) -> Edit:
-        return word.edit(id, effect, partial(_along, axis.index, change), *hows, moves=True)
+        return word.edit(id, effect, partial(_along, axis.number, change), *hows, moves=True)
 
     for how, (id, effect, change) in _ALONG.items():
-        is_batch = word.role != "operand" or axis.index == -np.ndim(word.arrays[0])
+        is_batch = word.role != "operand" or axis.number == -np.ndim(word.arrays[0])
         if word.role in ("stage", "dump") or how not in ("summed", "held", "carried", "overwritten"):
             yield edit(id, effect.format(axis.name), change, how if is_batch else "")
-    fills = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
-    distances = (1, -1, 2, -2, 3, 4, 8) if axis.index in (None, -1) and word.role != "stage" else (1, -1, 2)
+    fills: tuple[str | int, ...] = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
+    distances = (1, -1, 2, -2, 3, 4, 8) if axis.number in (None, -1) and word.role != "stage" else (1, -1, 2)
     for places, fill in product(distances, fills):
         if abs(places) < axis.size:
             when = f"{abs(places)} {axis.name}{'s' if abs(places) > 1 else ''} {'late' if places > 0 else 'early'}"
@@ -121,16 +121,16 @@ def _by_axis(word: Word, axis: Axis, zero_point: int) -> Iterator[Edit]:
 
 
 def _reordered(word: Word, axis: Axis) -> Iterator[Edit]:
-    if axis.index == -1 or (axis.index is not None and word.role in ("constant", "argument")):
+    if axis.number == -1 or (axis.number is not None and word.role in ("constant", "argument")):
         for order, index in _reorderings(axis.size):
-            change = partial(_along, axis.index, partial(_by_index, index))
+            change = partial(_along, axis.number, partial(_by_index, index))
             yield word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
 
 
 def _within_a_step(word: Word, axis: Axis) -> Iterator[Edit]:
     """A sequence has many words, so each gets the likeliest only."""
-    for id, effect, change in (_ALONG["first"], _ALONG["last"], _ALONG["summed"], *_ONE_LATE):
-        yield word.edit(id, effect.format(axis.name), partial(_along, axis.index, change), moves=True)
+    for id, effect, change in [_ALONG["first"], _ALONG["last"], _ALONG["summed"], *_ONE_LATE]:
+        yield word.edit(id, effect.format(axis.name), partial(_along, axis.number, change), moves=True)
 
 
 def _read_as(order: tuple[int, ...], values: Real) -> Real:
@@ -269,7 +269,7 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
         if not is_stepped:
             yield from _by_axis(word, axis, zero_points.get(word.name, 0))
             yield from _reordered(word, axis) if may_scramble else ()
-        elif axis.index is not None:
+        elif axis.number is not None:
             yield from _within_a_step(word, axis)
     if is_stored:
         yield from _pitches(word, shape, names)

@@ -13,7 +13,7 @@ from qarith.reference.exact import Real, real
 from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking, together
 from qarith.verify.edits.roundings import MODES, Mode
 from qarith.verify.edits.widths import LEAST_BITS, NARROWINGS, without_low_bits
-from qarith.verify.replay import Step, windows
+from qarith.verify.replay import Address, Step, windows
 
 _LANES = (2, 4, 8, 16, 32)
 _BLOCKS = (4, 8, 16, 32, 64, 128, 256)
@@ -201,8 +201,8 @@ def _early_divisions(survey: Survey, sums: Place) -> Iterator[Edit]:
             yield Edit("wrong_sum", explanation, place.hooked(partial(_divided_early, MODES[how][1], axis)))
     count = len(Terms.of(sums.visits[0].kind, sums.visits[0].operands))
     sizes: dict[str, Callable[[int], int]] = {"all its terms": lambda n: n, "each half": lambda n: n // 2 + n % 2}
-    sizes |= {f"every {block} terms": lambda n, b=block: b for block in (1, *_BLOCKS) if count / 32 <= block < count}  # type: ignore[misc]
-    rescalings = [address for address in survey.sites if address == ("rescaled", ("rescale",), False)]
+    sizes |= {f"every {block} terms": lambda n, b=block: b for block in (1, *_BLOCKS) if count / 32 <= block < count}
+    rescalings = [address for address in survey.sites if address == Address("rescaled", ("rescale",))]
     for (text, size), bias in (
         product(sizes.items(), ("apart", "with the first", "with the last")) if rescalings else ()
     ):
