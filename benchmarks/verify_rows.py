@@ -1,10 +1,10 @@
-"""A diagnosis of a million values, and a proof over every int32."""
+"""A diagnosis of a million values and of a layer, and a proof over every int32."""
 
 import numba
 import numpy as np
 
 from benchmarks.harness import Row
-from qarith import fixedpoint, ops, verify
+from qarith import QParams, QTensor, fixedpoint, ops, verify
 
 
 @numba.njit
@@ -31,6 +31,31 @@ def _diagnosis(work, acc, got, ids):
     )
 
 
+def _layer(work, op, args, options, got, ids):
+    def diagnose():
+        report = verify.diagnose(got, op, *args, runtime="tflm", **options)
+        str(report)
+        return report
+
+    return Row(f"diagnose {work}", diagnose, goal=5, confirm=lambda: [c.ids for c in diagnose().causes[:1]] == ids)
+
+
+def _layers(rng):
+    x = QTensor(rng.integers(-128, 128, (1, 28, 28, 32)), QParams(0.05, -11))
+    scales = QParams(rng.uniform(0.002, 0.006, 32), axis=0)
+    weights, bias = QTensor(rng.integers(-127, 128, (32, 3, 3, 32)), scales), rng.integers(-9000, 9000, 32)
+    args, options, work = (x, weights, bias, QParams(0.6, 5)), {"padding": "same"}, "a 3x3 convolution of 28x28x32"
+
+    def with_bias(bias):
+        return ops.conv_2d(x, weights, bias, args[3], runtime="tflm", **options).data
+
+    yield _layer(f"{work}, a known mistake", ops.conv_2d, args, options, with_bias(0 * bias), [("bias_dropped",)])
+    narrow = with_bias((bias + 2**12) % 2**13 - 2**12)
+    yield _layer(f"{work}, a 13-bit bias", ops.conv_2d, args, options, narrow, [("narrow_word",)])
+    noisy = with_bias(bias) ^ (rng.random(narrow.shape) < 0.05)
+    yield _layer(f"{work}, no cause", ops.conv_2d, args, options, noisy, [])
+
+
 def rows():
     rng = np.random.default_rng(0)
     acc = rng.integers(-30_000, 30_000, 1_000_000).astype(np.int32)
@@ -38,6 +63,7 @@ def rows():
     pair = [("rule:single", "zero_point_dropped")]
     yield _diagnosis("two mistakes", acc, ops.requantize(acc, 0.0051, 0, rule="single"), pair)
     yield _diagnosis("no cause", acc, ops.requantize(acc, 0.0051, 5) ^ (rng.random(acc.size) < 0.004), [])
+    yield from _layers(rng)
 
     def prove():
         return verify.exhaustive(_double, _single)

@@ -62,6 +62,17 @@ class Taps(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Picking:
+    """Copies the pixel at the lower tap of each axis."""
+
+    rows: Taps
+    columns: Taps
+
+    def __call__(self, x: Array) -> Array:
+        return np.take(np.take(x, self.columns.lower, axis=2), self.rows.lower, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class Bilinear(Plan):
     rows: Taps
     columns: Taps
@@ -135,8 +146,8 @@ def _nearest(stretch: Stretch, has_fixed_point_step: bool) -> Array:
 
 def plan_nearest(resizing: Resizing, has_fixed_point_step: bool) -> Movement:
     rows, columns = (_nearest(stretch, has_fixed_point_step) for stretch in (resizing.rows, resizing.columns))
-    source = Operand("x", axes=IMAGE_AXES)
-    return moving(lambda x: np.take(np.take(x, columns, axis=2), rows, axis=1), resizing.output_shape, source)
+    picking = Picking(*(Taps(chosen, chosen, np.zeros(len(chosen))) for chosen in (rows, columns)))
+    return moving(picking, resizing.output_shape, Operand("x", axes=IMAGE_AXES))
 
 
 def positions(stretch: Stretch, sampling: LinearSampling | None) -> Array:

@@ -10,7 +10,7 @@ from qarith._support.arguments import signed_range, type_range
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, multiply_add, real, to_float32
 from qarith.reference.requantize import requantize
-from qarith.reference.stages import Stages
+from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import divide, largest, total
 
 if TYPE_CHECKING:
@@ -44,9 +44,17 @@ def reduction(stages: Stages, plan: Reduction, x: Real) -> Real:
     return acc / plan.axes.terms if plan.function == "mean" else acc
 
 
+@replaceable
+def first_place(stages: Stages, is_chosen: Real) -> Real:
+    return real(is_chosen.argmax(axis=-1))
+
+
 @formula("ExtremePosition")
 def extreme_position(stages: Stages, plan: ExtremePosition, x: Real) -> Real:
-    return real(_ranked(_terms(plan.axes, x), plan.of_largest).argmax(axis=-1))
+    ranked = _ranked(_terms(plan.axes, x), plan.of_largest)
+    return first_place(
+        stages, ranked == largest(stages, "maximum" if plan.of_largest else "minimum", ranked)[..., None]
+    )
 
 
 def _accumulate(stages: Stages, plan: SumOfCodes, x: Real) -> Real:

@@ -55,7 +55,8 @@ class Sample:
         return values
 
     def _run(self, edits: Edits, stops: bool) -> Real:
-        replay, right = self._replay(edits, stops), self.seen.variant(())
+        # The right output is wanted whole, since the edits of a dump start from it.
+        replay, right = self._replay(edits, stops and bool(edits)), self.seen.variant(())
         variant = replay.variant
         if edits and variant.plan is right.plan and variant.inputs is right.inputs and variant.hooks.keys() <= {DUMP}:
             values = replay.dumped(self.predicted(()))

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,9 @@ _MOST_KNOWN, _MOST_OTHERS = 16, 3
 _ANCHORS, _WIDE_ANCHORS = 8, 2
 _CLOSER = 0.9
 # The search ends after about so many microseconds of replays.
-_MOST_WORK = 1e7
+_MOST_WORK = 1.5e7
+# Once a hypothesis fits, others of its class are sought for so much longer.
+_FURTHER_WORK = 1.5e6
 # The bits that it takes to say which region, or which other edit.
 _SURCHARGE = 4
 
@@ -36,6 +39,16 @@ class Finding:
     is_cut_short: bool = False
 
 
+class _Distance(NamedTuple):
+    """How far a prediction stays from the user's values: the share that is wrong, and the mean error."""
+
+    share: float
+    size: float
+
+    def is_below(self, other: "_Distance") -> bool:
+        return self.share < _CLOSER * other.share or self.size < _CLOSER * other.size
+
+
 class _Search:
     def __init__(self, observations: Sequence[Observation]) -> None:
         self.observations = list(observations)
@@ -47,8 +60,12 @@ class _Search:
         self.doubtful: list[Hypothesis] = []
 
     @property
+    def work(self) -> float:
+        return sum(seen.work for seen in self.observations)
+
+    @property
     def is_spent(self) -> bool:
-        return sum(seen.work for seen in self.observations) > _MOST_WORK
+        return self.work > _MOST_WORK
 
     def fits(self, hypothesis: Hypothesis) -> bool:
         for position, seen in enumerate(self._order):
@@ -84,6 +101,7 @@ class _Search:
     def confirmed(self, hypotheses: Iterable[Hypothesis], most: int = _MOST_OTHERS) -> list[Hypothesis]:
         """If the evidence bears out any that fits, it cannot be told from the others that do."""
         found: dict[object, Hypothesis] = {}
+        limit = _MOST_WORK
         for hypothesis in hypotheses:
             is_known = all(edit.is_known for edit in hypothesis.edits)
             key = (
@@ -93,10 +111,11 @@ class _Search:
             )
             if key not in found and self.fits(hypothesis):
                 found[key] = hypothesis
-            if len(found) == most or self.is_spent:
+                limit = limit if is_known and len(hypothesis.edits) == 1 else min(limit, self.work + _FURTHER_WORK)
+            if len(found) == most or self.work > limit:
                 break
-        if any(map(self._is_borne_out, found.values())):
-            return list(found.values())
+        if borne_out := list(filter(self._is_borne_out, found.values())):
+            return borne_out + [hypothesis for hypothesis in found.values() if hypothesis not in borne_out]
         self.doubtful = self.doubtful or list(found.values())
         return []
 
@@ -111,13 +130,21 @@ class _Search:
         return bool(changes_more and effect[known].sum() > 4 * needed[known].sum())
 
     def extended(self, base: Edits, edits: Iterable[Edit]) -> Iterator[Hypothesis]:
-        ended = set()
+        ended, families, is_too_harmful = set(), set(), cache(partial(self._overshoots, base))
         for edit in edits:
-            if edit.series not in ended:
-                yield Hypothesis((*base, edit))
-                self._tried += [] if base else [edit]
-                if edit.series is not None and not edit.is_known and self._overshoots(base, edit):
-                    ended.add(edit.series)
+            if edit.series in ended or edit.family in ended:
+                continue
+            if edit.gauge and not edit.is_known and is_too_harmful(edit.gauge):
+                continue
+            yield Hypothesis((*base, edit))
+            self._tried += [] if base else [edit]
+            if edit.series is not None and not edit.is_known and self._overshoots(base, edit):
+                ended.add(edit.series)
+            if edit.family is not None and edit.family not in families:
+                families.add(edit.family)
+                before, after = self._distance(base), self._distance((*base, edit))
+                if after != before and not after.is_below(before):
+                    ended.add(edit.family)
 
     def solutions(self, survey: Survey) -> Iterator[Hypothesis]:
         for unknown in unknowns_of(survey):
@@ -127,22 +154,21 @@ class _Search:
                 yield Hypothesis((edit,))
 
     @np.errstate(all="ignore")
-    def _distance(self, edits: Edits) -> tuple[float, float]:
-        """How far the sample stays from the user's values: in count, and in size."""
+    def _distance(self, edits: Edits) -> _Distance:
         sample = self.failing[0].sample
         values = sample.predicted(edits)
         sizes = np.abs(values - sample.got)
         sizes = sizes[np.isfinite(sizes)]
-        return sample.errors(values).mean(), sizes.mean() if sizes.size else np.inf
+        return _Distance(sample.errors(values).mean(), sizes.mean() if sizes.size else np.inf)
 
     def anchors(self) -> list[Edit]:
         """The edits that come closest on their own, by either measure. Of those that do the same, the first will do."""
-        count, size = self._distance(())
-        closer: dict[tuple[float, float], Edit] = {}
+        right = self._distance(())
+        closer: dict[_Distance, Edit] = {}
         for edit in self._tried:
             if self.is_spent:
                 break
-            if (distance := self._distance((edit,)))[0] < _CLOSER * count or distance[1] < _CLOSER * size:
+            if (distance := self._distance((edit,))).is_below(right):
                 closer.setdefault(distance, edit)
         rankings = [
             sorted((distance for distance, edit in closer.items() if edit.is_known or takes_all), key=measure)
@@ -154,9 +180,9 @@ class _Search:
     def _seconds(self, anchor: Edit, among: str) -> Iterator[Hypothesis]:
         try:
             survey = self.failing[0].survey((anchor,))
+            edits = list(roundings.edits(survey)) if among == "roundings" else edits_of(survey)
         except UNSUITABLE:
             return
-        edits = list(roundings.edits(survey)) if among == "roundings" else edits_of(survey)
         chosen = (edit for edit in edits if edit.is_known != (among == "others") and not edit.id.startswith("runtime:"))
         yield from self.extended((anchor,), chosen)
 
@@ -174,9 +200,19 @@ class _Search:
             if all(region.holds(at, seen.trial.shape).all() for at, seen in wrong)
             and not all(region.holds(seen.sample.positions, seen.trial.shape).all() for seen in self.observations)
         ]
-        for edit, region in product(edits, regions):
-            if not self.fits(Hypothesis((*base, edit))):
-                yield Hypothesis(base, (edit, region))
+        sample = self.failing[0].sample
+        insides = {region: region.holds(sample.positions, sample.seen.trial.shape) for region in regions}
+        if not base and not any(region.is_tail for region in regions):
+            # The whole vectors are most of the output, so what was hopeless everywhere is hopeless there.
+            tried = set(self._tried)
+            edits = [edit for edit in edits if edit in tried]
+        for edit in edits if regions else ():
+            errors = (everywhere := Hypothesis((*base, edit))).errors(sample)
+            clean = [region for region in regions if not errors[insides[region]].any()]
+            if clean and not self.fits(everywhere):
+                yield from (Hypothesis(base, (edit, region)) for region in clean)
+            if self.is_spent:
+                return
 
     def rounds(self) -> Iterator[list[Hypothesis]]:
         """From the simplest hypotheses to the freest."""
@@ -187,13 +223,15 @@ class _Search:
         if all(hypothesis.ids[0].startswith("runtime:") for hypothesis in found):
             found += self.confirmed(self.tails((), known))
         # The real-valued operator fits too wherever the kernel heeds something that the runtime ignores.
-        if [hypothesis.ids for hypothesis in found] == [("computed_in_float",)] and self._distance(())[1] > 0.5:
+        if [hypothesis.ids for hypothesis in found] == [("computed_in_float",)] and self._distance(()).size > 0.5:
             found = self.confirmed(self.extended((), others)) + found
         yield found
         rules = {edit.id: edit for edit in reversed(known) if edit.id.startswith("rule:")}
         yield self.confirmed(self.pairs(reversed(rules.values()), "roundings"), _MOST_KNOWN)
-        # Pairs cost a sequence more than all the other edits do.
-        paired = self.anchors() if survey.variant.plan.time_axis is None else []
+        paired = self.anchors()
+        if survey.variant.plan.time_axis is not None:
+            # Pairs cost a sequence more than all the other edits do, so only an edit that comes very close goes first.
+            paired = [edit for edit in paired[:2] if self._distance((edit,)).size < self._distance(()).size / 4]
         yield self.confirmed(self.pairs(paired, "known"), _MOST_KNOWN)
         yield self.confirmed(self.extended((), others))
         yield self.confirmed(self.solutions(survey))

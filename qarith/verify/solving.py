@@ -54,7 +54,7 @@ def solved(
     unknown: Unknown, observations: Sequence[Observation], base: Edits, fits: Callable[[Edit], bool]
 ) -> Edit | None:
     """The simplest edit that `fits`. That test may add to the samples when it fails."""
-    for sign in (1, -1):
+    for sign in unknown.signs:
         low, high, refutations = 0, unknown.reach + 1, 0
         while high - low > 1 and refutations < 8:
             # The order of magnitude is found first.

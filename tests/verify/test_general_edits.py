@@ -78,8 +78,10 @@ def test_a_border_that_is_clamped():
 
 
 def test_a_division_by_a_reciprocal():
-    got = pooled(IMAGE.data.astype(int), lambda total: total * 28 >> 8)
-    assert "a product with 2^8 / n" in told(verify.diagnose(got, ops.average_pool_2d, IMAGE, size=3, stride=1, **TFLM))
+    got = pooled(IMAGE.data.astype(int), lambda total: total * 29 >> 8)
+    assert "a product with 2^8 / n, rounded up" in told(
+        verify.diagnose(got, ops.average_pool_2d, IMAGE, size=3, stride=1, **TFLM)
+    )
 
 
 def test_a_function_of_straight_lines():

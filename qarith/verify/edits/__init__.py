@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from qarith.verify.edits import (
+    calls,
     clamps,
     constants,
     functions,
+    images,
     indices,
     rescalings,
     roundings,
@@ -25,7 +27,7 @@ def edits_of(survey: Survey) -> list[Edit]:
     """Known mistakes come first."""
     words = words_of(survey)
     found = [*rescalings.arithmetics(survey), *windows.edits(survey, words)]
-    for kind in (roundings, clamps, rescalings, states, sums, functions):
+    for kind in (roundings, clamps, rescalings, states, sums, calls, functions, images):
         found += kind.edits(survey)
     for kind in (widths, indices, constants):
         found += (edit for word in words if word.values.size for edit in kind.edits(survey, word))
@@ -33,6 +35,9 @@ def edits_of(survey: Survey) -> list[Edit]:
 
 
 def unknowns_of(survey: Survey) -> Iterator[Unknown]:
-    for word in words_of(survey):
+    words = words_of(survey)
+    for word in words:
         yield from constants.unknowns(word)
     yield from (*clamps.unknowns(survey), *windows.unknowns(survey))
+    for word in words:
+        yield from widths.unknowns(word)

@@ -1,6 +1,5 @@
 """A constant or a value is wrong: it is zero, negated, another one or applied elsewhere, or it is solved for."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -90,7 +89,7 @@ def _encodings(dtype: np.dtype[Any], word: Word) -> Iterator[Edit]:
 
 
 def edits(survey: Survey, word: Word) -> Iterator[Edit]:
-    if word.name == "multiplier and shift" or (word.role == "argument" and np.ndim(word.arrays[0]) > 1):
+    if word.is_several or (word.role == "argument" and np.ndim(word.arrays[0]) > 1):
         return
     yield from _plain(survey, word)
     trial = survey.variant.trial
@@ -136,7 +135,7 @@ def _mixed_up(words: Sequence[Word]) -> Iterator[Edit]:
 
 def _misplaced(words: Sequence[Word]) -> Iterator[Edit]:
     """An offset goes into another word: instead of its own, or as well."""
-    stages = [word for word in words if word.role in ("stage", "operand") and not word.is_minor]
+    stages = [word for word in words if word.role in ("stage", "operand") and not (word.is_minor or word.is_several)]
     offsets = [word for word in words if word.name in ("zero point", "bias") and word.role == "constant"]
     for source, word in product(offsets, stages):
         if len(source.paths) > 1 or source.is_minor or not source.values.any():
@@ -202,16 +201,8 @@ def _exchanged(survey: Survey) -> Iterator[Edit]:
                 yield Edit(id, f"These are in another order: {moves}", make, replans=within is in_arguments)
 
 
-def _options(survey: Survey) -> Iterator[Edit]:
-    for name, value in all_arguments(survey.variant).items():
-        if isinstance(value, bool) and name != "trace":
-            explanation = f"The option {name} is taken to be {not value}"
-            yield Edit("wrong_constant", explanation, in_arguments([(name,)], operator.not_), replans=True)
-
-
 def crossed(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     """The edits that are not of one word."""
-    yield from _options(survey)
     yield from (*_mixed_up(words), *_misplaced(words), *_other_words(survey, words), *_exchanged(survey))
 
 
@@ -232,7 +223,7 @@ def _with_gain(word: Word, steps: int) -> Edit:
 
 
 def unknowns(word: Word) -> Iterator[Unknown]:
-    if word.name in ("multiplier and shift", "weights") or not word.values.size:
+    if word.is_several or word.name == "weights" or not word.values.size:
         return
     if word.is_integer and word.name != "scale":
         origin = int(word.values[0]) if word.is_scalar else 0

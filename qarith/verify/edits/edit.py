@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 from qarith._support.arguments import Array
 from qarith._support.wording import abridged
+from qarith.reference.exact import Real
 from qarith.verify.edits.known import KNOWN, RANKS
-from qarith.verify.replay import Address, Hook, Sites, Variant, Visit
+from qarith.verify.replay import DUMP, Address, Hook, Sites, Step, Variant, Visit
+from qarith.verify.trial import Trial
 
 Make = Callable[[Variant], Variant]
 _FEW_SITES = 4
@@ -19,8 +23,10 @@ _FEW_SITES = 4
 class Edit:
     """One way in which a kernel may differ from the reference. It can be made in any call of the operator.
 
-    The edits of one `series` come in order of growing effect. One that `replans` calls the operator with other
-    arguments. `freedom` counts the bits of it that were fitted to the data.
+    One that `replans` calls the operator with other arguments. `freedom` counts the bits of it that were fitted to the
+    data. The rest lets a search pass over hopeless edits: those of one `series` come in order of growing effect; those
+    of one `family` differ in a detail, and the first stands for all until it comes close; and a `gauge` is another
+    edit that does about as much harm.
     """
 
     id: str
@@ -29,6 +35,8 @@ class Edit:
     series: object = None
     replans: bool = False
     freedom: float = 0
+    family: object = None
+    gauge: "Edit | None" = None
 
     @property
     def is_arithmetic(self) -> bool:
@@ -57,6 +65,7 @@ class Unknown(NamedTuple):
     edit: Callable[[int], Edit]
     reach: int
     origin: int = 0
+    signs: tuple[int, ...] = (1, -1)
 
 
 def applied(edits: Edits, variant: Variant) -> Variant:
@@ -77,6 +86,18 @@ def together(*makes: Make) -> Make:
 def hooking(addresses: Iterable[Address], hook: Hook) -> Make:
     chosen = frozenset(addresses)
     return lambda variant: variant.hooked(chosen, hook)
+
+
+def giving(output: Callable[[Trial], Real]) -> Make:
+    """For a kernel that is no edit of the formula: `output` works all its values out from the call."""
+    output = lru_cache(maxsize=2)(output)
+
+    def hook(step: Step, values: Real) -> Real:
+        trial, cut = step.replay.variant.trial, step.replay.cut
+        whole = np.reshape(output(trial), trial.expected.shape)
+        return step(np.reshape(whole[cut.positions] if cut else whole, np.shape(values)))
+
+    return hooking([DUMP], hook)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A function is wrong: it is computed in floats, or comes from a coarser table, from straight lines or is another."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -11,12 +12,16 @@ from qarith.ops.ideal import ideal, real_arguments
 from qarith.reference.activation import REAL_FUNCTIONS, TABLE_UNIT, interpolated_table, polynomial
 from qarith.reference.exact import ROUNDINGS, Real, away, real, to_float32
 from qarith.reference.formulas import decompose, reciprocal
-from qarith.verify.edits.edit import Edit, Place, Survey, hooking
+from qarith.tensor import QTensor
+from qarith.verify.edits.edit import Edit, Place, Survey, giving, hooking
 from qarith.verify.edits.roundings import MODES, Quotient
-from qarith.verify.replay import DUMP, Step, Variant
+from qarith.verify.replay import DUMP, Replay, Step, Variant
+from qarith.verify.trial import Trial
 
 Function = Callable[[Real], Real]
 _REAL: dict[str, Function] = {**REAL_FUNCTIONS, "exp": np.exp}
+# Some edits of a function of one code work out all its values.
+_MOST_CODES = 2**17
 _WHOLE = {"half_away": "rounded", "trunc": "truncated", "floor": "floored"}
 
 
@@ -40,6 +45,14 @@ _OTHERS: dict[str, dict[str, Function]] = {
         "the hard tanh": lambda x: np.clip(x, -1, 1),
         "x / (1 + |x|)": lambda x: x / (1 + np.abs(x)),
         "x (27 + x^2) / (27 + 9 x^2)": lambda x: np.clip(x * (27 + x * x) / (27 + 9 * x * x), -1, 1),
+    },
+    "gelu": {
+        "x * logistic(1.702 x)": lambda x: x * _REAL["logistic"](1.702 * x),
+        "x * logistic(x)": lambda x: x * _REAL["logistic"](x),
+    },
+    "hard_swish": {
+        "x * logistic(x)": lambda x: x * _REAL["logistic"](x),
+        "the hard sigmoid alone": lambda x: np.clip(x / 6 + 0.5, 0, 1),
     },
     "exp": {
         "2^x": np.exp2,
@@ -196,6 +209,40 @@ def whole_operator(survey: Survey) -> Iterator[Edit]:
             yield Edit("computed_in_float" if gain == 1 else "wrong_function", explanation, hooking([DUMP], hook))
 
 
+def _of_the_real_value(function: Function, rounding: str, trial: Trial) -> Real:
+    x, output = trial.arguments[trial.spec.signals[0]], trial.call.qparams
+    assert output is not None
+    steps = function((trial.inputs[0] - x.qparams.zero_point) * float(x.qparams.scale)) / float(output.scale)
+    return np.clip(ROUNDINGS[rounding](steps) + output.zero_point, *trial.rails)
+
+
+def _interpolated(places: int, rounding: str, trial: Trial) -> Real:
+    """Between the right outputs at every 2**places codes."""
+    (x,), unit, right = trial.inputs, 2**places, Variant.of(trial)
+    below, highest = np.floor(x / unit) * unit, np.iinfo(trial.call.inputs[0].dtype).max
+    first, second = (
+        Replay(replace(right, inputs=(np.minimum(codes, highest),))).run().reshape(x.shape)
+        for codes in (below, below + unit)
+    )
+    return first + ROUNDINGS[rounding]((second - first) * (x - below) / unit)
+
+
+def _of_one_code(trial: Trial) -> Iterator[Edit]:
+    x = trial.arguments.get(trial.spec.signals[0])
+    if trial.call.plan.locality != "element" or len(trial.inputs) > 1 or not isinstance(x, QTensor):
+        return
+    if trial.call.qparams is None or x.qparams.axis is not None or x.data.size > _MOST_CODES:
+        return
+    for (text, function), (rounding, verb) in product(_OTHERS.get(trial.spec.name, {}).items(), _WHOLE.items()):
+        make = giving(partial(_of_the_real_value, function, rounding))
+        yield Edit("wrong_function", f"The function is {text}, {verb}", make)
+    for rounding, places in product(("floor", "half_up", "trunc"), range(2, 8 * x.dtype.itemsize - 1)):
+        explanation = (
+            f"The function comes from a table with an entry every {2**places} codes, interpolated ({rounding})"
+        )
+        yield Edit("wrong_function", explanation, giving(partial(_interpolated, places, rounding)), (trial, rounding))
+
+
 def edits(survey: Survey) -> Iterator[Edit]:
     addresses = [address for address, visits in survey.sites.items() if visits[0].kind == "approximate"]
     names = {address.path[-1] for address in addresses}
@@ -203,4 +250,4 @@ def edits(survey: Survey) -> Iterator[Edit]:
         yield from _approximations(next(survey.groups(addresses)), f"Each of {' and '.join(sorted(names))}", names)
     for place in survey.places("approximate"):
         yield from _approximations(place, f"The {place.name}{place.where}", {place.name})
-    yield from (*_inverses(survey), *whole_operator(survey))
+    yield from (*_inverses(survey), *whole_operator(survey), *_of_one_code(survey.variant.trial))

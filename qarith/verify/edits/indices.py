@@ -1,6 +1,7 @@
 """An index is wrong, or a value is stale: the right values are there, but in other places."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import permutations, product
 from math import prod
@@ -16,10 +17,11 @@ from qarith.verify.replay import Step, Variant
 
 # An edit that scrambles a large array is slow to try, and leaves more than this share of the output wrong.
 _SCRAMBLED, _FEW_VALUES = 0.02, 2**14
+_DISTANCES = (1, -1, 2, -2, 3, 4, -3, -4, 5, 6, 7, 8, -8, 16)
 # What stands in the places that a shift leaves empty. Each takes the values and the same ones rolled round.
 _FILLS: dict[str, Callable[[Real, Real], Real]] = {
-    "0": lambda values, rolled: 0,
     "their own values": lambda values, rolled: values,
+    "0": lambda values, rolled: 0,
     "those of the other end": lambda values, rolled: rolled,
 }
 # Each takes an array whose first axis is the one in question.
@@ -27,6 +29,7 @@ _ALONG: dict[str, tuple[str, str, Change]] = {
     "first": ("wrong_index", "is that of the first {} throughout", lambda values: values[:1]),
     "last": ("stale_value", "is that of the last {} throughout", lambda values: values[-1:]),
     "largest": ("stale_value", "is the largest of any {}", lambda values: values.max(axis=0)),
+    "total": ("wrong_sum", "is added up over every {}", lambda values: values.sum(axis=0)),
     "reversed": ("wrong_index", "runs backwards from {0} to {0}", lambda values: values[::-1]),
     "summed": ("wrong_sum", "is not cleared from {0} to {0}, and adds up", lambda values: values.cumsum(axis=0)),
     "held": ("stale_value", "is not reset from {0} to {0}, and keeps its maximum", np.maximum.accumulate),
@@ -102,29 +105,40 @@ def _transposed(columns: int, places: Real, size: int) -> Real:
     return places if size % columns else places.reshape(-1, columns).T.ravel()
 
 
-def _by_axis(word: Word, axis: Axis, zero_point: int) -> Iterator[Edit]:
+def _gauge(word: Word, axis: Axis) -> Edit:
+    """Whatever moves most values along the axis does about as much harm as moving them by one place."""
+    change = partial(_along, axis.number, partial(_late, 1, "their own values"))
+    return word.edit("stale_value", "", change, moves=True)
+
+
+def _by_axis(word: Word, axis: Axis, zero_point: int, gauge: Edit) -> Iterator[Edit]:
     def edit(id: str, effect: str, change: Change, *hows: str) -> Edit:
         return word.edit(id, effect, partial(_along, axis.number, change), *hows, moves=True)
 
     for how, (id, effect, change) in _ALONG.items():
         is_batch = word.role != "operand" or axis.number == -np.ndim(word.arrays[0])
-        if word.role in ("stage", "dump") or how not in ("summed", "held", "carried", "overwritten"):
-            yield edit(id, effect.format(axis.name), change, how if is_batch else "")
+        if word.role in ("stage", "dump") or how not in ("total", "summed", "held", "carried", "overwritten"):
+            made = edit(id, effect.format(axis.name), change, how if is_batch else "")
+            yield made if how in ("no first", "no last", "held") else replace(made, gauge=gauge)
     fills: tuple[str | int, ...] = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
-    distances = (1, -1, 2, -2, 3, 4, 8) if axis.number in (None, -1) and word.role != "stage" else (1, -1, 2)
-    for places, fill in product(distances, fills):
-        if abs(places) < axis.size:
-            when = f"{abs(places)} {axis.name}{'s' if abs(places) > 1 else ''} {'late' if places > 0 else 'early'}"
-            yield edit(
-                "stale_value", f"comes {when}, and the places left over hold {fill}", partial(_late, places, fill)
+    for places, fill in product(_DISTANCES if axis.number in (None, -1) else _DISTANCES[:6], fills):
+        if (far := abs(places)) < axis.size:
+            when = f"{far} {axis.name}{'s' if far > 1 else ''} {'late' if places > 0 else 'early'}"
+            effect = f"comes {when}, and the places left over hold {fill}"
+            yield replace(
+                edit("stale_value", effect, partial(_late, places, fill)),
+                family=(word, axis, places) if far > 1 else None,
+                gauge=gauge if 2 * far <= axis.size else None,
             )
 
 
-def _reordered(word: Word, axis: Axis) -> Iterator[Edit]:
+def _reordered(word: Word, axis: Axis, gauge: Edit) -> Iterator[Edit]:
     if axis.number == -1 or (axis.number is not None and word.role in ("constant", "argument")):
         for order, index in _reorderings(axis.size):
             change = partial(_along, axis.number, partial(_by_index, index))
-            yield word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
+            edit = word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
+            places = np.arange(axis.size)
+            yield replace(edit, gauge=gauge) if (_by_index(index, places) != places).mean() >= 0.5 else edit
 
 
 def _within_a_step(word: Word, axis: Axis) -> Iterator[Edit]:
@@ -133,14 +147,14 @@ def _within_a_step(word: Word, axis: Axis) -> Iterator[Edit]:
         yield word.edit(id, effect.format(axis.name), partial(_along, axis.number, change), moves=True)
 
 
-def _read_as(order: tuple[int, ...], values: Real) -> Real:
+def read_as(order: tuple[int, ...], values: Real) -> Real:
     """What a kernel sees that takes the memory of `values` to be laid out in this order of axes."""
     if np.ndim(values) != len(order):
         return values
     return values.reshape([values.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def _written_as(order: tuple[int, ...], values: Real) -> Real:
+def written_as(order: tuple[int, ...], values: Real) -> Real:
     return values.transpose(order).reshape(values.shape) if np.ndim(values) == len(order) else values
 
 
@@ -150,7 +164,7 @@ def _layouts(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]
         orders.setdefault(tuple(axis for axis in order if shape[axis] > 1), order)
     for order in list(orders.values())[1:]:
         layout, digits = f"[{', '.join(names[axis] for axis in order)}]", "".join(map(str, order))
-        read, written = partial(_read_as, order), partial(_written_as, order)
+        read, written = partial(read_as, order), partial(written_as, order)
         yield word.edit("wrong_index", f"is read as {layout}", read, "read as", f"read as {digits}", moves=True)
         yield word.edit("wrong_index", f"is stored as {layout}", written, "written as", moves=True)
     if len(shape) == 4:
@@ -267,12 +281,14 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     zero_points |= {"dump": trial.call.qparams.zero_point} if trial.call.qparams else {}
     for axis in axes:
         if not is_stepped:
-            yield from _by_axis(word, axis, zero_points.get(word.name, 0))
-            yield from _reordered(word, axis) if may_scramble else ()
+            gauge = _gauge(word, axis)
+            yield from _by_axis(word, axis, zero_points.get(word.name, 0), gauge)
+            yield from _reordered(word, axis, gauge) if may_scramble else ()
         elif axis.number is not None:
             yield from _within_a_step(word, axis)
     if is_stored:
-        yield from _pitches(word, shape, names)
+        gauge = _gauge(word, axes[-1])
+        yield from (replace(edit, gauge=gauge) for edit in _pitches(word, shape, names))
     if word.role == "operand" and plan.locality == "element" and prod(shape) < prod(trial.shape):
         yield from _broadcasts(word, trial.shape)
 

@@ -38,6 +38,7 @@ _ALIASES = {
     ("zero point", "doubled"): "zero_point_doubled",
     ("zero point", "+1"): "zero_point_off_by_one",
     ("zero point", "-1"): "zero_point_off_by_one",
+    ("padding", "zero"): "padding_raw_zero",
     ("bias", "zero"): "bias_dropped",
     ("shift", "+1"): "shift_off_by_one",
     ("shift", "-1"): "shift_off_by_one",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from qarith.reference.exact import Real, away, power_of_two, real, to_float32, w
 from qarith.reference.formulas import decompose
 from qarith.tensor import QParams
 from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking, together
+from qarith.verify.edits.roundings import MODES, Mode
 from qarith.verify.edits.words import all_arguments, in_arguments
 from qarith.verify.parts import changed, walk
 from qarith.verify.replay import Step, Variant
@@ -26,6 +27,7 @@ _RULES = {
     "float64": "The scale is applied in float64, with ties away from zero",
     "reduced": "The multiplier is reduced to 16 bits and the product is rounded once",
 }
+_C_DIVISIONS = ("trunc", "floor", "half_away", "half_up", "half_even", "nudge_divided")
 _ORDERS: dict[str, Callable[[Any, Any, Any], Real]] = {
     "a * b / c in float32": lambda a, b, c: a * b / c,
     "a * b in float32, divided by c in float64": lambda a, b, c: a * b / np.float64(c),
@@ -169,6 +171,25 @@ def _derivations(survey: Survey, place: Place) -> Iterator[Edit]:
             yield Edit("scale_derivation", explanation, partial(_derived, place, order))
 
 
+def _divided_apart(mode: Mode, when: str, step: Step, acc: Real, plan: Rescale) -> Real:
+    variant = step.replay.variant
+    count, scales = variant.inputs[0].size // acc.size, _scales(variant)
+    plan, origin = _scaled(plan, real(scales[0]) / real(scales[-1])), variant.plan.operands()[0].zero_point
+    if when == "after it is rescaled":
+        return mode(step(acc, plan), real(count))
+    origin = origin if when == "as raw codes" else 0
+    return step(mode(acc + origin * count, real(count)) - origin, plan)
+
+
+def _folded_divisions(survey: Survey, place: Place) -> Iterator[Edit]:
+    """Where a sum is rescaled, its multiplier may hold the division by the count."""
+    if survey.variant.plan.locality == "whole" and any(survey.places("total")):
+        for when, how in product(("before it is rescaled", "as raw codes", "after it is rescaled"), _C_DIVISIONS):
+            effect, mode = MODES[how]
+            explanation = f"The sum is divided by its count {when}, and that division {effect}"
+            yield Edit("wrong_sum", explanation, place.hooked(partial(_divided_apart, mode, when)))
+
+
 def _apart(place: Place, rule: str | None, keeps_low_bits: bool, variant: Variant) -> Variant:
     """The last rescaling is folded into those before it."""
     last = variant.plan.output_stage.rescale
@@ -232,7 +253,7 @@ def edits(survey: Survey) -> Iterator[Edit]:
     for place in places:
         yield from _own_edits(place)
     for place in places[:1]:
-        yield from (*_derivations(survey, place), *_sums_of_rescaled(survey, place))
+        yield from (*_derivations(survey, place), *_sums_of_rescaled(survey, place), *_folded_divisions(survey, place))
     # A sequence spreads the errors of a tail, so that no region of its output holds them.
     for place in list(survey.places("rescale"))[:2] if survey.variant.plan.time_axis is not None else ():
         for lanes in (4, 8, 16):

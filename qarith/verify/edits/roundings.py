@@ -156,7 +156,7 @@ def _offsets(place: Place, subject: str) -> Iterator[Edit]:
 def _reciprocals(place: Place, subject: str) -> Iterator[Edit]:
     helds = {"floor": "floored", "half_up": "rounded", "ceiling": "rounded up"}
     for (held, verb), how in product(helds.items(), ("half_away", "half_up", "floor", "trunc")):
-        for places in (31, 24, 20, *range(16, 3, -1)):
+        for places in (32, 31, 30, 24, 20, 18, *range(16, 3, -1)):
             explanation = f"{subject} is a product with 2^{places} / n, {verb}, and a shift that {MODES[how][0]}"
             hook = partial(taken_by, partial(_by_reciprocal, places, held, MODES[how][1]))
             yield Edit("wrong_rounding", explanation, place.hooked(hook), series=(place, held, how))

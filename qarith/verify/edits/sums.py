@@ -142,7 +142,7 @@ def _widths(place: Place, subject: str) -> Iterator[Edit]:
                 explanation = f"{subject} adds {size} {operand} at a time in 16 bits, which {verb}"
                 make = place.hooked(partial(_in_parts, size, partial(narrowing, bits=16), origin))
                 yield Edit("pair_sums_16_bits" if size == 2 else "narrow_word", explanation, make)
-    for rounding, places in product(("floor", "half_up", "trunc"), range(1, min(term_bits - 1, 17))):
+    for rounding, places in product(("floor", "half_up", "trunc", "half_away"), range(1, term_bits - 1)):
         explanation = f"{subject} drops the low {places} bits of each term ({rounding})"
         make = place.hooked(_each_term(partial(without_low_bits, places, rounding)))
         yield Edit("low_bits_lost", explanation, make, (place, rounding))
@@ -234,6 +234,9 @@ def _maxima(place: Place, subject: str) -> Iterator[Edit]:
 
 
 def edits(survey: Survey) -> Iterator[Edit]:
+    for place in survey.places("first_place"):
+        hook = place.hooked(lambda step, is_chosen: is_chosen.shape[-1] - 1 - step(is_chosen[..., ::-1]))
+        yield Edit("wrong_index", "Of equal values the last is taken, not the first, as when > is written >=", hook)
     for place in (place for place in survey.places("dot", "total", "largest") if not place.is_minor):
         subject, (kind, operands, _) = f"The {place.name}{place.where}", place.visits[0]
         for id, effect, times in _selections(max(visit.operands[1].shape[-1] for visit in place.visits)):
@@ -243,5 +246,5 @@ def edits(survey: Survey) -> Iterator[Edit]:
             yield Edit("wrong_sum", explanation, place.hooked(partial(_one_more, beyond)))
         if kind == "largest":
             yield from _maxima(place, subject)
-        elif (operands[1] == np.floor(operands[1])).all():
+        elif (operands[1] % 1 == 0).all() and all(np.isfinite(visit.result).all() for visit in place.visits):
             yield from (*_widths(place, subject), *_early_divisions(survey, place))

@@ -1,13 +1,13 @@
 """A word is too narrow: it loses its high bits, or its low ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 from qarith.reference.exact import ROUNDINGS, Real, real, saturate, to_float32, wrap
-from qarith.verify.edits.edit import Edit, Survey
+from qarith.verify.edits.edit import Edit, Survey, Unknown
 from qarith.verify.edits.words import Word
 
 LEAST_BITS = 4
@@ -26,15 +26,16 @@ _LOSSES |= {"half_away": "are rounded off, with ties away from zero"}
 def _high_bits(word: Word, output_bits: int) -> Iterator[Edit]:
     is_negative = word.values.min() < 0
     for (verb, is_signed), narrow in NARROWINGS.items():
-        widths: range | tuple[int, ...] = range(word.bits - (1 if is_signed else 2), LEAST_BITS - 1, -1)
-        series: object = word, verb, is_signed
+        widths: Iterable[int] = range(word.bits - (1 if is_signed else 2), LEAST_BITS - 1, -1)
         if is_negative and not is_signed:
-            widths, series = _USUAL_BITS, None
+            widths = sorted({*_USUAL_BITS, *range(LEAST_BITS, word.bits + 2)}, reverse=True)
         for bits in widths:
             effect = f"{verb}s at {bits} bits" + ("" if is_signed else ", as an unsigned number")
             sign = "signed" if is_signed else "unsigned"
             hows = [f"{verb} {bits}"] if is_signed else []
             hows += [f"{sign} {verb}"] if bits == output_bits else []
+            is_apart = is_negative and not is_signed and (bits in _USUAL_BITS)
+            series = None if is_apart else (word, verb, is_signed)
             yield word.edit("narrow_word", effect, partial(narrow, bits=bits), *hows, series=series)
 
 
@@ -73,7 +74,7 @@ def _fraction_bits(places: int, rounding: str, values: Real) -> Real:
 
 
 def edits(survey: Survey, word: Word) -> Iterator[Edit]:
-    if word.is_minor or word.name == "multiplier and shift" or (word.role == "argument" and word.name != "scale"):
+    if word.is_minor or word.is_several or (word.role == "argument" and word.name != "scale"):
         return
     if word.is_integer and word.role != "argument":
         yield from _high_bits(word, 8 * survey.variant.trial.dtype.itemsize)
@@ -85,3 +86,22 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     for name, change in (("float32", to_float32), ("float16", _in_float16), ("bfloat16", _in_bfloat16)):
         if (change(word.values) != word.values).any():
             yield word.edit("low_bits_lost", f"is held in {name}", change)
+
+
+def _limited(word: Word, low: int | None, high: int | None, inward: int) -> Edit:
+    bounds = None if low is None else low + inward, None if high is None else high - inward
+    ends = " and ".join(
+        f"{way} {bound}" for way, bound in zip(("below", "above"), bounds, strict=True) if bound is not None
+    )
+    return word.edit("narrow_word", f"does not go {ends}", lambda values: np.clip(values, *bounds))
+
+
+def unknowns(word: Word) -> Iterator[Unknown]:
+    """A word stops at a limit that is no power of two, as where a table ends."""
+    if word.role in ("stage", "operand") and word.is_integer and not word.is_minor and not word.is_several:
+        low, high = int(word.values.min()), int(word.values.max())
+        reach = max(-low, high)
+        yield Unknown(partial(_limited, word, None, high), high - low, -high, signs=(1,))
+        yield Unknown(partial(_limited, word, low, None), high - low, low, signs=(1,))
+        if low < 0 < high:
+            yield Unknown(partial(_limited, word, -reach, reach), reach, -reach, signs=(1,))

@@ -3,25 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith._support.wording import abridged
+from qarith.plans.layout import Movement
 from qarith.plans.rescale import Rescale, VectorBody
 from qarith.plans.window import Window
 from qarith.reference.exact import Real, power_of_two, real
 from qarith.runtimes.record import Runtime
-from qarith.verify.edits.edit import Edit, Make, Place, Survey
+from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking
 from qarith.verify.edits.known import id_for
 from qarith.verify.parts import Path, changed, edited_at, part_at, walk
-from qarith.verify.replay import DUMP, WORD, Step, Variant
+from qarith.verify.replay import DUMP, WORD, Replay, Step, Variant
+from qarith.verify.trial import Trial
 
 Change = Callable[[Real], Real]
 # Other edits see to these parts of a plan.
 _CLOSED = (Rescale, VectorBody, Window)
 _FEW_CONSTANTS = 16
+STATISTICS = "statistics"
 _TITLES = {"acc": "accumulator", "rescaled": "rescaled value", "dump": "output", "low": "lower bound"}
 _TITLES |= {"high": "upper bound", "a": "rescaled a", "b": "rescaled b", "input": "rescaled input"}
 _TITLES |= {"weights": "array of weights", "multiplier and shift": "pair of multiplier and shift"}
@@ -57,6 +61,11 @@ class Word:
     @property
     def is_scalar(self) -> bool:
         return all(np.size(array) == 1 for array in self.arrays)
+
+    @property
+    def is_several(self) -> bool:
+        """Unlike words that can be moved together, but have no one value or width."""
+        return self.name in ("multiplier and shift", STATISTICS)
 
     @cached_property
     def bits(self) -> int:
@@ -101,6 +110,16 @@ def _formula_words(survey: Survey) -> Iterator[Word]:
             yield replace(word, role="dump")
         elif place.name != "output":
             yield word
+
+
+def _statistics(survey: Survey) -> Iterator[Word]:
+    """The stages that have one value for each row are worked out together, and so can go stale together."""
+    words = {at: visits[0].result for at, visits in survey.sites.items() if at.is_word and len(at.path) == 1}
+    chosen = tuple(at for at, values in words.items() if np.ndim(values) > 1 and (values == values[..., :1]).all())
+    if len(chosen) > 1 and survey.variant.plan.locality == "row":
+        place = Place(chosen, [survey.sites[at][0] for at in chosen])
+        subject = f"Each of {abridged([at.stage for at in chosen], 4)}"
+        yield Word(STATISTICS, subject, "stage", [words[at] for at in chosen], partial(_tapped, place), place=place)
 
 
 def _without_bias(place: Place, change: Change, moves: bool) -> Make:
@@ -251,6 +270,29 @@ def _argument_words(survey: Survey) -> Iterator[Word]:
     return _constants(arguments, paths, "argument")
 
 
+@lru_cache(maxsize=2)
+def _filled_places(trial: Trial) -> Array:
+    """The flat outputs that depend on no input."""
+    zeros, ones = (
+        Replay(Variant(trial, trial.call.plan, tuple(np.full_like(x, code) for x in trial.inputs))).run()
+        for code in (0, 1)
+    )
+    return zeros == ones
+
+
+def _fill_words(survey: Survey) -> Iterator[Word]:
+    def changing(change: Change, moves: bool) -> Make:
+        def hook(step: Step, values: Real) -> Real:
+            is_filled = _filled_places(step.replay.variant.trial).reshape(values.shape)
+            return step(np.where(is_filled, change(values), values))
+
+        return hooking([DUMP], hook)
+
+    trial, plan = survey.variant.trial, survey.variant.plan
+    if isinstance(plan, Movement) and plan.only_moves and _filled_places(trial).any():
+        yield Word("padding", "The padding", "constant", [trial.expected[_filled_places(trial)][0]], changing)
+
+
 def words_of(survey: Survey) -> list[Word]:
-    kinds = _formula_words, _product_words, _plan_words, _rescaling_words, _argument_words
+    kinds = _formula_words, _statistics, _fill_words, _product_words, _plan_words, _rescaling_words, _argument_words
     return [word for kind in kinds for word in kind(survey)]
