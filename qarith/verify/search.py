@@ -14,6 +14,7 @@ from qarith.verify.edits.lines import straight_lines
 from qarith.verify.hypothesis import REGIONS, Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import UNSUITABLE
+from qarith.verify.sample import Sample
 from qarith.verify.solving import solved
 from qarith.verify.weighing import could_bear_out_any, evidence, informative, is_borne_out
 
@@ -154,8 +155,8 @@ class _Search:
                 yield Hypothesis((edit,))
 
     @np.errstate(all="ignore")
-    def _distance(self, edits: Edits) -> _Distance:
-        sample = self.failing[0].sample
+    def _distance(self, edits: Edits, sample: Sample | None = None) -> _Distance:
+        sample = sample or self.failing[0].sample
         values = sample.predicted(edits)
         sizes = np.abs(values - sample.got)
         sizes = sizes[np.isfinite(sizes)]
@@ -176,6 +177,13 @@ class _Search:
         ]
         ranked = (closer[ranking[rank]] for rank in range(_ANCHORS) for ranking in rankings if rank < len(ranking))
         return list(dict.fromkeys(ranked))[:_ANCHORS]
+
+    def _stays_closer(self, anchor: Edit) -> bool:
+        """The sample favours wrong values, some of which any small edit puts right by chance."""
+        seen = self.failing[0]
+        if seen.trial.call.plan.time_axis is not None:
+            return True
+        return self._distance((anchor,), seen.whole).is_below(self._distance((), seen.whole))
 
     def _seconds(self, anchor: Edit, among: str) -> Iterator[Hypothesis]:
         try:
@@ -235,7 +243,7 @@ class _Search:
         yield self.confirmed(self.pairs(paired, "known"), _MOST_KNOWN)
         yield self.confirmed(self.extended((), others))
         yield self.confirmed(self.solutions(survey))
-        anchors = self.anchors()
+        anchors = list(filter(self._stays_closer, self.anchors()))
         yield self.confirmed(self.pairs((anchor for anchor in anchors if anchor not in paired), "known"))
         yield self.confirmed(self.tails((), others))
         yield self.confirmed(tail for anchor in anchors[:_WIDE_ANCHORS] for tail in self.tails((anchor,), known))

@@ -19,6 +19,12 @@ OPERATORS = [
     (ops.tanh, {"runtime": "litert_ref"}),
     (ops.quantize, {"runtime": "tflm"}),
     (ops.qlstm_layer_norm, {"runtime": "tflm"}),
+    (ops.mean, {"runtime": "tflm"}),
+    (ops.resize_bilinear, {"runtime": "tflm"}),
+    (ops.hard_swish, {"runtime": "tflm"}),
+    (ops.pad, {}),
+    (ops.max_pool_2d, {"runtime": "tflm", "size": 3, "padding": "same"}),
+    (ops.leaky_relu, {"runtime": "tflm"}),
 ]
 # An LSTM takes ten times as long, so it comes up less often.
 LSTM_EVERY = 100
@@ -61,11 +67,11 @@ def diagnosed(number):
 
 
 if __name__ == "__main__":
-    named = 0
-    for number in range(int(sys.argv[1])):
+    named, numbers = 0, range(*map(int, sys.argv[1:]))
+    for count, number in enumerate(numbers, 1):
         if (report := diagnosed(number)).causes:
             named += 1
             print(number, repr(report))
-        if number % 50 == 49:
-            print(f"A cause was named for {named} of {number + 1}.", flush=True)
+        if count % 50 == 0 or count == len(numbers):
+            print(f"A cause was named for {named} of {count}.", flush=True)
     sys.exit(named > 0)

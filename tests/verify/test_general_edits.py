@@ -197,3 +197,21 @@ def test_each_primitive_passes_its_own_check(name):
 )
 def test_a_mistake_in_a_primitive(kernel, op, id):
     assert (id,) in named(verify.check(lambda *args: kernel(*map(np.int64, args)), op))
+
+
+def test_a_runtime_is_named_only_for_its_own_bits():
+    """2^32 overflows in litert_opt as it does in litert_ref, and neither gives 255."""
+    x, qparams = np.full(8, 2.0**32, np.float32), QParams(0.5, 1, "uint8")
+    for cause in verify.diagnose([255] * 8, ops.quantize, x, qparams, runtime="litert_ref").causes:
+        for name in (id.removeprefix("runtime:") for id in cause.ids if id.startswith("runtime:")):
+            assert (ops.quantize(x, qparams, runtime=name, backend="reference").data == 255).all()
+
+
+def test_single_rounding_is_named_beside_a_runtime_that_fits():
+    weights = RNG.integers(-127, 128, (200, 30))
+    multiplier, shift = reference.quantize_multiplier(2**-11 / 0.0751)
+    got = np.clip((sums(weights=weights) * int(multiplier) + (1 << 30 - int(shift)) >> 31 - int(shift)) + 5, -128, 127)
+    args = DENSE[0], QTensor(weights, QParams(2**-7)), None, QParams(0.0751, 5)
+    assert {("rule:single",), ("runtime:litert_xnnpack",)} <= set(
+        named(verify.diagnose(got, ops.fully_connected, *args, **TFLM))
+    )

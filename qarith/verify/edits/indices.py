@@ -137,7 +137,7 @@ def _reordered(word: Word, axis: Axis, gauge: Edit) -> Iterator[Edit]:
         for order, index in _reorderings(axis.size):
             change = partial(_along, axis.number, partial(_by_index, index))
             edit = word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
-            places = np.arange(axis.size)
+            places = np.arange(min(axis.size, 1024))
             yield replace(edit, gauge=gauge) if (_by_index(index, places) != places).mean() >= 0.5 else edit
 
 
