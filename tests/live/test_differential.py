@@ -6,10 +6,12 @@ QARITH_LIVE_MODELS sets about how many models are made. With `pytest -s`, the co
 import os
 import re
 from collections import Counter, defaultdict
+from itertools import product
 from math import ceil
 
 import pytest
 
+from qarith.tflite.forms import forms
 from tests.live.random_models import KINDS, MOVING, random_case
 from tests.live.real import RUNTIMES, difference, predict
 
@@ -100,3 +102,17 @@ def test_random_models(real, tally, kind):
             if found := fault(real, case, runtime, tally[runtime]):
                 faults.append(f"seed {seed} {case.oddities} on {runtime}: {found}")
     assert not faults, "\n".join(faults)
+
+
+def test_every_operator_of_a_file_is_run_by_both(real):
+    """A few seeds of a kind can all draw types that are refused, and a new operator can lack a kind."""
+    waiting = set(forms())
+    for seed, kind in product(range(0, 20, 2), KINDS):
+        case, counted = random_case(kind, seed), Counter()
+        if names := waiting & {operator.name for operator in case.model.operators}:
+            assert fault(real, case, RUNTIMES[-1], counted) is None, (kind, seed)
+            if counted["run by both"]:
+                waiting -= names
+        if not waiting:
+            break
+    assert not waiting
