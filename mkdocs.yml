@@ -32,14 +32,14 @@ plugins:
           options:
             docstring_style: null
             extensions: ["scripts/manual_site.py:PlainDocstrings"]
-            filters: ["!^_", "!^document$"]
+            filters: ["!^_", "!^(document|has_table|has_zero_scale|label|settings|subgraphs|undelegated)$"]  # Not promised.
             inherited_members: true
             line_length: 90
             members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
-            show_if_no_docstring: true
+            show_attribute_values: false
             show_labels: false
             show_overloads: false
             show_root_full_path: false

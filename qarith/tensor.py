@@ -38,8 +38,13 @@ def nearest_ties_away(value: ArrayLike) -> Array:
 class QParams:
     """How integer codes stand for real numbers: real = scale * (code - zero_point).
 
-    The scale is kept as float32, as a .tflite file keeps it. With `axis`, there is one scale and one zero point
-    for each index along that axis.
+    The scale is kept as float32, as a .tflite file keeps it. With `axis`, there is one scale and one zero point for
+    each index along that axis.
+
+    scale: the real distance between two neighbouring codes.
+    zero_point: the code that stands for 0.
+    dtype: the type of the codes: int8, uint8, int16, int32 or int64.
+    axis: None for one scale in all.
 
     >>> QParams(0.5, zero_point=10).quantize([-0.25, 0.25, 100.0]).data
     array([  9,  11, 127], dtype=int8)
@@ -175,6 +180,10 @@ class QTensor:
     """Integer codes with their QParams. It keeps a read-only copy of `data`; `np.asarray` gives the codes.
 
     The copy of an array that is on a GPU stays there.
+
+    data: the codes.
+    qparams: what they stand for.
+    shape, dtype: those of the codes.
 
     >>> QTensor([-128, 0], QParams(0.5, -128)).dequantize()
     array([ 0., 64.])

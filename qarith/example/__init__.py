@@ -11,9 +11,10 @@ __all__ = ["FLOAT_MODEL", "INPUTS", "MODEL", "SAMPLES"]
 _HERE = Path(__file__).parent
 
 FLOAT_MODEL = _HERE / "digits_float.tflite"
-# `input0`: training images [n, 8, 8], from 0 to 1.
+"""The path of the float32 model."""
 SAMPLES = _HERE / "samples.npz"
-# What `qarith quantize` makes of those two.
+"""The path of an npz whose `input0` holds training images [n, 8, 8], from 0 to 1."""
 MODEL = _HERE / "digits_int8.tflite"
-# `input0`: held-out images [n, 1, 8, 8] as MODEL's int8 codes, and their `labels`.
+"""The path of the int8 model that `qarith quantize` makes of FLOAT_MODEL and SAMPLES."""
 INPUTS = _HERE / "inputs.npz"
+"""The path of an npz with held-out images [n, 1, 8, 8] as MODEL's codes in `input0`, and their `labels`."""

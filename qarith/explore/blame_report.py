@@ -103,7 +103,15 @@ class TensorCost:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Blame(Showable):
-    """`total` is the runtime's own error, and `scales` that of exact arithmetic on every tensor's codes."""
+    """What each tensor's scale costs at a model's output. Print it for the ranking.
+
+    verdict: what to change first, in one sentence.
+    total: the `Score` of the model on the runtime.
+    scales: the `Score` with every tensor quantized, but with exact arithmetic between them.
+    ideal: in words, what the errors are measured against.
+    ideal_accuracy: the share of samples that the ideal classes rightly, or None without labels.
+    runtime, invocations: whose arithmetic was run, and how often.
+    """
 
     runtime: str
     invocations: int
@@ -131,6 +139,7 @@ class Blame(Showable):
         return self.tensors[0].advice()
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data. Its "tensors" are ranked, the costliest first."""
         return {
             "verdict": self.verdict,
             "runtime": self.runtime,

@@ -24,6 +24,15 @@ _BULK_PERCENT, _FEW_CODES = 98, 1 / 16
 
 @dataclass(frozen=True)
 class Choice(Scored):
+    """One way to quantize a tensor, with its errors.
+
+    method, symmetric: the arguments of `calibrate`.
+    label: those in words.
+    qparams: the parameters that they give.
+    sqnr_db, bias, clipped, clipping_mse, rounding_mse: as in a `Sweep`.
+    codes_used: how many different codes occur. With an axis, the most that any one index uses.
+    """
+
     method: str
     symmetric: bool
 
@@ -35,7 +44,13 @@ class Choice(Scored):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Choices(Showable):
-    """`recommended` is the first of `choices`, which come simplest first, within half a decibel of the best."""
+    """The calibration methods side by side. Print it for the table.
+
+    choices: each a `Choice`, the simplest first.
+    recommended: the first of them within half a decibel of the best.
+    count, low, high: the number of values, and the least and the greatest.
+    sweep: a `Sweep` of the same values.
+    """
 
     count: int
     low: float
@@ -52,7 +67,7 @@ class Choices(Showable):
 
     @property
     def warning(self) -> str | None:
-        """The least squared error may well keep an outlier, at the cost of all the other values."""
+        """A sentence about outliers, or None: the least squared error may keep one, at the cost of all else."""
         qparams, (low, high) = self.recommended.qparams, self.bulk
         codes = int((high - low) / float(np.median(qparams.scale))) + 1
         if low == high or codes > 256**qparams.dtype.itemsize * _FEW_CODES:
@@ -63,6 +78,7 @@ class Choices(Showable):
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         return {
             "dtype": self.sweep.dtype.name,
             "count": self.count,

@@ -17,8 +17,9 @@ from qarith.tensor import QTensor
 
 @dataclass
 class Score:
-    """Sums, over invocations, of the squares of the outputs' errors and of their ideal values."""
+    """How far a model's outputs are from the ideal ones."""
 
+    # Sums, over invocations, of the squares of each output's errors and of its ideal values.
     noise: Any = 0.0
     signal: Any = 0.0
     right: int = 0
@@ -39,13 +40,16 @@ class Score:
 
     @property
     def sqnr_db(self) -> float:
+        """The ideal's power over the error's, in decibels. More is better."""
         return float(decibels(1, self.cost))
 
     @property
     def accuracy(self) -> float | None:
+        """The share of samples whose top class is their label, or None without labels."""
         return self.right / self.labelled if self.labelled else None
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         return {"cost": self.cost, "sqnr_db": self.sqnr_db, "accuracy": self.accuracy}
 
 

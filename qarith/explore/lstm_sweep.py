@@ -32,8 +32,15 @@ _STAGES_SHOWN = 3
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`sqnr_db` and the errors are the output's; `error_over_time` is the rms at each step. `saturated` and `wrapped`
-    give the share of values for `input` and for each stage of a trace."""
+    """One value of an `LSTMSweep`.
+
+    value: what was tried.
+    quantization: the `LSTMQuantization` that it gives.
+    sqnr_db, rms_error, max_error: the error at the layer's output, in decibels and in real units.
+    error_over_time: the rms error at each step.
+    input_sqnr_db: the error of quantizing the input alone.
+    saturated, wrapped: the share of values that did so, for "input" and for each stage of a trace.
+    """
 
     value: Any
     quantization: LSTMQuantization
@@ -46,13 +53,21 @@ class Trial:
     wrapped: dict[str, float]
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         measures = {name: value for name, value in vars(self).items() if name != "quantization"}
         return measures | {"error_over_time": self.error_over_time.tolist()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LSTMSweep(Showable):
-    """A trial for each value. The stages after `input` were traced on `traced` of the `sequences`, evenly spread."""
+    """The error at an LSTM's output for each value of one choice. Print it for the table.
+
+    layer, choice, runtime: the float layer, what was varied, and whose arithmetic was run.
+    trials: a `Trial` for each value.
+    best: the one with the least error.
+    sequences: how many sequences were scored.
+    traced: on how many of them, evenly spread, the stages were counted.
+    """
 
     layer: LSTM
     choice: str
@@ -71,6 +86,7 @@ class LSTMSweep(Showable):
         return integer_layer(self.layer, self.best.quantization)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         facts = {name: getattr(self, name) for name in ("choice", "runtime", "sequences", "traced")}
         return facts | {"trials": [trial.to_dict() for trial in self.trials], "best": self.best.value}
 

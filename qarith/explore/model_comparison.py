@@ -29,8 +29,13 @@ from qarith.tensor import QTensor
 
 @dataclass(frozen=True)
 class TensorError:
-    """Errors are in real units and include all that earlier operators passed on. `clipped` is the share of ideal
-    values more than a step beyond the tensor's range."""
+    """One tensor of a quantized model against the float model's. Its errors include all that was passed on to it.
+
+    name, operator: the tensor's name, and what writes it.
+    dtype, scale, zero_point: how it is quantized.
+    sqnr_db, rms_error, max_error: its error, in decibels and in real units.
+    clipped: the share of ideal values that lie more than a step beyond its range.
+    """
 
     name: str
     operator: str
@@ -45,8 +50,13 @@ class TensorError:
 
 @dataclass(frozen=True, eq=False)
 class ModelErrors(Showable):
-    """`tensors` has the inputs and then each operator's output. `same_top_class` is the share of the first output's
-    rows whose greatest value stays in place, or None if that output is no row of scores."""
+    """A quantized model against its float form. Print it for the table.
+
+    tensors: a `TensorError` for each input, and then for each operator's output.
+    same_top_class: the share of the first output's rows whose greatest value stays in place, or None if that output is
+      no row of scores.
+    runtime, invocations, reset: whose arithmetic was run, how often, and whether each run began with a clear state.
+    """
 
     runtime: str
     invocations: int
@@ -55,6 +65,7 @@ class ModelErrors(Showable):
     same_top_class: float | None
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         return {**asdict(self), "tensors": list(map(asdict, self.tensors))}
 
     def document(self) -> Document:

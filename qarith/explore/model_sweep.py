@@ -40,8 +40,14 @@ def covering(graph: Graph, index: int, ends: Any) -> QParams:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """A range or a width, with its score or with why the runtime refuses it."""
+class ModelTrial:
+    """One range or width of a `ModelSweep`.
+
+    value: the range [low, high], or the number of bits.
+    label: that in words.
+    score: its `Score`, or None if the runtime refuses it.
+    refusal: why the runtime refuses it, or None.
+    """
 
     value: Any
     score: Score | None
@@ -54,27 +60,31 @@ class Attempt:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSweep(Showable):
-    """`choice` is a tensor's index or the name of a width."""
+    """The error at a model's output for each of several ranges or widths. Print it for the table.
+
+    choice: the tensor's index, or the name of the width.
+    runtime: whose arithmetic was run.
+    trials: a `ModelTrial` for each value.
+    """
 
     choice: int | str
     runtime: str
-    attempts: tuple[Attempt, ...]
+    trials: tuple[ModelTrial, ...]
 
     @property
-    def best(self) -> Attempt:
+    def best(self) -> ModelTrial:
         """The first within a tenth of a decibel of the least error: the narrowest that will do."""
-        scored = [(attempt, attempt.score.sqnr_db) for attempt in self.attempts if attempt.score]
-        return next(attempt for attempt, sqnr in scored if sqnr >= max(value for _, value in scored) - 0.1)
+        scored = [(trial, trial.score.sqnr_db) for trial in self.trials if trial.score]
+        return next(trial for trial, sqnr in scored if sqnr >= max(value for _, value in scored) - 0.1)
 
     def to_dict(self) -> dict[str, Any]:
-        rows = [
-            {"value": a.value, "refusal": a.refusal, **(a.score.to_dict() if a.score else {})} for a in self.attempts
-        ]
-        return {"choice": self.choice, "runtime": self.runtime, "best": self.best.value, "attempts": rows}
+        """The result as JSON-ready data."""
+        rows = [{"value": t.value, "refusal": t.refusal, **(t.score.to_dict() if t.score else {})} for t in self.trials]
+        return {"choice": self.choice, "runtime": self.runtime, "best": self.best.value, "trials": rows}
 
     def document(self) -> Document:
         subject = f"the range of tensor {self.choice}" if isinstance(self.choice, int) else self.choice
-        scored = [(attempt.label, attempt.score) for attempt in self.attempts if attempt.score]
+        scored = [(trial.label, trial.score) for trial in self.trials if trial.score]
         rows = [
             (label, in_db(s.sqnr_db), "" if s.accuracy is None else f"{100 * s.accuracy:.1f}%") for label, s in scored
         ]
@@ -88,7 +98,7 @@ class ModelSweep(Showable):
                 rows,
                 labels.index(self.best.label),
             ),
-            *(Text(f"{attempt.label} is refused: {attempt.refusal}") for attempt in self.attempts if attempt.refusal),
+            *(Text(f"{trial.label} is refused: {trial.refusal}") for trial in self.trials if trial.refusal),
         ]
         return Document("Sweep", blocks)
 
@@ -120,7 +130,7 @@ def sweep_model(
     is accumulator_bits or multiplier_bits, with widths.
     """
     ideal = Ideal.of(model, samples, runtime, float_model, labels, reset)
-    graph, record, judge, attempts = ideal.program.graph, get(runtime), ideal.judge(ideal.samples), []
+    graph, record, judge, trials = ideal.program.graph, get(runtime), ideal.judge(ideal.samples), []
     varied = choice if isinstance(choice, str) and choice in WIDTHS else tensor_index(graph, choice)
     tried = _values(graph, varied, values)
     for done, value in enumerate(tried, 1):
@@ -129,11 +139,11 @@ def sweep_model(
                 program = Program(graph, record.replace(**{varied: value}))
             else:
                 program = Program(with_qparams(graph, {varied: covering(graph, varied, value)}, ideal.reals), record)
-            attempts.append(Attempt(value, judge.score(program)))
+            trials.append(ModelTrial(value, judge.score(program)))
         except UnsupportedError as refusal:
-            attempts.append(Attempt(value, None, str(refusal)))
+            trials.append(ModelTrial(value, None, str(refusal)))
         if progress is not None:
             progress(done, len(tried))
-    if not any(attempt.score for attempt in attempts):
-        raise UnsupportedError(attempts[0].refusal) if attempts else DomainError("values is empty")
-    return ModelSweep(varied, record.name, tuple(attempts))
+    if not any(trial.score for trial in trials):
+        raise UnsupportedError(trials[0].refusal) if trials else DomainError("values is empty")
+    return ModelSweep(varied, record.name, tuple(trials))

@@ -20,7 +20,12 @@ _CODES, _WEIGHT = QParams(1, 0, "int16"), QParams(2.0**-14, 0, "int16")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LayerNormErrors(Showable):
-    """The errors are arrays [widths, means] in output steps, of which 4096 make 1.0."""
+    """The integer layer norm against the ideal one.
+
+    widths, means, deviation: the rows that were tried.
+    runtime: whose arithmetic was run.
+    rms_error, max_error: arrays [widths, means] in output steps, of which 4096 make 1.0.
+    """
 
     runtime: str
     deviation: float
@@ -30,6 +35,7 @@ class LayerNormErrors(Showable):
     max_error: Array
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     def document(self) -> Document:

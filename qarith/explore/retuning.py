@@ -36,7 +36,13 @@ Changes = dict[int, QParams]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Retuned(Showable):
-    """`before` and `after` are on the samples that were held out. With no `changes`, `model` is the one given."""
+    """A model with better ranges. Print it for what changed.
+
+    model: the new model or, with no changes, the one given.
+    changes: the new `QParams`, by the tensor's index.
+    before, after: the `Score` of the old and of the new model, on the samples that were held out.
+    held_out: how many those were.
+    """
 
     model: formats.Model
     changes: Mapping[int, QParams]
@@ -60,6 +66,7 @@ class Retuned(Showable):
             }
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         scores = {"before": self.before.to_dict(), "after": self.after.to_dict()}
         return {"changes": list(self._rows()), **scores, "held_out": self.held_out}
 

@@ -19,8 +19,13 @@ _MOST_ACCUMULATORS = 2**20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RoundingRules(Showable):
-    """Errors in output steps, by rule. `outward_bias` is the mean error away from zero, which cancels out of `bias`.
-    `differ[a][b]` is the share of accumulators on which two rules disagree."""
+    """The rounding rules against the exact product. Errors are in output steps, by rule.
+
+    scale, count: the multiplier, and how many accumulators were tried.
+    bias, max_error: the mean error, and the largest.
+    outward_bias: the mean error away from zero, which cancels out of `bias`.
+    differ: `differ[a][b]` is the share of accumulators on which two rules disagree.
+    """
 
     scale: float
     count: int
@@ -30,6 +35,7 @@ class RoundingRules(Showable):
     differ: dict[str, dict[str, float]]
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         return dict(vars(self))
 
     def document(self) -> Document:

@@ -25,6 +25,7 @@ class Scored:
     clipping_mse: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         parameters = {
             name: np.asarray(getattr(self.qparams, name)).tolist() for name in ("scale", "zero_point", "axis")
         }

@@ -26,10 +26,14 @@ _DECIBELS_SHOWN = 25
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Showable):
-    """Each measure is an array [scales, zero points].
+    """The error of a tensor at each point of a grid. Each measure is an array [scales, zero points].
 
-    `bias` is the mean of dequantized less real. `clipped` is the share of values whose nearest code is beyond the
-    type. Those give `clipping_mse` and the others `rounding_mse`, which add up to the mean squared error.
+    scales, zero_points, dtype: the grid, and the type of the codes.
+    sqnr_db: the power of the values over that of the error, in decibels.
+    bias: the mean of dequantized less real.
+    clipped: the share of values whose nearest code is beyond the type.
+    clipping_mse, rounding_mse: the parts of the mean squared error that come from those values, and from the others.
+    codes_used: how many different codes occur.
     """
 
     dtype: np.dtype[Any]
@@ -68,6 +72,7 @@ class Sweep(Showable):
         return HeatMap("SQNR by scale and zero point", shown, *axes, "SQNR (dB)", self._best_place())
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data."""
         names = "scales", "zero_points", "sqnr_db", *Errors._fields
         return {"dtype": self.dtype.name, **{name: getattr(self, name).tolist() for name in names}}
 

@@ -49,7 +49,12 @@ class _Value:
 
 @dataclass(frozen=True, eq=False)
 class Gate(_Value):
-    """One gate: weights [cells, inputs] and [cells, outputs], and vectors [cells].
+    """One gate of an LSTM.
+
+    input_weights: [cells, inputs].
+    recurrent_weights: [cells, outputs].
+    bias: [cells].
+    peephole, layer_norm: weights [cells], or None.
 
     In an integer layer the weights are QTensors, int16 for `peephole` and `layer_norm`. The bias is int32 (int64 for
     16x8), at the scale of input times input weights, or with layer norm at that weight's scale over 1024.
@@ -67,7 +72,12 @@ class Gate(_Value):
 
 @dataclass(frozen=True, eq=False)
 class Projection(_Value):
-    """Weights [outputs, cells], a bias [outputs], and a real bound on the result."""
+    """A dense layer that turns an LSTM's hidden value into its output.
+
+    weights: [outputs, cells].
+    bias: [outputs], or None.
+    clip: a real bound on the magnitude of the result, or None.
+    """
 
     weights: Parameter
     bias: Parameter = None
@@ -80,11 +90,14 @@ class Projection(_Value):
 
 @dataclass(frozen=True)
 class LSTMQuantization:
-    """The QParams of an integer layer's signals. The type of `input` picks the kernel: int8, int16 or uint8.
+    """The QParams of an integer layer's signals.
 
-    `output` is that of the recurrent state. `hidden`, the value before any projection, defaults to it, and so does
-    `output_tensor`, for a file whose output declares something else. With layer norm, `gate_scales` gives the scale
-    of each gate's sum in the order input, forget, cell, output; CIFG leaves out the first or gives None for it.
+    input: its type picks the kernel: int8, int16 or uint8.
+    output, cell: those of the two parts of the state.
+    hidden: that of the value before any projection; by default `output`.
+    gate_scales: with layer norm, the scale of each gate's sum in the order input, forget, cell, output. CIFG leaves out
+      the first, or gives None for it.
+    output_tensor: for a file whose output declares something else than `output`.
     """
 
     input: QParams
@@ -117,7 +130,16 @@ def _gate_scales(given: Any) -> tuple[float | None, ...]:
 
 @dataclass(frozen=True, eq=False)
 class LSTM(_Value):
-    """An LSTM layer. CIFG is `input_gate=None`, and a float layer is `quantization=None`."""
+    """An LSTM layer: its weights and options, without a state.
+
+    input_gate, forget_gate, cell_gate, output_gate: each a `Gate`. With no input gate the layer is CIFG: it uses 1
+      minus the forget gate.
+    projection: a `Projection`, or None.
+    cell_clip: a real bound on the magnitude of the cell, or None.
+    activation: the function of the cell gate and of the cell, as a .tflite file names it.
+    quantization: an `LSTMQuantization`, or None for a float layer.
+    inputs, cells, outputs: the sizes of an input, of the cell and of an output.
+    """
 
     input_gate: Gate | None
     forget_gate: Gate
@@ -249,7 +271,11 @@ def _check_shape(value: Parameter, name: str, shape: Shape) -> None:
 
 @dataclass(frozen=True, eq=False)
 class LSTMState:
-    """The recurrent output [batch, outputs] and the cell [batch, cells], as QTensors or plain arrays."""
+    """What an LSTM carries from one step to the next, as QTensors or plain arrays.
+
+    output: the last output, [batch, outputs].
+    cell: [batch, cells].
+    """
 
     output: Any
     cell: Any

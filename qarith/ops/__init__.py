@@ -1,8 +1,18 @@
-"""The operators. Each checks its arguments, gets a plan for the named runtime, and calls a back end."""
+"""The operators, each with the arithmetic of a named runtime.
+
+An operator takes its tensors, then the output's `QParams`, then options by keyword. A `QTensor` gives a `QTensor`, and
+floats give float32. These arguments mean the same wherever they appear:
+
+output_qparams: the scale, zero point and type of the result. Leave it out for floats.
+runtime: whose bits to give: a name from `runtimes.names()`, or a record. Arithmetic on codes needs one.
+backend: what does the work: cpu, reference or cuda. All give the same integers.
+activation: a clamp on the result: none, relu, relu6 or relu_n1_to_1.
+
+`abs`, `slice` and `sum` are not in `__all__`, where `import *` would hide Python's own.
+"""
 
 from qarith.layers import LSTM, Gate, LSTMQuantization, LSTMState, Projection
 from qarith.ops.activation import logistic, softmax, tanh
-from qarith.ops.batch_matmul import batch_matmul
 from qarith.ops.conversion import cast, dequantize, quantize
 from qarith.ops.elementwise import add, div, floor_div, floor_mod, maximum, minimum, mul, prelu, squared_difference, sub
 from qarith.ops.gathering import (
@@ -19,19 +29,20 @@ from qarith.ops.gathering import (
     space_to_depth,
     tile,
 )
+from qarith.ops.matrix_product import batch_matmul
 from qarith.ops.movement import concatenation, expand_dims, pad, reshape, squeeze, strided_slice, transpose
 from qarith.ops.normalization import l2_normalization, log_softmax
 from qarith.ops.pieces import pack, split, split_v, unpack
-from qarith.ops.pieces import slice_ as _slice
+from qarith.ops.pieces import slice_ as slice  # noqa: F401
 from qarith.ops.pooling import average_pool_2d, max_pool_2d
 from qarith.ops.recurrent import lstm, qlstm_layer_norm
 from qarith.ops.reduction import arg_max, arg_min, mean, reduce_max, reduce_min, reduce_prod
-from qarith.ops.reduction import sum_ as _sum
+from qarith.ops.reduction import sum_ as sum  # noqa: F401
 from qarith.ops.requantization import requantize, requantize_fixed
 from qarith.ops.resampling import resize_bilinear, resize_nearest_neighbor
 from qarith.ops.spec import constants, trace
-from qarith.ops.svdf import svdf
-from qarith.ops.unary import abs_ as _abs
+from qarith.ops.svdf_layer import svdf
+from qarith.ops.unary import abs_ as abs  # noqa: F401
 from qarith.ops.unary import (
     elu,
     exp,
@@ -49,11 +60,6 @@ from qarith.ops.unary import (
     square,
 )
 from qarith.ops.weighted import conv_2d, depthwise_conv_2d, fully_connected, transpose_conv
-
-# Not in __all__, where `import *` would hide Python's own.
-abs = _abs
-slice = _slice
-sum = _sum
 
 __all__ = [
     "LSTM",

@@ -33,7 +33,8 @@ def _cut(x: QTensor | ArrayLike, array: Array, plan: Movement) -> Call[Pieces]:
 def slice_(x: QTensor | ArrayLike, begin: ArrayLike, size: ArrayLike) -> Call[Signal]:
     """The block of x that starts at `begin`. A size of -1 reaches the end of its axis.
 
-    >>> slice_([[1, 2, 3], [4, 5, 6]], [1, 1], [1, -1])
+    >>> from qarith import ops
+    >>> ops.slice([[1, 2, 3], [4, 5, 6]], [1, 1], [1, -1])
     array([[5, 6]])
     """
     return moved(x, lambda array: plan_slice(array.shape, begin, size), "cuda")

@@ -72,7 +72,12 @@ def qlstm_layer_norm(
 
 @dataclass(frozen=True, eq=False)
 class LSTMResult:
-    """`output` has the input's layout, `state` continues the sequence, and `trace` is None unless asked for."""
+    """What `lstm` returns.
+
+    output: every step's output, in the layout of the input.
+    state: an `LSTMState` that continues the sequence.
+    trace: a `Trace`, or None unless one was asked for.
+    """
 
     output: Any
     state: LSTMState

@@ -49,7 +49,7 @@ def _holds_floats(x: Any, backend: Backend) -> bool:
 def relu(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:
-    """max(x, 0). The output's parameters default to the input's, here and in the three bounded kinds."""
+    """max(x, 0). `output_qparams` default to those of x, as for the other kinds of `relu`."""
     return _call("relu", x, output_qparams, runtime, backend)
 
 
@@ -128,7 +128,7 @@ def gelu(
 def exp(
     x: Values, output_qparams: QParams | None = None, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu"
 ) -> Call[Signal]:
-    """exp(x)."""
+    """e to the power of x. Codes go through a table."""
     return _call("exp", x, output_qparams, runtime, backend)
 
 

@@ -18,7 +18,11 @@ Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 @dataclass(frozen=True, eq=False)
 class Trace(Mapping[str, Array]):
-    """Each stage's values, in execution order and in the output's layout, with how many saturated or wrapped."""
+    """The values inside one call. It is a mapping from each stage's name to its values.
+
+    stages: that mapping, in execution order. The values are in the output's layout.
+    saturated, wrapped: by stage, how many values did so.
+    """
 
     stages: Mapping[str, Array]
     saturated: Mapping[str, int]

@@ -57,10 +57,15 @@ class Delegate:
 
 @dataclasses.dataclass(frozen=True)
 class Runtime:
-    """Data only. `operators` maps an operator's name in `ops`, then its types, to a record of its arithmetic.
-    `refuses` lists the calls among those that the runtime rejects, fails on or gets wrong.
+    """A runtime's arithmetic, as data. Wherever a runtime's name is taken, so is a record.
 
-    The last three fields describe hardware whose words are not those of a CPU: see docs/hardware.md.
+    name, summary: what reports call it, and one line about it.
+    version: what it was measured on.
+    operators: by an operator's name in `ops`, and then by its types, a record of its arithmetic.
+    refuses: the calls among those that the runtime rejects, fails on or gets wrong.
+    accumulator_bits: the width of every sum of products, or None for the runtime's own.
+    accumulator_overflow: what a sum beyond that width does: wrap, saturate or saturate_each.
+    multiplier_bits: the significant bits of every multiplier, with the sign.
     """
 
     name: str

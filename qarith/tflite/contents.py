@@ -38,7 +38,16 @@ class Stored:
 
 @dataclass(frozen=True, eq=False)
 class Tensor(tensors.Tensor):
-    """With what only a .tflite file says of it."""
+    """A tensor as a .tflite file declares it.
+
+    name, shape, dtype: as in the file.
+    type_name: the file's own type, which differs from `dtype` for int4 and for strings.
+    qparams: its `QParams`, or None if it is not quantized.
+    data: the values of a constant, or else None.
+    variable: whether it is a state, which lasts from one invocation to the next.
+    shape_signature: the shape with -1 for each size that is left open, or None.
+    unsupported: why qarith cannot compute with it, or None.
+    """
 
     # The file's quantized dimension, where it is not 0 although there is only one scale or one axis.
     declared_axis: int | None = None
@@ -59,7 +68,14 @@ class Tensor(tensors.Tensor):
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """`name` is the schema's, such as CONV_2D. `options` holds the schema's fields in snake case, with raw values."""
+    """An operator as a .tflite file declares it.
+
+    name: the schema's, such as CONV_2D.
+    inputs, outputs, intermediates: indices of tensors, with -1 for one that is left out.
+    options: the schema's fields in snake case, with raw values.
+    version: the operator's version in the file.
+    custom_code, custom_options: the name and the bytes of a custom operator, or None.
+    """
 
     name: str
     inputs: tuple[int, ...]

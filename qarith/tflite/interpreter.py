@@ -161,12 +161,15 @@ class Interpreter:
         return current
 
     def get_input_details(self) -> list[dict[str, Any]]:
+        """For each input, a dict as LiteRT gives it: `name`, `index`, `shape`, `dtype`, `quantization` and more."""
         return list(map(self._details, self._graph.inputs))
 
     def get_output_details(self) -> list[dict[str, Any]]:
+        """As `get_input_details`, for each output."""
         return list(map(self._details, self._graph.outputs))
 
     def get_tensor_details(self) -> list[dict[str, Any]]:
+        """As `get_input_details`, for every tensor."""
         return list(map(self._details, range(len(self._graph.tensors))))
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:

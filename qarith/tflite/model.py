@@ -27,7 +27,14 @@ from qarith.tflite.lstm_reading import LSTM_OPERATORS, read_layer
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Graph):
-    """The main graph of a .tflite file, as plain data: `tensors`, `operators`, `inputs` and `outputs`."""
+    """The main graph of a .tflite file, as plain data.
+
+    tensors: each a `Tensor`. All else refers to them by index.
+    operators: each an `Operator`, in execution order.
+    inputs, outputs: indices of tensors.
+    description: the file's own text about itself.
+    metadata: pairs of a name and bytes.
+    """
 
     @classmethod
     def of(cls, graph: Graph) -> Model:
@@ -100,9 +107,11 @@ class Model(Graph):
         return {name: value for name, value in vars(self).items() if name != "_graph"}
 
     def to_bytes(self) -> bytes:
+        """The model as the bytes of a .tflite file."""
         return writer.write(self)
 
     def save(self, path: PathLike) -> None:
+        """Write a .tflite file. A failed write leaves any earlier file as it was."""
         write_bytes(path, self.to_bytes())
 
     def __repr__(self) -> str:

@@ -16,7 +16,11 @@ class MismatchError(QarithError, AssertionError):
 
 @dataclass(frozen=True)
 class Cause:
-    """One or two edits to the arithmetic that together reproduce every value."""
+    """One or two edits to the arithmetic that together reproduce every value.
+
+    ids: a short, lasting name for each edit.
+    explanation: the mistake in words.
+    """
 
     ids: tuple[str, ...]
     explanation: str
@@ -35,11 +39,17 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Showable):
-    """Print it for the diagnosis. `causes` come simplest first, and each reproduces every value, or after `check`
-    every value of the cases that the report names.
+    """The verdict on a kernel. Print it for the diagnosis.
 
-    `counterexample` is the index of the smallest failing element from `diagnose`, the kernel's arguments in a
-    failing case from `check`, and the smallest failing input from `exhaustive`.
+    ok: whether every value matches. The report itself is true if so.
+    subject: what was checked.
+    total, mismatches: how many values were compared, and how many differ.
+    causes: each a `Cause`, the simplest first. Each reproduces every value or, after `check`, every value of the cases
+      that the report names.
+    counterexample: from `diagnose`, the index of the smallest failing element; from `check`, the kernel's arguments in
+      a failing case; from `exhaustive`, the smallest failing input.
+    first_bad_step: the first time step of a sequence that differs, or None.
+    first_bad_stage: the first of the given stages that differs, or None.
     """
 
     subject: str

@@ -135,9 +135,9 @@ def test_edits_that_make_no_sense_or_that_a_runtime_refuses():
 
 def test_sweeps_find_the_range_and_the_width():
     ranges = explore.sweep_model(cnn(), IMAGES, 0, [(0, 0.25), (0, 1), (0, 50)], runtime="tflm")
-    assert ranges.best is ranges.attempts[1]
+    assert ranges.best is ranges.trials[1]
     widths = explore.sweep_model(cnn(), IMAGES, "accumulator_bits", [12, 24, 32], runtime="tflm", labels=LABELS)
-    assert (widths.best.value, widths.attempts[0].score.accuracy < 0.5) == (24, True)
+    assert (widths.best.value, widths.trials[0].score.accuracy < 0.5) == (24, True)
 
 
 def test_a_retuned_file_keeps_its_metadata_and_runs_as_predicted(real):

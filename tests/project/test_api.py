@@ -6,6 +6,7 @@ import importlib
 import inspect
 import io
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -23,10 +24,14 @@ PACKAGES = ["", ".dumps", ".example", ".explore", ".fixedpoint", ".ops", ".refer
 PACKAGES += [".verify", ".verify.models", ".verify.strategies", ".verify.vectors"]
 # Users read these but do not make them, so neither their constructors nor their modules are promised.
 RESULTS = {
+    "explore.blame_report": ["Blame"],
     "explore.choices": ["Choice", "Choices"],
+    "explore.judge": ["Score"],
     "explore.lstm_sweep": ["LSTMSweep", "Trial"],
     "explore.model_comparison": ["ModelErrors", "TensorError"],
+    "explore.model_sweep": ["ModelSweep", "ModelTrial"],
     "explore.normalization": ["LayerNormErrors"],
+    "explore.retuning": ["Retuned"],
     "explore.rounding": ["RoundingRules"],
     "explore.tensor_sweep": ["Sweep"],
     "ops.recurrent": ["LSTMResult"],
@@ -42,21 +47,27 @@ RESULTS = {
 }
 # qarith's own packages share these, so they have no underscore. They are not promised.
 INTERNAL = {
-    "Comparison": {"model", "pairs", "stimulus"},
-    "Inspection": {"constants", "hazards", "model", "refusals"},
-    "Model": {"label", "of", "omitted", "signatures"},
-    "Operator": {"input", "options_type"},
-    "Runtime": {"delegate"},
-    "Tensor": {"declared_axis"},
-    "Verification": {"got", "kernels", "model", "stimulus"},
+    "Blame": {"tensors"},
+    "Choices": {"bulk"},
+    "Comparison": {"graph", "pairs", "stimulus"},
+    "Inspection": {"hazards"},
+    "Model": {"further_subgraphs", "label", "of", "omitted", "signatures", "stored", "stored_file", "subgraphs"},
+    "Operator": {"has_table", "input", "options_type", "settings", "stored"},
+    "Runtime": {"delegate", "limits", "undelegated"},
+    "Score": {"add", "labelled", "noise", "right", "signal"},
+    "Tensor": {"declared_axis", "declared_type", "has_zero_scale", "stored"},
+    "Verification": {"got", "graph", "kernels", "stimulus"},
 }
+# Public, but left out of `__all__`, where they would hide Python's own.
+NOT_STARRED = {".ops": ["abs", "slice", "sum"]}
 # The keys of these objects are data, such as the names of runtimes or of stages.
 KEYED_BY_DATA = ("kernels", "refused", "runtimes", "saturated", "wrapped", "rules")
-KEYED_BY_DATA += ("constants", "constants.*", "fields", "fields.*")
+KEYED_BY_DATA += ("constants", "constants.*", "fields", "fields.*", "bits")
 
 LSTM = Path(__file__).parents[2] / "examples" / "tflm_lstm"
 MODEL = f"{LSTM / 'model.tflite'}", "--input", f"{LSTM / 'input.npy'}"
 FLOAT_MODEL = str(example.FLOAT_MODEL), "--data", "samples.npy", "--backend", "reference"
+INT8_MODEL = str(example.MODEL), "--data", "samples.npy"
 SCRIPTS = {
     "verify MODEL": ["verify", *MODEL, "--got", f"{LSTM / 'uart.log'}", "--runtime", "litert_ref"],
     "run": ["run", *MODEL, "--runtime", "tflm", "--backend", "reference"],
@@ -66,6 +77,9 @@ SCRIPTS = {
     "verify DIR": ["verify", "set", "--got", "set/zero_point.hex"],
     "explore DUMP": ["explore", str(example.SAMPLES)],
     "explore MODEL": ["explore", *FLOAT_MODEL, "--vary", "cell_scale"],
+    "explore INT8": ["explore", *INT8_MODEL],
+    "explore INT8 -o": ["explore", *INT8_MODEL, "-o", "retuned.tflite"],
+    "explore INT8 --sweep": ["explore", *INT8_MODEL, "--sweep", "0"],
     "quantize": ["quantize", *FLOAT_MODEL, "-o", "quantized.tflite"],
     "multiplier": ["multiplier", "0.02", "0.004", "0.01", "--acc", "5"],
 }
@@ -77,33 +91,44 @@ def signature(name, function):
     return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != 'self'])}"
 
 
-def member_lines(name, kind):
+def members(kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     own = [member for base in kind.__mro__ if base.__module__.startswith("qarith") for member in vars(base)]
-    for member in {*fields, *own} - {"document", *INTERNAL.get(kind.__name__, ())}:
-        if member.startswith("_"):
-            continue
+    internal = {"document", *INTERNAL.get(kind.__name__, ())}
+    return [member for member in {*fields, *own} - internal if not member.startswith("_")]
+
+
+def member_lines(name, kind):
+    for member in members(kind):
         value = getattr(kind, member, None)
         is_method = inspect.isfunction(value) or inspect.ismethod(value)
         yield signature(f"{name}.{member}", value) if is_method else f"{name}.{member}"
 
 
-def python_lines():
-    results = [getattr(importlib.import_module(f"qarith.{m}"), name) for m, names in RESULTS.items() for name in names]
-    for kind in results:
-        yield from member_lines(f"result {kind.__name__}", kind)
+def result_classes():
+    return [getattr(importlib.import_module(f"qarith.{m}"), name) for m, names in RESULTS.items() for name in names]
+
+
+def exported():
     for package in PACKAGES:
         module = importlib.import_module(f"qarith{package}")
-        for attribute in module.__all__:
-            name, value = f"qarith{package}.{attribute}", getattr(module, attribute)
-            if inspect.isclass(value) and issubclass(value, Exception):
-                yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if base is not object)
-            elif not callable(value) or value in results:
-                yield name
-            else:
-                yield signature(name, value)
-                if inspect.isclass(value):
-                    yield from member_lines(name, value)
+        for attribute in (*module.__all__, *NOT_STARRED.get(package, ())):
+            yield f"qarith{package}.{attribute}", getattr(module, attribute)
+
+
+def python_lines():
+    results = result_classes()
+    for kind in results:
+        yield from member_lines(f"result {kind.__name__}", kind)
+    for name, value in exported():
+        if inspect.isclass(value) and issubclass(value, Exception):
+            yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if base is not object)
+        elif not callable(value) or value in results:
+            yield name
+        else:
+            yield signature(name, value)
+            if inspect.isclass(value):
+                yield from member_lines(name, value)
 
 
 def record_lines():
@@ -173,6 +198,20 @@ def recorded_surface():
 
 def test_nothing_public_is_lost_or_changed():
     assert broken(recorded_surface(), current_surface()) == []
+
+
+def is_described(kind, member):
+    """By a docstring of its own, or by a line of its class's that begins with its name."""
+    value = inspect.getattr_static(kind, member, None)
+    has_own = inspect.isroutine(value) or isinstance(value, property)
+    return (has_own and value.__doc__) or re.search(rf"^ *(\w+, )*{member}(, \w+)*: ", kind.__doc__, re.MULTILINE)
+
+
+def test_every_public_name_is_described():
+    named = {name: value for name, value in exported() if callable(value)}
+    assert [name for name, value in named.items() if not value.__doc__] == []
+    kinds = {*result_classes(), *filter(inspect.isclass, named.values())}
+    assert [f"{k.__name__}.{member}" for k in kinds for member in members(k) if not is_described(k, member)] == []
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whole models. Each workflow has its place: `verification`, `comparison`, `inspection` and `running`."""
+"""Whole models: verify one against your output, compare the runtimes on it, or inspect it."""
 
 from qarith.verify.models.comparison import compare_runtimes
 from qarith.verify.models.inspection import inspect_model

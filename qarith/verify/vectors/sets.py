@@ -21,7 +21,11 @@ STEPS = "steps.txt"
 
 @dataclass(frozen=True, eq=False)
 class VectorSet:
-    """`arrays` are what the files hold."""
+    """Inputs, constants and expected values, ready to be saved.
+
+    title: one line about where they come from.
+    arrays: by name, what the files will hold.
+    """
 
     _contents: Contents
     # The manifest's account of where the set comes from, and the files that are there in any format.

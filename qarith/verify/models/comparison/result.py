@@ -81,7 +81,10 @@ def _cell(tally: Tally) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Showable):
-    """`pairs` has every two of the runtimes that ran the model, and `refused` says why the others did not."""
+    """Where every two runtimes part on a model. Print it for the report.
+
+    refused: by runtime, why it does not run the model.
+    """
 
     graph: Graph
     stimulus: Stimulus
@@ -165,6 +168,7 @@ class Comparison(Showable):
         return Document("Runtimes compared", [*blocks, *_charts(pairs or self.pairs[:1])])
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data, which is what `qarith compare --json` prints."""
         return {
             "invocations": len(self.stimulus),
             "refused": self.refused,

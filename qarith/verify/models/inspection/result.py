@@ -37,7 +37,7 @@ class Hazard:
 
 @dataclass(frozen=True, eq=False)
 class Inspection(Showable):
-    """With `_steps`, the report is of that operator alone."""
+    """A model's constants, word widths and hazards, or one operator's steps. Print it for the report."""
 
     _graph: Graph
     _surveys: dict[str, Survey]
@@ -157,6 +157,7 @@ class Inspection(Showable):
         return Document(f"A model of {counted(len(graph.nodes), 'operator')}", blocks)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data, which is what `qarith inspect --json` prints."""
         graph = self._graph
         operators = [
             {

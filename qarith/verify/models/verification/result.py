@@ -18,7 +18,11 @@ from qarith.verify.models.verification.verdict_text import verdict_blocks
 
 @dataclass(frozen=True, eq=False)
 class Verification(Showable):
-    """`kernels` goes by runtime. `got` is the verdict on the user's tensors, if there were any."""
+    """The verdict on a model. Print it for the report.
+
+    ok: whether qarith's kernels agree with its reference, and the runtime gives your values if you gave any.
+    refused: by runtime, why it does not run the model.
+    """
 
     graph: Graph
     stimulus: Stimulus
@@ -51,6 +55,7 @@ class Verification(Showable):
         return Document("Model verification", [*blocks, *(verdict_blocks(self.got) if self.got else ())])
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready data, which is what `qarith verify --json` prints."""
         return {
             "ok": self.ok,
             "invocations": len(self.stimulus),
