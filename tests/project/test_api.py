@@ -13,9 +13,10 @@ from pathlib import Path
 import click
 import numpy as np
 
-from qarith import example, runtimes
+from qarith import example, ops, runtimes
 from qarith.cli import entry, main, streams
 from qarith.verify.edits.known import GENERAL, KNOWN
+from qarith.verify.vectors import operator_vectors
 from tests.models.samples import lstm_model
 from tests.project.promise import broken
 
@@ -74,7 +75,7 @@ SCRIPTS = {
     "inspect": ["inspect", "hazard.tflite"],
     "compare": ["compare", *MODEL, "--backend", "reference"],
     "vectors": ["vectors", "requantize", "-o", "set", "--cases", "2", "--format", "hex"],
-    "verify DIR": ["verify", "set", "--got", "set/zero_point.hex"],
+    "verify DIR": ["verify", "cases", "--got", "narrow.npy"],
     "explore DUMP": ["explore", str(example.SAMPLES)],
     "explore MODEL": ["explore", *FLOAT_MODEL, "--vary", "cell_scale"],
     "explore INT8": ["explore", *INT8_MODEL],
@@ -177,6 +178,9 @@ def script_lines():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         lstm_model(cell_clip=1e-5).save("hazard.tflite")
         np.save("samples.npy", np.load(example.SAMPLES)["input0"][:4])
+        cases = operator_vectors(ops.requantize, cases=4)
+        cases.save("cases")
+        np.save("narrow.npy", cases.arrays["expected"].clip(-127, 127))
         for name, arguments in SCRIPTS.items():
             status, text = printed([*arguments, "--json"])
             yield f"exit {status} from {name}{' on a mismatch' if name.startswith('verify') else ''}"
