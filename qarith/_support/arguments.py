@@ -15,7 +15,8 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Option = TypeVar("Option")
 Kind = TypeVar("Kind")
-_MOST_IN_OWN_ORDER = 20
+# A longer list of options is sorted, and comes with the nearest.
+_READ_AT_A_GLANCE = 11
 
 
 def as_array(value: object, name: str) -> Array:
@@ -27,6 +28,10 @@ def as_array(value: object, name: str) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def _contents(array: Array) -> str:
+    return "text" if array.dtype.kind in "SU" else f"{array.dtype.name} values"
+
+
 def integers_within(value: object, name: str, low: int, high: int) -> Array:
     """`value` as an array of its own integer type, every element in [low, high]."""
     array = as_array(value, name)
@@ -35,7 +40,7 @@ def integers_within(value: object, name: str, low: int, high: int) -> Array:
     if array.dtype.kind == "O" and all(isinstance(item, int) for item in array.flat):
         raise DomainError(f"{name} must lie in [{low}, {high}], but holds an integer beyond 64 bits")
     if array.dtype.kind not in "iu":
-        raise DomainError(f"{name} must hold integers, not {array.dtype.name} values")
+        raise DomainError(f"{name} must hold integers, not {_contents(array)}")
     lowest, highest = type_range(array.dtype)
     if array.size and (lowest < low or highest > high):
         for extreme in (int(array.min()), int(array.max())) if array.ndim else (int(array),):
@@ -54,7 +59,7 @@ def integers(value: object, name: str, dtype: DTypeLike) -> Array:
 def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool = True) -> Array:
     array = as_array(value, name)
     if array.dtype.kind not in "iuf":
-        raise DomainError(f"{name} must hold real numbers, not {array.dtype.name} values")
+        raise DomainError(f"{name} must hold real numbers, not {_contents(array)}")
     if array.dtype != dtype:
         with np.errstate(over="ignore", invalid="ignore"):
             array = array.astype(dtype)
@@ -89,11 +94,11 @@ def flag(value: Any, name: str) -> bool:
 
 def choice(value: Option, name: str, options: Collection[Option]) -> Option:
     if not isinstance(value, (str, int, np.integer)) or value not in options:
-        known = list(map(str, options))
-        near = get_close_matches(value[:40].lower(), known, n=1) if isinstance(value, str) else []
-        hint = f" (did you mean {near[0]}?)" if near else ""
-        listed = sorted(known) if len(known) > _MOST_IN_OWN_ORDER else known
-        raise DomainError(f"{name} must be one of {', '.join(listed)}, not {value!r:.40}{hint}")
+        known, hint = list(map(str, options)), ""
+        if len(known) > _READ_AT_A_GLANCE:
+            near = get_close_matches(str(value)[:40].lower(), known, n=1, cutoff=0.7)
+            known, hint = sorted(known), f" (did you mean {near[0]}?)" if near else ""
+        raise DomainError(f"{name} must be one of {', '.join(known)}, not {value!r:.40}{hint}")
     return value
 
 

@@ -48,7 +48,7 @@ class TensorError:
     clipped: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelErrors(Showable):
     """A quantized model against its float form. Print it for the table.
 

@@ -19,7 +19,7 @@ FORMATS = ("npz", "c", "hex", "csv", "tflite", "memb", "coe", "mif")
 STEPS = "steps.txt"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VectorSet:
     """Inputs, constants and expected values, ready to be saved.
 
@@ -34,6 +34,9 @@ class VectorSet:
     _models: Callable[[], Files]
     # The widths that the cases keep to, by array.
     _widths: Mapping[str, int] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<VectorSet for {self.title}>"
 
     @property
     def title(self) -> str:

@@ -79,7 +79,7 @@ def _cell(tally: Tally) -> str:
     return f"{tally.percent} by {tally.largest:g}" if tally.mismatches else "0%"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Showable):
     """Where every two runtimes part on a model. Print it for the report.
 

@@ -35,7 +35,7 @@ class Hazard:
     runtimes: list[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Inspection(Showable):
     """A model's constants, word widths and hazards, or one operator's steps. Print it for the report."""
 

@@ -16,7 +16,7 @@ from qarith.verify.models.verification.verdict import Verdict
 from qarith.verify.models.verification.verdict_text import verdict_blocks
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Verification(Showable):
     """The verdict on a model. Print it for the report.
 
