@@ -14,14 +14,13 @@ from qarith.verify.edits.lines import straight_lines
 from qarith.verify.hypothesis import REGIONS, Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import UNSUITABLE
-from qarith.verify.sample import Sample
 from qarith.verify.solving import solved
 from qarith.verify.weighing import could_bear_out_any, evidence, informative, is_borne_out
 
 _MOST_KNOWN, _MOST_OTHERS = 16, 3
 # How many of the edits that come closest are each paired with the known mistakes, and how many with all others.
 _ANCHORS, _WIDE_ANCHORS = 8, 2
-_CLOSER = 0.9
+_CLOSER, _BITS_OF_AN_ANCHOR = 0.9, 20
 # The search ends after about so many microseconds of replays.
 _MOST_WORK = 1.5e7
 # Once a hypothesis fits, others of its class are sought for so much longer.
@@ -155,8 +154,8 @@ class _Search:
                 yield Hypothesis((edit,))
 
     @np.errstate(all="ignore")
-    def _distance(self, edits: Edits, sample: Sample | None = None) -> _Distance:
-        sample = sample or self.failing[0].sample
+    def _distance(self, edits: Edits) -> _Distance:
+        sample = self.failing[0].sample
         values = sample.predicted(edits)
         sizes = np.abs(values - sample.got)
         sizes = sizes[np.isfinite(sizes)]
@@ -178,12 +177,14 @@ class _Search:
         ranked = (closer[ranking[rank]] for rank in range(_ANCHORS) for ranking in rankings if rank < len(ranking))
         return list(dict.fromkeys(ranked))[:_ANCHORS]
 
-    def _stays_closer(self, anchor: Edit) -> bool:
-        """The sample favours wrong values, some of which any small edit puts right by chance."""
-        seen = self.failing[0]
-        if seen.trial.call.plan.time_axis is not None:
-            return True
-        return self._distance((anchor,), seen.whole).is_below(self._distance((), seen.whole))
+    def _explains_a_part(self, anchor: Edit) -> bool:
+        """Judged on all values: the sample favours wrong ones, some of which any small edit puts right by chance."""
+        seen = self.failing[:1]
+        before, after = (
+            evidence(seen, [seen[0].whole.predicted(edits, stops=False)[: seen[0].got.size]])
+            for edits in ((), (anchor,))
+        )
+        return before[0] - after[0] >= _BITS_OF_AN_ANCHOR
 
     def _seconds(self, anchor: Edit, among: str) -> Iterator[Hypothesis]:
         try:
@@ -243,7 +244,7 @@ class _Search:
         yield self.confirmed(self.pairs(paired, "known"), _MOST_KNOWN)
         yield self.confirmed(self.extended((), others))
         yield self.confirmed(self.solutions(survey))
-        anchors = list(filter(self._stays_closer, self.anchors()))
+        anchors = list(filter(self._explains_a_part, self.anchors()))
         yield self.confirmed(self.pairs((anchor for anchor in anchors if anchor not in paired), "known"))
         yield self.confirmed(self.tails((), others))
         yield self.confirmed(tail for anchor in anchors[:_WIDE_ANCHORS] for tail in self.tails((anchor,), known))
