@@ -47,6 +47,10 @@ def paragraph_as_markdown(text):
 
 
 class PlainDocstrings(griffe.Extension):
+    def on_function(self, *, func, **_):
+        if any(decorator.callable_path.endswith(".composite") for decorator in func.decorators):
+            del func.parameters["draw"]  # Hypothesis passes it.
+
     def on_object(self, *, obj, **_):
         if obj.docstring:
             obj.docstring.value = as_markdown(obj.docstring.value)
