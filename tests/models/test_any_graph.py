@@ -88,7 +88,7 @@ def test_inspect_lists_all_that_is_lacking_or_refused(cli, detector):
     status, out, _ = cli("inspect", "m.tflite", "--json")
     found = json.loads(out)
     assert (status, len(found["lacking"]), "tflm" in found["operators"][2]["constants"]) == (0, 2, True)
-    assert all(name in cli("inspect", "m.tflite")[1].partition("Not on")[2] for name in ("WHILE", "PostProcess"))
+    assert all(name in cli("inspect", "m.tflite")[1].partition("Refused on")[2] for name in ("WHILE", "PostProcess"))
 
 
 def test_one_refusal_hides_no_other():

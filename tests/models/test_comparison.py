@@ -43,7 +43,7 @@ def test_the_rule_comes_from_the_records_and_leaves_out_what_has_no_effect():
 def test_runtimes_that_agree_have_no_departure():
     result = compare_runtimes(lstm_model(steps=2, peephole=True), backend="reference")
     assert [pair["first_departure"] for pair in result.to_dict()["pairs"][:3]] == [None] * 3
-    assert "Not on tflm, tflm_cmsis_nn, tflm_cmsis_nn_single: " in str(result)
+    assert "Refused on tflm, tflm_cmsis_nn, tflm_cmsis_nn_single: " in str(result)
 
 
 def test_one_runtime_is_no_comparison(monkeypatch):

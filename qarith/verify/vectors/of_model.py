@@ -8,6 +8,7 @@ import numpy as np
 
 from qarith import formats, runtimes
 from qarith._support.arguments import Array, integer
+from qarith._support.wording import counted
 from qarith.dumps import encoders
 from qarith.graph.executor import Moment
 from qarith.graph.structure import Graph
@@ -152,7 +153,7 @@ def model_vectors(
             for position, steps in operators.steps.items()
         ],
     }
-    title = f"a model on {record.name}: {len(stimulus):,} invocations"
+    title = f"a model on {record.name}: {counted(len(stimulus), 'invocation')}"
     stored = {
         manifest.STORE: encoders.npz(store),
         manifest.MODEL: formats.to_bytes(graph),

@@ -9,6 +9,7 @@ import numpy as np
 
 from qarith import formats, runtimes
 from qarith._support.arguments import Array
+from qarith._support.wording import counted
 from qarith.dumps import encoders
 from qarith.errors import UnsupportedError
 from qarith.ops.spec import SPECS
@@ -145,7 +146,7 @@ def operator_vectors(
             for name, case in drawn.items()
         ],
     }
-    title = f"{subject(trials['case0000'])}: {len(drawn):,} cases of seed {seed}"
+    title = f"{subject(trials['case0000'])}: {counted(len(drawn), 'case')} of seed {seed}"
     contents = _contents(title, list(trials.values()))
     stored = {manifest.STORE: encoders.npz(store), STEPS: _steps(title, trials)}
     widths = _array_widths(Hardware.of(None, options.get("widths")).widths, contents.columns)

@@ -18,4 +18,5 @@ def conditions(graph: Graph, stimulus: Stimulus) -> str:
 
 def refusals(refused: Mapping[str, str]) -> Iterator[Text]:
     if refused:
-        yield Text("\n".join(f"Not on {', '.join(names)}: {reason}" for names, reason in distinct_reasons(refused)))
+        lines = (f"Refused on {', '.join(names)}: {reason}" for names, reason in distinct_reasons(refused))
+        yield Text("\n".join(lines))

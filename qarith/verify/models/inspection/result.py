@@ -95,14 +95,14 @@ class Inspection(Showable):
         if accepting := [name for name, survey in self._surveys.items() if survey.refusal is None]:
             yield Text(f"Runs on {', '.join(accepting)}.")
         reasons = {name: str(survey.refusal) for name, survey in self._surveys.items() if survey.refusal}
-        lines = [f"Not on {self._listed(names)}: {reason}" for names, reason in distinct_reasons(reasons)]
+        lines = [f"Refused on {self._listed(names)}: {reason}" for names, reason in distinct_reasons(reasons)]
         further = {
             name: [position for position, error in survey.refusals.items() if str(error) != reasons.get(name)]
             for name, survey in self._surveys.items()
         }
         for names, positions in grouped({name: positions for name, positions in further.items() if positions}):
             if len(self._surveys) == 1:
-                lines += [f"Nor {self._surveys[names[0]].refusals[position]}" for position in positions]
+                lines += [f"Also refused: {self._surveys[names[0]].refusals[position]}" for position in positions]
             else:
                 operators = abridged([f"{at} ({self._graph.nodes[at].name})" for at in positions], _REFUSALS_LISTED)
                 lines.append(
