@@ -1,19 +1,22 @@
 """Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.graph.executor import Moment
-from qarith.graph.operations import Operation
-from qarith.ops.calls import Call
+from qarith.ops.calls import Backend, Call
 from qarith.runtimes.record import WIDTH_FIELDS, Runtime
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
+from qarith.verify.models.common.slabs import Slabs, is_large, trial_of
 from qarith.verify.parts import same_plan
+from qarith.verify.trial import Trial
 
 _WORST_SAMPLES = 5
 
@@ -115,8 +118,23 @@ def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtim
     return replace(ours, operators={**ours.operators, **edited}, **widths)
 
 
-def _call(operation: Operation, runtime: Runtime) -> Call[Any]:
-    return operation.spec.call(**operation.arguments, runtime=runtime)
+def _call(sample: Trial, runtime: Runtime) -> Call[Any]:
+    return sample.spec.call(**{**sample.arguments, "runtime": runtime})
+
+
+def _small_enough(sample: Trial, theirs: Runtime, backend: Backend) -> Trial:
+    """Of a large call, a slab on which the two runtimes differ too."""
+
+    def apart(trial: Trial) -> Array:
+        ours, other = (call.step(backend)(*call.inputs) for call in (trial.call, _call(trial, theirs)))
+        return np.asarray(ours != other)
+
+    if is_large(sample):
+        slabs = Slabs.outermost(sample)
+        with suppress(QarithError):
+            slab = slabs.cut(slabs.around(int(apart(sample).argmax())))
+            return slab if apart(slab).any() else sample
+    return sample
 
 
 def _output(call: Call[Any]) -> bytes:
@@ -134,7 +152,7 @@ def _reduced(
     return fields
 
 
-def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Operation]) -> list[Field]:
+def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Trial]) -> list[Field]:
     """Starts from all of their fields, and gives back those that their output does not depend on."""
     their_calls = [_call(sample, theirs) for sample in samples]
     wanted = [_output(call) for call in their_calls]
@@ -178,9 +196,10 @@ def find_difference(ours: RuntimeRunner, theirs: RuntimeRunner, moments: Sequenc
     if not moments:
         return None
     position, names = moments[0].position, (ours.runtime.name, theirs.runtime.name)
-    samples = [ours.operation_at(moment) for moment in moments]
+    operations = [ours.operation_at(moment) for moment in moments]
     # An operator that a delegate declines follows the record of its fallback.
-    own, other = samples[0].runtime or ours.runtime, theirs.operation_at(moments[0]).runtime or theirs.runtime
+    own, other = operations[0].runtime or ours.runtime, theirs.operation_at(moments[0]).runtime or theirs.runtime
+    samples = [_small_enough(trial_of(operation), other, ours.backend) for operation in operations]
     fields = _decisive_fields(own, other, samples)
     stage = _first_stage(samples[0].call, _call(samples[0], borrowing(own, other, fields))) if fields else None
     values = {field.label: (field.of(own), field.of(other)) for field in fields}

@@ -1,15 +1,18 @@
-"""The reference on a large call, a piece at a time: it takes some twenty float64 arrays of the size of its output."""
+"""Whether the reference agrees with a large output, found a piece at a time to save memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.ops.calls import Call
+from qarith.plans.layout import Movement
 from qarith.plans.window import Window
 from qarith.reference.float_bound import is_float_arithmetic
 from qarith.verify.cuts import Cut, Elements, Pixels, Rows
+from qarith.verify.models.common.slabs import Slabs, first_signal_shape
 from qarith.verify.parts import walk
 from qarith.verify.replay import UNSUITABLE, Replay, Variant
 from qarith.verify.trial import Trial
@@ -25,11 +28,11 @@ def _row_weight(call: Call) -> int:
 
 
 def is_worth_pieces(call: Call) -> bool:
-    """Float arithmetic takes few arrays, and is judged by a bound on the whole."""
-    if call.plan.locality not in ("element", "row", "window") or len(call.outputs) > 1 or not call.shape:
+    """Data movement takes few arrays. So does float arithmetic, which is judged by a bound on the whole."""
+    if isinstance(call.plan, Movement) or call.plan.time_axis is not None or len(call.outputs) > 1 or not call.shape:
         return False
-    is_large = prod(call.shape[:-1]) * _row_weight(call) > _LARGE
-    return is_large and not is_float_arithmetic(call.plan, call.inputs)
+    weight = max(prod(call.shape[:-1]) * _row_weight(call), call.inputs[0].size)
+    return weight > _LARGE and not is_float_arithmetic(call.plan, call.inputs)
 
 
 def _cuts(trial: Trial) -> Iterator[Cut]:
@@ -46,12 +49,36 @@ def _cuts(trial: Trial) -> Iterator[Cut]:
             yield (Rows if locality == "row" else Elements)(trial, positions.reshape(-1, width))
 
 
-def agrees_in_pieces(trial: Trial, output: Array) -> bool:
-    """A plan may not bear cutting, so only agreement says anything."""
+def _agrees_in_cuts(trial: Trial, output: Array) -> bool:
     # Every cut of windows takes the whole image, which is therefore converted once.
     inputs = trial.inputs if trial.call.plan.locality == "window" else trial.call.inputs
     variant, flat = Variant(trial, trial.call.plan, inputs), output.reshape(-1)
+    return all(np.array_equal(Replay(variant, cut).run(), flat[cut.positions.ravel()]) for cut in _cuts(trial))
+
+
+def _agrees_in_slabs(slabs: Slabs, output: Array, output_axis: int) -> bool:
+    if output.ndim <= output_axis or output.shape[output_axis] != slabs.length or slabs.length == 1:
+        return False
+    by_place = np.moveaxis(output, output_axis, 0)
+    for start in range(0, slabs.length, slabs.thickness):
+        stretch = slice(start, start + slabs.thickness)
+        call = slabs.cut(stretch).call
+        if not np.array_equal(np.moveaxis(call.step("reference")(*call.inputs), output_axis, 0), by_place[stretch]):
+            return False
+    return True
+
+
+def _holds(agreement: Callable[..., bool], *arguments: Any) -> bool:
     try:
-        return all(np.array_equal(Replay(variant, cut).run(), flat[cut.positions.ravel()]) for cut in _cuts(trial))
+        return agreement(*arguments)
     except UNSUITABLE:
         return False
+
+
+def agrees_in_pieces(trial: Trial, output: Array) -> bool:
+    """A plan may not bear cutting, so only agreement says anything."""
+    if trial.call.plan.locality != "whole":
+        return _holds(_agrees_in_cuts, trial, output)
+    outermost, channels = Slabs.outermost(trial), Slabs(trial, len(first_signal_shape(trial)) - 1)
+    by_rows = _holds(_agrees_in_slabs, outermost, output, outermost.axis)
+    return by_rows or _holds(_agrees_in_slabs, channels, output, output.ndim - 1)

@@ -18,9 +18,9 @@ from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
 from qarith.reference.float_bound import is_float_arithmetic, spreads_of
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
+from qarith.verify.models.common.slabs import trial_of
 from qarith.verify.models.common.tally import Tally, difference
 from qarith.verify.models.verification.in_pieces import agrees_in_pieces, is_worth_pieces
-from qarith.verify.trial import Trial
 
 # The reference pays for each time step of a sequence, so it takes invocations as one batch, up to this many outputs.
 _BATCHED_VALUES = 2**16
@@ -67,11 +67,10 @@ class KernelCheck:
 
     def _check_alone(self, moment: Moment) -> None:
         operation = self.reference.operation(moment.position)
-        if operation is not None and is_worth_pieces(operation.call):
-            placed = self.reference.operation_at(moment)
-            if agrees_in_pieces(Trial(placed.spec, placed.arguments, placed.call), moment.output):
-                self.tally.total += moment.output.size
-                return
+        is_large = operation is not None and is_worth_pieces(operation.call)
+        if is_large and agrees_in_pieces(trial_of(self.reference.operation_at(moment)), moment.output):
+            self.tally.total += moment.output.size
+            return
         expected = self.reference.apply(moment.position, moment.before)
         self._count(moment, self._differences(moment, list(expected.values())))
 

@@ -15,6 +15,7 @@ from qarith.plans.layout import Movement
 from qarith.tensor import QTensor
 from qarith.verify.diagnosis import report_on
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
+from qarith.verify.models.common.slabs import Slabs, is_large, trial_of
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
@@ -94,6 +95,24 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
     return None
 
 
+def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis | None:
+    """Of a large call, the part around the first wrong value, as far as it gives what it gives within the whole."""
+    ours, slabs = invocation.moment.output.ravel(), Slabs.outermost(whole)
+    first_wrong = int(np.argmax(invocation.got != ours[: invocation.got.size]))
+    stretch = slabs.around(first_wrong)
+    start = slabs.offset_of(stretch)
+    with suppress(QarithError):
+        slab = slabs.cut(stretch)
+        got = invocation.got[start : start + slab.expected.size]
+        departures = np.flatnonzero(slab.differ(slab.expected[: got.size], ours[start : start + got.size]))
+        count = departures[0] if departures.size else got.size
+        seen = Observation(slab, got[:count], prefix=True)
+        if seen.wrong.size:
+            part = f"values {start:,} to {start + count - 1:,} of invocation {invocation.moment.invocation}"
+            return OperatorDiagnosis(position, report_on([seen], seen), f"{part}, taken as a call of their own")
+    return None
+
+
 def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> Iterator[_Invocation]:
     user = first_bad.user
     for moment in first_bad.walk():
@@ -111,6 +130,9 @@ def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
     first = next((each for each in invocations if each.fails), None)
     if first is None or isinstance(runner.operation_at(first.moment).call.plan, Movement):
         return None
+    whole_call = trial_of(runner.operation_at(first.moment))
+    if is_large(whole_call) and (diagnosis := _in_a_slab(whole_call, first, position)):
+        return diagnosis
     start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.moment.output.size)
     taken = [each for each in invocations[0 if start < count else start :][:count] if each.got.size]
     whole = [each for each in taken if each.is_whole]

@@ -42,7 +42,7 @@ def _keeps_order(operation: Operation) -> bool:
     call = operation.call
     if not isinstance(call.plan, Movement) or len(call.inputs) != 1 or len(operation.targets) != 1:
         return False
-    positions = np.arange(call.inputs[0].size)
+    positions = np.arange(call.inputs[0].size, dtype=np.int32)
     return np.array_equal(np.ravel(call.plan.move(positions.reshape(call.inputs[0].shape))), positions)
 
 
