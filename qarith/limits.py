@@ -13,6 +13,10 @@ MAX_TENSORS = 100_000
 MAX_FILE_BYTES = 2**31 - 1
 
 
+class TooLargeError(DomainError):
+    """Past a limit of qarith's own, and so refused for every runtime."""
+
+
 def check_shape(shape: Sequence[int], name: str) -> None:
     """Refuse a shape before anything is allocated for it."""
     if len(shape) > MAX_RANK:
@@ -21,7 +25,7 @@ def check_shape(shape: Sequence[int], name: str) -> None:
         raise DomainError(f"{name} has a negative size in its shape {list(shape)}")
     # An empty axis must not hide a huge one: loops still run over the others.
     if prod(max(size, 1) for size in shape) > MAX_TENSOR_ELEMENTS:
-        raise DomainError(f"{name} has shape {list(shape)}, over the limit of {MAX_TENSOR_ELEMENTS:,} elements")
+        raise TooLargeError(f"{name} has shape {list(shape)}, over the limit of {MAX_TENSOR_ELEMENTS:,} elements")
 
 
 def check_counts(tensors: int, operators: int) -> None:
@@ -32,4 +36,4 @@ def check_counts(tensors: int, operators: int) -> None:
 
 def check_total_size(elements: int) -> None:
     if elements > MAX_MODEL_ELEMENTS:
-        raise DomainError(f"the model's tensors hold {elements:,} elements; the limit is {MAX_MODEL_ELEMENTS:,}")
+        raise TooLargeError(f"the model's tensors hold {elements:,} elements; the limit is {MAX_MODEL_ELEMENTS:,}")

@@ -37,6 +37,7 @@ class Trial:
     call: Call[Any]
     # For each step of the formula, by name and count, the stage that it leads to. The first replay fills this.
     stage_of: dict[tuple[str, int], str] = field(default_factory=dict)
+    origin: "Trial | None" = None
 
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
@@ -48,7 +49,7 @@ class Trial:
 
     def called_with(self, arguments: Mapping[str, Any]) -> "Trial":
         arguments = {**self.arguments, **arguments}
-        return Trial(self.spec, arguments, self.spec.plan(**arguments))
+        return Trial(self.spec, arguments, self.spec.plan(**arguments), origin=self)
 
     @property
     def op(self) -> Op:
@@ -61,7 +62,11 @@ class Trial:
 
     @cached_property
     def inputs(self) -> tuple[Real, ...]:
-        return tuple(map(real, self.call.inputs))
+        """A search plans hundreds of variants, so each shares the operands that it has not changed."""
+        if self.origin is None or len(self.origin.inputs) != len(self.call.inputs):
+            return tuple(map(real, self.call.inputs))
+        pairs = zip(self.origin.inputs, self.call.inputs, strict=True)
+        return tuple(known if np.array_equal(known, given) else real(given) for known, given in pairs)
 
     @cached_property
     def outputs(self) -> tuple[TensorType, ...]:

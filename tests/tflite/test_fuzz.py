@@ -13,7 +13,8 @@ from math import prod
 import numpy as np
 import pytest
 
-from qarith import QarithError, tflite
+from qarith import QarithError, runtimes, tflite, verify
+from qarith.runtimes.catalogue import DESKTOP
 from tests.live.random_models import KINDS, MOVING, random_case
 from tests.live.sketch import Sketch
 from tests.tflite.damage import damaged_bytes, damaged_field
@@ -23,6 +24,9 @@ FIRST_SEED = int(os.environ.get("QARITH_FUZZ_SEED", "0"))
 # A model within qarith's limits may still take long, and is then planned but not run.
 LARGEST_RUN = 10**6
 SOURCES = [kind for kind in KINDS if kind.partition("-")[0] not in MOVING or kind.endswith(("int8", "float32"))]
+# Variables and their initializing subgraph are in few kinds, and have much to go wrong.
+SOURCES += 4 * [kind for kind in KINDS if kind.startswith("streaming")]
+ARM = [name for name in runtimes.names() if "arm64" in name or "cmsis" in name]
 
 
 @cache
@@ -40,11 +44,19 @@ def trial(seed, damages_bytes):
         for _ in range(s.pick(1, 1, 2, 3)):
             model = damaged_field(s, model)
         model = tflite.load(model.to_bytes()) if s.chance(0.3) else model
-    interpreter = tflite.Interpreter(model, s.pick("tflm", "litert_ref", "litert_opt", "litert_xnnpack"))
+    runtime = s.pick(*DESKTOP, s.pick(*ARM))
+    if s.chance(0.1):
+        str(verify.models.inspect_model(model))
+    if s.chance(0.1):
+        tflite.load(model.to_bytes())
+    interpreter = tflite.Interpreter(model, runtime)
     if sum(prod(details["shape"].tolist()) for details in interpreter.get_tensor_details()) > LARGEST_RUN:
         return "planned"
     tensors, kept = [model.tensors[index] for index in model.inputs], {(x.shape, x.dtype): x for x in inputs}
-    interpreter.run(*(kept.get((t.shape, t.dtype), s.rng.integers(-9, 99, t.shape).astype(t.dtype)) for t in tensors))
+    given = [kept.get((t.shape, t.dtype), s.rng.integers(-9, 99, t.shape).astype(t.dtype)) for t in tensors]
+    # The second invocation is recorded, and the third is one compiled call.
+    for _ in range(3):
+        interpreter.run(*given)
     return "ran"
 
 

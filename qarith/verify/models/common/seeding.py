@@ -13,8 +13,8 @@ from qarith.errors import DomainError, QarithError
 from qarith.graph.program import refusals_of
 from qarith.graph.structure import Graph, Node
 from qarith.graph.values import ValueNotYetKnown
-from qarith.limits import MAX_TENSOR_ELEMENTS
-from qarith.runtimes.lookup import names
+from qarith.limits import MAX_TENSOR_ELEMENTS, TooLargeError
+from qarith.runtimes.catalogue import DESKTOP
 from qarith.tensor import QParams
 
 _PIECE = 2**16
@@ -133,10 +133,11 @@ def _within_domains(graph: Graph, index: int, values: Array) -> Array:
 
 
 def _check_limits(graph: Graph) -> None:
-    """What every runtime refuses for one reason is refused before memory is spent on its inputs."""
-    refusals = list(refusals_of(graph, names()).values())
-    if refusals[0] is not None and len(set(map(str, refusals))) == 1:
-        raise refusals[0]
+    """Before memory is spent on its inputs."""
+    refusals = refusals_of(graph, DESKTOP).values()
+    for refusal in refusals if all(refusals) else ():
+        if isinstance(refusal, TooLargeError) or (refusal and isinstance(refusal.__cause__, TooLargeError)):
+            raise refusal
 
 
 def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:

@@ -74,7 +74,7 @@ class Slabs:
             if len(np.shape(signal)) == rank and np.shape(signal)[self.axis] == self.length:
                 part = np.asarray(signal)[(slice(None),) * self.axis + (stretch,)]
                 parts[name] = QTensor(part, signal.qparams) if isinstance(signal, QTensor) else part
-        slab = self.whole.called_with(parts)
+        slab = Trial.of(self.whole.op, **{**self.whole.arguments, **parts})
         if _most_values(slab) >= _most_values(self.whole):
             raise UnsupportedError(f"a part of the input of {slab.spec.name} makes no smaller call")
         return slab

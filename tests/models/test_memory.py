@@ -1,0 +1,89 @@
+"""A model with large tensors takes no more than ten times their bytes, and is still judged on every value."""
+
+import tracemalloc
+from math import prod
+
+import numpy as np
+import pytest
+
+from qarith import QarithError, QTensor, verify
+from qarith.formats import open_graph
+from qarith.kernels import backend
+from qarith.verify.models.common.seeding import seeded_inputs
+from tests.tflite.models import UNIT, one_operator
+
+STRIDES = {"stride_h": 1, "stride_w": 1}
+WEIGHTS = QTensor(np.random.default_rng(0).integers(-1, 2, (16, 16)), UNIT)
+
+
+def model_of(name, side):
+    image = (1, side, side, 16)
+    constants, output, options = {
+        "RELU": ([], image, {}),
+        "FULLY_CONNECTED": ([WEIGHTS], (side * side, 16), {}),
+        "AVERAGE_POOL_2D": ([], image, {"filter_height": 2, "filter_width": 2, **STRIDES}),
+        "MEAN": ([[1, 2]], (1, 16), {}),
+        "RESIZE_BILINEAR": ([[side, side + 1]], (1, side, side + 1, 16), {}),
+    }[name]
+    return one_operator(name, image, constants, output, **options)
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def verified(model):
+    return verify.models.verify_model(model, seeded_inputs(open_graph(model), invocations=1), runtime="tflm")
+
+
+NAMES = ["RELU", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MEAN", "RESIZE_BILINEAR"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_seeding_and_verifying_keep_within_ten_times_the_tensors(name):
+    verified(model_of(name, 4))  # Compiles.
+    model = model_of(name, 400)
+    result, peak = peak_of(lambda: verified(model))
+    assert result.ok
+    assert peak < 10 * sum(prod(tensor.shape) * tensor.dtype.itemsize for tensor in model.tensors)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_one_wrong_value_in_the_last_piece_is_found(name, monkeypatch):
+    def spoilt(plan, prepare=backend.prepare):
+        def step(*inputs, right=prepare(plan)):  # noqa: B008
+            output = right(*inputs).copy()
+            output.flat[-1] ^= 1
+            return output
+
+        return step
+
+    monkeypatch.setattr(backend, "prepare", spoilt)
+    assert verified(model_of(name, 260)).kernels["tflm"].tally.mismatches == 1
+
+
+def test_a_large_call_is_diagnosed_around_its_first_wrong_value():
+    model = model_of("FULLY_CONNECTED", 260)
+    x = np.random.default_rng(1).integers(-20, 20, model.tensors[0].shape, np.int8)
+    sums = x.reshape(-1, 16).astype(int) @ WEIGHTS.data.T
+    got = sums.clip(-128, 127)
+    got[50_000:] = sums[50_000:].astype(np.int8)
+    diagnosis = verify.models.verify_model(model, x, got=got, runtime="tflm").got.diagnosis
+    assert "taken as a call of their own" in diagnosis.scope
+    assert 0 < diagnosis.report.mismatches <= diagnosis.report.total < got.size / 4
+
+
+def test_a_model_past_a_limit_is_refused_before_its_inputs_are_made():
+    image = (1, 2000, 2000, 1)
+    model = one_operator("MAX_POOL_2D", image, [], image, filter_height=2000, filter_width=2000, **STRIDES)
+
+    def refused():
+        with pytest.raises(QarithError, match="limit"):
+            seeded_inputs(open_graph(model))
+
+    refused()  # Imports.
+    assert peak_of(refused)[1] < prod(image)
