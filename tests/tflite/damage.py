@@ -75,6 +75,11 @@ def _operator_changes(s, operator, tensor_index):
 
 
 def damaged_field(s, model):
+    if model.further_subgraphs and s.chance(0.3):
+        first, *others = model.further_subgraphs
+        return replace(model, further_subgraphs=(damaged_field(s, first), *others))
+    if not model.tensors or not model.operators:
+        return model
     index = s.between(-1, len(model.tensors) - 1)
     if s.chance(0.05):
         field = s.pick("inputs", "outputs")
