@@ -58,15 +58,26 @@ class TensorCost:
         subject, has = f"tensor {self.index} ({self.role})", f"its range is {in_range(low, high)}"
         if self.dominant == "clipping":
             seen = f"{percent(usage.clipped / usage.count)} of its values are clipped"
+            if self.suspect.is_fixed:
+                return f"Train for smaller values in {subject}: {has}, which no runtime can widen, and {seen}."
             return f"Widen {subject} to {in_range(usage.low, usage.high)}: {has}, and {seen}."
-        bulk = np.percentile(usage.kept, [0.1, 99.9])
         used = f"its values use {usage.codes_used:,} of {usage.codes:,} codes"
         if self.suspect.kind == "weights":
-            per_channel = "a scale for each channel" if self.suspect.qparams.axis is None else "finer scales"
-            return f"Give {subject} {per_channel}, from the float weights: {used}."
-        if (max(bulk[1], 0) - min(bulk[0], 0)) * _TOO_WIDE < high - low:
-            return f"Narrow {subject} to about {in_range(min(bulk[0], 0), max(bulk[1], 0))}: {has}, and {used}."
+            if max(-usage.low, usage.high) * _TOO_WIDE < max(-low, high):
+                return f"Quantize {subject} anew from the float weights: {has}, and {used}."
+            if self.suspect.could_be_per_channel:
+                return f"Give {subject} a scale for each channel, from the float weights: {used}."
+            return f"Train {subject} with quantization: its range fits, and yet its rounding costs the most."
+        least, most = np.percentile(usage.kept, [0.1, 99.9])
+        if (max(most, 0) - min(least, 0)) * _TOO_WIDE < (high - low) * self._usable_share:
+            return f"Narrow {subject} to about {in_range(min(least, 0), max(most, 0))}: {has}, and {used}."
         return f"Give {subject} more bits: its range fits its values, and yet its rounding costs the most."
+
+    @property
+    def _usable_share(self) -> float:
+        """An int16 range is symmetric, so values of one sign can fill only half of it."""
+        has_one_sign = self.usage.low >= 0 or self.usage.high <= 0
+        return 0.5 if has_one_sign and self.suspect.qparams.dtype == np.int16 else 1
 
     def histogram(self) -> Histogram:
         """The bins cover the bulk of the values, and the axis is squeezed beyond it."""
@@ -134,6 +145,9 @@ class Blame(Showable):
             return (
                 f"Look at the arithmetic, with qarith inspect: {self.runtime} causes most of the error, and no scale."
             )
+        costliest = max(self.tensors, key=lambda entry: entry.score.cost)
+        if costliest.dominant == "clipping" and self.total.sqnr_db < _NEGLIGIBLE_DB:
+            return costliest.advice()  # Even if its scale is fixed.
         if self.tensors[0].score.cost < _SLIGHT * self.total.cost and self.total.sqnr_db >= _NEGLIGIBLE_DB:
             return "Change nothing: no scale that you can choose causes much of the error, and that is small."
         return self.tensors[0].advice()

@@ -10,7 +10,7 @@ from qarith._support.arguments import Array
 from qarith.explore.blame_report import Blame, TensorCost
 from qarith.explore.experiments import Experiment, Suspect, staged, stand_in_weights, suspects_of
 from qarith.explore.ideal import Ideal, Progress
-from qarith.explore.judge import Score
+from qarith.explore.judge import Score, outputs_of_each
 from qarith.explore.samples import Samples
 from qarith.explore.usage import Usage
 from qarith.formats import ModelLike
@@ -31,7 +31,8 @@ class Watcher:
             if suspect.kind == "weights":
                 self.usages[suspect.index].add(np.asarray(ideal.floats.program.graph.tensors[suspect.index].data))
             elif suspect.kind == "stage":
-                stages.setdefault(suspect.position, {})[suspect.stage] = self.usages[suspect.index].add
+                for stage in (suspect.stage, *suspect.terms):
+                    stages.setdefault(suspect.position, {})[stage] = self.usages[suspect.index].add
         self._inside = {at: Executor(ideal.floats.program, partial(staged, edits)) for at, edits in stages.items()}
 
     def watch(self, moments: list[Moment]) -> None:
@@ -52,22 +53,20 @@ def _own_weights(ideal: Ideal) -> Mapping[int, Array]:
 
 def blame_on(ideal: Ideal, samples: Samples, progress: Progress | None) -> Blame:
     graph, suspects = ideal.program.graph, suspects_of(ideal.program)
-    watcher, exact, experiments = Watcher(ideal, suspects), Score(), {}
+    watcher, exact, total, experiments = Watcher(ideal, suspects), Score(), Score(), {}
     for suspect in suspects:
         weights = {suspect.index: stand_in_weights(ideal, suspect)} if suspect.kind == "weights" else {}
         experiments[suspect] = Experiment.quantizing(ideal, [] if suspect.is_repeat else [suspect], weights)
     together = Experiment.quantizing(ideal, suspects, _own_weights(ideal))
-    judge = ideal.judge(samples)
-    for turn, moments in enumerate(ideal.invocations(samples)):
-        wanted, labels = (
-            [moments[-1].after(index) for index in graph.outputs],
-            samples.part(slice(turn, turn + 1)).labels,
-        )
+    runtime_outputs = outputs_of_each(ideal.program, samples)
+    for turn, (moments, best) in enumerate(ideal.with_outputs(samples)):
+        wanted = [moments[-1].after(index) for index in graph.outputs]
+        labels = samples.part(slice(turn, turn + 1)).labels
         watcher.watch(moments)
         for experiment in experiments.values():
             experiment.score.add(list(experiment.outputs(ideal, moments)), wanted, labels)
-        best = [array[turn] for array in judge.ideal]
         together.score.add(list(together.outputs(ideal, moments)), best, labels)
+        total.add(next(runtime_outputs), best, labels)
         exact.add(best, best, labels)
         if progress is not None:
             progress(turn + 1, len(samples))
@@ -86,7 +85,7 @@ def blame_on(ideal: Ideal, samples: Samples, progress: Progress | None) -> Blame
         if watcher.usages[suspect.index].count
     ]
     costs.sort(key=lambda entry: (entry.suspect.is_fixed, -entry.score.cost))
-    runtime, total = get(ideal.program.runtime).name, judge.score(ideal.program)
+    runtime = get(ideal.program.runtime).name
     return Blame(runtime, len(samples), ideal.description, exact.accuracy, total, together.score, tuple(costs))
 
 

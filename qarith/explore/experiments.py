@@ -31,10 +31,13 @@ class Suspect:
     qparams: QParams
     position: int | None
     stage: str = ""
+    # The other stages that have its scale.
+    terms: tuple[str, ...] = ()
     # Whether it only holds the codes of a tied tensor again, and so has no cost of its own.
     is_repeat: bool = False
     # Whether the runtimes take no other scale for it.
     is_fixed: bool = False
+    could_be_per_channel: bool = False
 
 
 def suspects_of(program: Program) -> list[Suspect]:
@@ -46,10 +49,12 @@ def suspects_of(program: Program) -> list[Suspect]:
         for index in set(graph.nodes[position].inputs) - {ABSENT} - found.keys():
             tensor = graph.tensors[index]
             if tensor.qparams and tensor.data is not None and tensor.data.size and tensor.dtype.itemsize <= 2:
-                found[index] = Suspect(index, "weights", tensor.qparams, position)
+                is_whole = tensor.qparams.axis is None and tensor.dtype == np.int8
+                could_split = is_whole and operation.spec.parameters == ("weights", "bias")
+                found[index] = Suspect(index, "weights", tensor.qparams, position, could_be_per_channel=could_split)
         stages = inner[position].stages if position in inner else {}
         own = [
-            Suspect(scale.tensor, "stage", scale.qparams, position, stage, is_fixed=scale.is_fixed)
+            Suspect(scale.tensor, "stage", scale.qparams, position, stage, scale.terms, is_fixed=scale.is_fixed)
             for stage, scale in stages.items()
         ]
         rule = operation.spec.output_qparams
@@ -70,10 +75,20 @@ def on_grid(qparams: QParams, values: Array) -> Array:
     return np.asarray(np.clip(np.rint(values / qparams.scale), low, high) * qparams.scale, values.dtype)
 
 
+class _Edited(Stages):
+    def __init__(self, edits: Mapping[str, Edit]) -> None:
+        super().__init__()
+        self._edits = edits
+
+    def keep(self, name: str, values: Array) -> Array:
+        return self._edits[name](values) if name in self._edits else values
+
+    tap = keep
+
+
 def staged(edits: Mapping[str, Edit], plan: Plan) -> Any:
     """A back end that edits some stages of a float plan."""
-    replacements = {name: partial(lambda edit, _, values: edit(values), edit) for name, edit in edits.items()}
-    return lambda *inputs: _as_float32(evaluate(Stages(replacements), plan, *inputs))
+    return lambda *inputs: _as_float32(evaluate(_Edited(edits), plan, *inputs))
 
 
 def _as_float32(results: Any) -> Any:
@@ -114,7 +129,8 @@ class Experiment:
             if suspect.kind == "activation":
                 experiment.edits[suspect.index] = partial(on_grid, suspect.qparams)
             elif suspect.kind == "stage":
-                stages.setdefault(suspect.position, {})[suspect.stage] = partial(on_grid, suspect.qparams)
+                for stage in (suspect.stage, *suspect.terms):
+                    stages.setdefault(suspect.position, {})[stage] = partial(on_grid, suspect.qparams)
         experiment.executors |= {at: Executor(program, partial(staged, edits)) for at, edits in stages.items()}
         return experiment
 

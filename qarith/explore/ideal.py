@@ -1,6 +1,6 @@
 """What a quantized model should give: its float model if there is one, and else its own weights, dequantized."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import DomainError, UnsupportedError
-from qarith.explore.judge import Judge, real_outputs
+from qarith.explore.judge import Judge, outputs_of_each
 from qarith.explore.measures import real_range
 from qarith.explore.samples import Samples
 from qarith.formats import ModelLike, open_graph
@@ -107,16 +107,18 @@ class Ideal:
                 yield moments
                 moments = []
 
+    def with_outputs(self, samples: Samples) -> Iterator[tuple[list[Moment], Sequence[Array]]]:
+        """The moments of each invocation, and what the model should give for it."""
+        floats = outputs_of_each(self.float_model, samples) if self.float_model else None
+        for moments in self.invocations(samples):
+            outputs = next(floats) if floats else [moments[-1].after(index) for index in self.program.graph.outputs]
+            if not all(np.isfinite(array).all() for array in outputs):
+                raise DomainError("on these samples the ideal output is not finite")
+            yield moments, outputs
+
     def judge(self, samples: Samples) -> Judge:
-        if self.float_model is not None:
-            pieces = [outputs for _, outputs in real_outputs(self.float_model, samples)]
-        else:
-            ends = self.program.graph.outputs
-            pieces = [[moments[-1].after(index)[None] for index in ends] for moments in self.invocations(samples)]
-        outputs = list(map(np.concatenate, zip(*pieces, strict=True)))
-        if not all(np.isfinite(array).all() for array in outputs):
-            raise DomainError("on these samples the ideal output is not finite")
-        return Judge(samples, outputs)
+        each = (outputs for _, outputs in self.with_outputs(samples))
+        return Judge(samples, list(map(np.stack, zip(*each, strict=True))))
 
 
 def _float_program(floats: Graph, quantized: Program) -> Program:

@@ -10,9 +10,13 @@ from qarith._support.arguments import Array
 from qarith.explore.measures import decibels
 from qarith.explore.samples import Samples, as_input
 from qarith.graph.executor import Executor
+from qarith.graph.invocation import Stepwise
 from qarith.graph.program import Program
 from qarith.graph.runner import Runner
 from qarith.tensor import QTensor
+
+# Laying out a model as one compiled call takes about as long as Python spends between kernels in so many invocations.
+_WORTH_ONE_CALL = 200
 
 
 @dataclass
@@ -55,16 +59,23 @@ class Score:
 
 def real_outputs(program: Program, samples: Samples) -> Iterator[tuple[slice, list[Array]]]:
     """For each piece of the samples, the values that the outputs stand for."""
-    graph, runner = program.graph, Runner(Executor(program, "cpu"))
+    graph, executor = program.graph, Executor(program, "cpu")
+    invoke = Runner(executor).invoke_often if len(samples) >= _WORTH_ONE_CALL else Stepwise(executor).often
     state: Any = program.initial_state
     for piece in samples.pieces():
         given = zip(samples.inputs, graph.inputs, strict=True)
         inputs = [as_input(array[piece], graph.tensors[index]) for array, index in given]
-        outputs, values = runner.invoke_often(inputs, state, len(inputs[0]), samples.reset)
+        outputs, values = invoke(inputs, state, len(inputs[0]), samples.reset)
         if not samples.reset:
             state = values
         pairs = zip(outputs, (graph.tensors[index].qparams for index in graph.outputs), strict=True)
         yield piece, [array if qparams is None else QTensor(array, qparams).dequantize() for array, qparams in pairs]
+
+
+def outputs_of_each(program: Program, samples: Samples) -> Iterator[Sequence[Array]]:
+    """The same, an invocation at a time."""
+    for _, outputs in real_outputs(program, samples):
+        yield from zip(*outputs, strict=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,8 @@ from qarith.tensor import QParams
 _WORTHWHILE = 0.03
 _PERCENTILES = (99.9, 99)
 _ROUNDS = 2
+# Two ranges whose ends differ by this share of their width are not both worth a trial.
+_NEAR = 0.02
 Changes = dict[int, QParams]
 
 
@@ -134,40 +136,62 @@ def _options(ideal: Ideal, samples: Samples) -> dict[int, list[QParams]]:
     return options
 
 
-class _Search:
-    def __init__(self, ideal: Ideal, judge: Judge) -> None:
-        self.ideal, self.judge, self.changes = ideal, judge, Changes()
-        self.cost = judge.score(ideal.program).cost
-        self._takers = runtimes_that_take(ideal.program.graph)
+def _is_near(one: QParams, other: QParams) -> bool:
+    if one.axis is not None:
+        return one == other
+    ends, others = np.array(real_range(one)), np.array(real_range(other))
+    return bool(np.abs(ends - others).max() <= _NEAR * np.ptp(ends))
 
-    def program(self, changes: Changes) -> Program:
-        return Program(with_qparams(self.ideal.program.graph, changes, self.ideal.reals), self.ideal.program.runtime)
+
+class _Search:
+    """`takers` are the runtimes that must take the model after each change."""
+
+    def __init__(self, ideal: Ideal, judge: Judge, takers: list[str]) -> None:
+        self.ideal, self.judge, self.takers, self.changes = ideal, judge, takers, Changes()
+        self.program, self.cost = ideal.program, judge.score(ideal.program).cost
 
     def attempt(self, changes: Changes, least_gain: float = _WORTHWHILE) -> None:
-        """Keeps the changes if they gain enough, and every runtime that took the model still does."""
         if changes == self.changes:
             return
+        given = self.ideal.program
         with suppress(UnsupportedError):
-            program = self.program(changes)
+            program = Program(with_qparams(given.graph, changes, self.ideal.reals), given.runtime)
             cost = self.judge.score(program).cost
-            if cost < self.cost * (1 - least_gain) and runtimes_that_take(program.graph, self._takers) == self._takers:
-                self.changes, self.cost = changes, cost
+            if cost < self.cost * (1 - least_gain) and runtimes_that_take(program.graph, self.takers) == self.takers:
+                self.changes, self.program, self.cost = changes, program, cost
+
+    def _tune(self, index: int, candidates: list[QParams]) -> None:
+        # Going back to the model's own range may cost a little: a change must earn its place.
+        self.attempt({other: q for other, q in self.changes.items() if other != index}, -_WORTHWHILE / 3)
+        tried: list[Any] = [self.program.graph.tensors[index].qparams]
+        for qparams in candidates:
+            if not any(_is_near(qparams, earlier) for earlier in tried):
+                self.attempt(self.changes | {index: qparams})
+                tried.append(qparams)
+
+    def run(self, options: dict[int, list[QParams]], progress: Progress | None) -> "_Search":
+        # One outlier spoils the range of every tensor that it reaches, and mending one alone may gain nothing.
+        for rank in range(2):
+            self.attempt({index: candidates[min(rank, len(candidates) - 1)] for index, candidates in options.items()})
+        turns, last_change = list(options) * _ROUNDS, 0
+        for done, index in enumerate(turns, 1):
+            earlier = self.changes
+            if done - last_change <= len(options):  # Otherwise this very trial has been made.
+                self._tune(index, options[index])
+            if self.changes != earlier:
+                last_change = done
+            if progress is not None:
+                progress(done, len(turns))
+        return self
 
 
 def _searched(ideal: Ideal, samples: Samples, progress: Progress | None) -> _Search:
-    search, options = _Search(ideal, ideal.judge(samples)), _options(ideal, samples)
-    # One outlier spoils the range of every tensor that it reaches, and mending one of those alone may gain nothing.
-    for rank in range(2):
-        search.attempt({index: candidates[min(rank, len(candidates) - 1)] for index, candidates in options.items()})
-    turns = [index for _ in range(_ROUNDS) for index in options]
-    for done, index in enumerate(turns, 1):
-        # Going back to the model's own range may cost a little: a change must earn its place.
-        search.attempt({other: q for other, q in search.changes.items() if other != index}, -_WORTHWHILE / 3)
-        for qparams in dict.fromkeys(options[index]):
-            search.attempt(search.changes | {index: qparams})
-        if progress is not None:
-            progress(done, len(turns))
-    return search
+    """Planning for every runtime is slow, so each change is held to that only if the result of all of them fails it."""
+    judge, options, takers = ideal.judge(samples), _options(ideal, samples), runtimes_that_take(ideal.program.graph)
+    search = _Search(ideal, judge, []).run(options, progress)
+    if runtimes_that_take(search.program.graph, takers) == takers:
+        return search
+    return _Search(ideal, judge, takers).run(options, progress)
 
 
 def retune(
@@ -192,7 +216,7 @@ def retune(
     halves = (np.s_[::2], np.s_[1::2]) if ideal.samples.reset else (np.s_[: count // 2], np.s_[count // 2 :])
     tuning, held_out = map(ideal.samples.part, halves)
     search, judge = _searched(ideal, tuning, progress), ideal.judge(held_out)
-    program, before = search.program(search.changes), judge.score(ideal.program)
+    program, before = search.program, judge.score(ideal.program)
     with suppress(UnsupportedError):
         after = judge.score(program)
         if after.cost < before.cost and (after.accuracy or 0) >= (before.accuracy or 0):

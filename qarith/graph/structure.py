@@ -42,6 +42,8 @@ class StageScale(NamedTuple):
     tensor: int
     qparams: QParams
     is_fixed: bool = False
+    # The other stages of its sum, each of which is rounded and saturated at this scale.
+    terms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

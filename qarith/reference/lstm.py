@@ -136,7 +136,7 @@ def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Re
     waits = layer.output_gate.peephole is not None
     gates = {name: gate(name, cell) for name in layer.gates if not (waits and name == "output_gate")}
     forget, limit = gates["forget_gate"], layer.cell_clip or np.inf
-    cell = forget * cell + gates.get("input_gate", 1 - forget) * gates["cell_gate"]
+    cell = stages.tap("kept cell", forget * cell) + gates.get("input_gate", 1 - forget) * gates["cell_gate"]
     cell = stages.keep("cell", stages.clamp(cell, -limit, limit))
     opening = gate("output_gate", cell) if waits else gates["output_gate"]
     output = stages.keep("hidden", opening * REAL_FUNCTIONS[plan.cell_activation](cell))

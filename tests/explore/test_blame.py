@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qarith import DomainError, QParams, QTensor, UnsupportedError, example, explore, runtimes, tflite
+from qarith import DomainError, QParams, QTensor, UnsupportedError, example, explore, ops, runtimes, tflite
 from tests.live.real import RUNTIMES, predict
 from tests.tflite.models import UNIT, dense
 from tests.tflite.test_graph import delay
@@ -60,6 +60,28 @@ def test_a_cell_that_saturates_is_found_inside_the_lstm():
     assert (top["index"], top["stage"], top["dominant"]) == (cell, "cell", "clipping")
 
 
+def test_a_gate_scale_costs_what_the_runtime_loses_by_it():
+    """With 16 bits, 32 times too coarse still leaves 11, and the runtime loses less than a decibel."""
+    model, samples = tflite.load(example.MODEL).up_to(1), np.load(example.SAMPLES)["input0"][:12]
+    gate = model.operators[0].intermediates[2]
+    usual, slightly, very = (
+        explore.blame(scaled(model, gate, g), samples, runtime="litert_ref") for g in (1, 32, 1024)
+    )
+    assert slightly.total.sqnr_db == pytest.approx(usual.total.sqnr_db, abs=1)
+    assert (slightly.tensors[0].index != gate, very.tensors[0].index) == (True, gate)
+    assert very.tensors[0].score.sqnr_db == pytest.approx(very.total.sqnr_db, abs=1)
+
+
+def test_gate_terms_that_saturate_are_named_though_their_scale_is_fixed():
+    """The input's term, 20, and the recurrent one, about -15, would add up to 5. The first stops at 8."""
+    open_gate, shut_gate = (ops.Gate([[0.0]], [[0.0]], [bias]) for bias in (7.0, -7.0))
+    layer = ops.LSTM(open_gate, shut_gate, open_gate, ops.Gate([[20.0]], [[-20.0]], [0.0]))
+    with pytest.warns(UserWarning, match="gate values go wrong"):
+        model = explore.quantize_model(tflite.Model.from_lstm(layer, steps=4), samples := np.ones((1, 4, 1)))
+    found = explore.blame(model, samples, runtime="litert_ref")
+    assert found.verdict.startswith(f"Train for smaller values in tensor {model.operators[0].intermediates[3]} ")
+
+
 def test_the_cost_of_rounding_can_be_worked_out_on_paper():
     """(0.25, 0) rounds to (0, 0), and loses all of the output; (8, 0) loses nothing."""
     found = explore.blame(dense(), [[0.25, 0], [8, 0]], runtime="tflm").to_dict()
@@ -86,6 +108,7 @@ def test_a_narrow_accumulator_is_blamed_on_the_arithmetic():
 
 def test_memory_does_not_grow_with_the_samples(monkeypatch):
     monkeypatch.setattr("qarith.explore.samples._VALUES_AT_ONCE", 640)
+    monkeypatch.setattr("qarith.explore.judge._WORTH_ONE_CALL", 1)
     monkeypatch.setattr("qarith.explore.usage._KEPT_VALUES", 64)
 
     def peak(count):

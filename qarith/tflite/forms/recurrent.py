@@ -53,7 +53,7 @@ def _bias_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantizat
 def _stage_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantization) -> dict[str, StageScale]:
     output, cell = map(operands.operator.input, state_slots(operands))
     stages, middle = (
-        {"output": StageScale(output, signals.output), "cell": StageScale(cell, signals.cell)},
+        {"output": StageScale(output, signals.output), "cell": StageScale(cell, signals.cell, terms=("kept cell",))},
         operands.operator.intermediates,
     )
     if len(middle) == lstm_reading.INTERMEDIATES:
@@ -61,7 +61,8 @@ def _stage_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantiza
         for name, index, scale in zip(GATE_NAMES, middle, signals.gate_scales or [None] * 4, strict=False):
             if name in layer.gates:  # Without layer norm, a gate's sum has one scale whatever the file says.
                 qparams = QParams(scale or 2.0**GATE_EXPONENT, 0, "int16")
-                stages[f"{name}.recurrent"] = StageScale(index, qparams, is_fixed=scale is None)
+                terms = f"{name}.input", f"{name}.peephole"
+                stages[f"{name}.recurrent"] = StageScale(index, qparams, scale is None, terms)
     return stages
 
 
