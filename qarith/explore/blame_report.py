@@ -118,6 +118,8 @@ class Blame(Showable):
 
     verdict: what to change first, in one sentence.
     total: the `Score` of the model on the runtime.
+    mismatches: the stages of an LSTM whose codes are read with another tensor's parameters, each with that tensor.
+    matched: the `Score` on the runtime once those are given that tensor's parameters.
     scales: the `Score` with every tensor quantized, but with exact arithmetic between them.
     ideal: in words, what the errors are measured against.
     ideal_accuracy: the share of samples that the ideal classes rightly, or None without labels.
@@ -129,18 +131,27 @@ class Blame(Showable):
     ideal: str
     ideal_accuracy: float | None
     total: Score
+    matched: Score
     scales: Score
     tensors: tuple[TensorCost, ...]
+    mismatches: dict[int, int]
 
     @property
     def arithmetic_share(self) -> float:
         """Of the total error: what the runtime's arithmetic adds to that of the scales."""
-        return max(0.0, 1 - self.scales.cost / self.total.cost) if self.total.cost else 0.0
+        added = min(self.total.cost, self.matched.cost) - self.scales.cost
+        return max(0.0, added / self.total.cost) if self.total.cost else 0.0
 
     @property
     def verdict(self) -> str:
         if not self.total.cost or not self.tensors:
             return "Change nothing: on these samples the output is the ideal one."
+        if self.matched.cost < self.total.cost / 2:
+            pairs = ", ".join(f"tensor {stage} those of {output}" for stage, output in self.mismatches.items())
+            return (
+                f"Match the scales and zero points inside the LSTM, as retuning does: give {pairs}. Codes are read at "
+                f"another scale than they were written at, and without that the SQNR is {in_db(self.matched.sqnr_db)}."
+            )
         if self.arithmetic_share > 0.75 and self.total.sqnr_db < _NEGLIGIBLE_DB:
             return (
                 f"Look at the arithmetic, with qarith inspect: {self.runtime} causes most of the error, and no scale."
@@ -150,6 +161,11 @@ class Blame(Showable):
             return costliest.advice()  # Even if its scale is fixed.
         if self.tensors[0].score.cost < _SLIGHT * self.total.cost and self.total.sqnr_db >= _NEGLIGIBLE_DB:
             return "Change nothing: no scale that you can choose causes much of the error, and that is small."
+        if costliest.suspect.is_fixed and self.tensors[0].score.cost < _SLIGHT * costliest.score.cost:
+            return (
+                f"Read the output before tensor {costliest.index} ({costliest.role}), or give it more bits: "
+                "it causes most of the error, and the runtimes fix its scale."
+            )
         return self.tensors[0].advice()
 
     def to_dict(self) -> dict[str, Any]:
@@ -163,6 +179,7 @@ class Blame(Showable):
             "total": self.total.to_dict(),
             "scales": self.scales.to_dict(),
             "arithmetic_share": self.arithmetic_share,
+            "mismatches": [{"index": stage, "output": output} for stage, output in self.mismatches.items()],
             "tensors": [entry.to_dict() for entry in self.tensors],
         }
 

@@ -15,7 +15,7 @@ from qarith.explore.samples import Samples
 from qarith.explore.usage import Usage
 from qarith.formats import ModelLike
 from qarith.graph.executor import Executor, Moment
-from qarith.graph.scales import tied_groups
+from qarith.graph.scales import mismatches, tied_groups
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.tensor import QTensor
 
@@ -53,12 +53,14 @@ def _own_weights(ideal: Ideal) -> Mapping[int, Array]:
 
 def blame_on(ideal: Ideal, samples: Samples, progress: Progress | None) -> Blame:
     graph, suspects = ideal.program.graph, suspects_of(ideal.program)
-    watcher, exact, total, experiments = Watcher(ideal, suspects), Score(), Score(), {}
+    watcher, exact, experiments = Watcher(ideal, suspects), Score(), {}
     for suspect in suspects:
         weights = {suspect.index: stand_in_weights(ideal, suspect)} if suspect.kind == "weights" else {}
         experiments[suspect] = Experiment.quantizing(ideal, [] if suspect.is_repeat else [suspect], weights)
     together = Experiment.quantizing(ideal, suspects, _own_weights(ideal))
-    runtime_outputs = outputs_of_each(ideal.program, samples)
+    matched = ideal.matched().program
+    totals = {program: Score() for program in (ideal.program, matched)}
+    runs = {program: outputs_of_each(program, samples) for program in totals}
     for turn, (moments, best) in enumerate(ideal.with_outputs(samples)):
         wanted = [moments[-1].after(index) for index in graph.outputs]
         labels = samples.part(slice(turn, turn + 1)).labels
@@ -66,7 +68,8 @@ def blame_on(ideal: Ideal, samples: Samples, progress: Progress | None) -> Blame
         for experiment in experiments.values():
             experiment.score.add(list(experiment.outputs(ideal, moments)), wanted, labels)
         together.score.add(list(together.outputs(ideal, moments)), best, labels)
-        total.add(next(runtime_outputs), best, labels)
+        for program, total in totals.items():
+            total.add(next(runs[program]), best, labels)
         exact.add(best, best, labels)
         if progress is not None:
             progress(turn + 1, len(samples))
@@ -85,8 +88,17 @@ def blame_on(ideal: Ideal, samples: Samples, progress: Progress | None) -> Blame
         if watcher.usages[suspect.index].count
     ]
     costs.sort(key=lambda entry: (entry.suspect.is_fixed, -entry.score.cost))
-    runtime = get(ideal.program.runtime).name
-    return Blame(runtime, len(samples), ideal.description, exact.accuracy, total, together.score, tuple(costs))
+    return Blame(
+        runtime=get(ideal.program.runtime).name,
+        invocations=len(samples),
+        ideal=ideal.description,
+        ideal_accuracy=exact.accuracy,
+        total=totals[ideal.program],
+        matched=totals[matched],
+        scales=together.score,
+        tensors=tuple(costs),
+        mismatches=mismatches(graph),
+    )
 
 
 def blame(

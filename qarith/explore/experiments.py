@@ -10,11 +10,12 @@ import numpy as np
 from qarith._support.arguments import Array, type_range
 from qarith.explore.ideal import Edit, Ideal
 from qarith.explore.judge import Score
+from qarith.explore.measures import real_range
 from qarith.graph.executor import Executor, Moment
-from qarith.graph.floats import dequantized
+from qarith.graph.floats import dequantized, is_conversion
 from qarith.graph.program import Program
 from qarith.graph.scales import inner_scales, tied_groups
-from qarith.graph.structure import ABSENT
+from qarith.graph.structure import ABSENT, Graph
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
 from qarith.reference.backend import evaluate
@@ -33,11 +34,20 @@ class Suspect:
     stage: str = ""
     # The other stages that have its scale.
     terms: tuple[str, ...] = ()
-    # Whether it only holds the codes of a tied tensor again, and so has no cost of its own.
+    # Whether it only holds another tensor's values again, and so has no cost of its own.
     is_repeat: bool = False
     # Whether the runtimes take no other scale for it.
     is_fixed: bool = False
     could_be_per_channel: bool = False
+
+
+def _only_retypes(graph: Graph, position: int) -> bool:
+    """As from int8 to uint8, where each code stands for the same value as before."""
+    node = graph.nodes[position]
+    if not is_conversion(node):
+        return False
+    old, new = graph.tensors[node.inputs[0]].qparams, graph.tensors[node.outputs[0]].qparams
+    return bool(old and new and np.array_equal(old.scale, new.scale) and real_range(old) == real_range(new))
 
 
 def suspects_of(program: Program) -> list[Suspect]:
@@ -65,7 +75,8 @@ def suspects_of(program: Program) -> list[Suspect]:
         only_copies = bool(stages) or isinstance(operation.call.plan, Movement)
         for suspect in own:
             is_tied = not found.keys().isdisjoint(groups[suspect.index])
-            found[suspect.index] = replace(suspect, is_repeat=only_copies and is_tied)
+            is_repeat = (only_copies and is_tied) or _only_retypes(graph, position)
+            found[suspect.index] = replace(suspect, is_repeat=is_repeat)
     return list(found.values())
 
 

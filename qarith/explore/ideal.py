@@ -1,7 +1,8 @@
 """What a quantized model should give: its float model if there is one, and else its own weights, dequantized."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from qarith.formats import ModelLike, open_graph
 from qarith.graph.executor import Executor, Moment
 from qarith.graph.floats import dequantized, is_conversion
 from qarith.graph.program import Program
+from qarith.graph.scales import mismatches, with_qparams
 from qarith.graph.structure import ABSENT, Graph
 from qarith.runtimes.lookup import RuntimeLike, get
 
@@ -87,6 +89,15 @@ class Ideal:
         return cls(
             program, Samples.of(program, samples, labels, reset), floats, _implied_activations(program), reals, given
         )
+
+    def matched(self) -> "Ideal":
+        """With each of the model's `mismatches` given its output's parameters, if the runtime takes that."""
+        graph = self.program.graph
+        changes: Any = {index: graph.tensors[output].qparams for index, output in mismatches(graph).items()}
+        if changes:
+            with suppress(UnsupportedError):
+                return replace(self, program=Program(with_qparams(graph, changes), self.program.runtime))
+        return self
 
     @property
     def description(self) -> str:

@@ -20,7 +20,7 @@ from qarith.explore.measures import in_db, in_range, real_range
 from qarith.explore.samples import Samples
 from qarith.explore.usage import Usage
 from qarith.graph.program import Program, runtimes_that_take
-from qarith.graph.scales import tied_groups, with_qparams
+from qarith.graph.scales import mismatches, tied_groups, with_qparams
 from qarith.graph.structure import Graph
 from qarith.plans.rescale import power_of_two_exponent
 from qarith.report import Block, Document, Showable, Table, Text
@@ -215,10 +215,12 @@ def retune(
     # Alternate samples, since data sets are often sorted; but a stream whose state carries over must stay in order.
     halves = (np.s_[::2], np.s_[1::2]) if ideal.samples.reset else (np.s_[: count // 2], np.s_[count // 2 :])
     tuning, held_out = map(ideal.samples.part, halves)
-    search, judge = _searched(ideal, tuning, progress), ideal.judge(held_out)
+    search, judge = _searched(ideal.matched(), tuning, progress), ideal.judge(held_out)
     program, before = search.program, judge.score(ideal.program)
+    rematched: Any = {index: program.graph.tensors[index].qparams for index in mismatches(graph)}
+    changes = {index: q for index, q in (rematched | search.changes).items() if q != graph.tensors[index].qparams}
     with suppress(UnsupportedError):
         after = judge.score(program)
         if after.cost < before.cost and (after.accuracy or 0) >= (before.accuracy or 0):
-            return Retuned(formats.model_of(program.graph), search.changes, before, after, len(held_out), graph)
+            return Retuned(formats.model_of(program.graph), changes, before, after, len(held_out), graph)
     return Retuned(formats.model_of(graph), {}, before, before, len(held_out), graph)

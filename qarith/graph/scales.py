@@ -48,6 +48,18 @@ def tied_groups(graph: Graph) -> dict[int, frozenset[int]]:
     return groups
 
 
+def mismatches(graph: Graph) -> dict[int, int]:
+    """The stages whose codes become an output that has other parameters, with that output. A converter writes some."""
+    found = {}
+    for position, inner in inner_scales(graph).items():
+        for stage in (stage for stage in inner.stages.values() if stage.is_output):
+            output = graph.nodes[position].outputs[0]
+            own, wanted = graph.tensors[stage.tensor].qparams, graph.tensors[output].qparams
+            if own and wanted and own.dtype == wanted.dtype and own != wanted:
+                found[stage.tensor] = output
+    return found
+
+
 def _spread(graph: Graph, changes: Mapping[int, QParams]) -> dict[int, QParams]:
     groups, spread = tied_groups(graph), dict[int, QParams]()
     biases = {index for inner in inner_scales(graph).values() for index in inner.biases}

@@ -44,6 +44,8 @@ class StageScale(NamedTuple):
     is_fixed: bool = False
     # The other stages of its sum, each of which is rounded and saturated at this scale.
     terms: tuple[str, ...] = ()
+    # Whether its codes become the operator's output as they are.
+    is_output: bool = False
 
 
 @dataclass(frozen=True, eq=False)

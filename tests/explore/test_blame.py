@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, QTensor, UnsupportedError, example, explore, ops, runtimes, tflite
+from qarith.tflite.builder import GraphBuilder
 from tests.live.real import RUNTIMES, predict
 from tests.tflite.models import UNIT, dense
 from tests.tflite.test_graph import delay
@@ -80,6 +81,31 @@ def test_gate_terms_that_saturate_are_named_though_their_scale_is_fixed():
         model = explore.quantize_model(tflite.Model.from_lstm(layer, steps=4), samples := np.ones((1, 4, 1)))
     found = explore.blame(model, samples, runtime="litert_ref")
     assert found.verdict.startswith(f"Train for smaller values in tensor {model.operators[0].intermediates[3]} ")
+
+
+def test_a_state_that_is_not_quantized_like_its_output_is_named_and_matched():
+    """TensorFlow's converter writes this for a bidirectional layer."""
+    model = tflite.load(example.MODEL)
+    state, hidden = model.operators[0].inputs[18], model.operators[0].intermediates[4]
+    tensors, usual = list(model.tensors), model.tensors[state].qparams
+    tensors[hidden] = replace(tensors[hidden], qparams=QParams(usual.scale * 1.4, 20))
+    spoiled = replace(model, tensors=tuple(tensors))
+    found, sound = (explore.blame(each, SEQUENCES, runtime="litert_ref") for each in (spoiled, model))
+    assert found.verdict.startswith("Match the scales")
+    assert (list(found.mismatches), found.matched.cost, sound.mismatches) == ([hidden], sound.total.cost, {})
+    assert found.arithmetic_share < 0.1
+    retuned = explore.retune(spoiled, SEQUENCES, runtime="litert_ref")
+    assert hidden in retuned.changes
+    assert retuned.model.tensors[hidden].qparams == retuned.model.tensors[state].qparams
+
+
+def test_an_output_whose_scale_is_fixed_is_not_blamed_on_its_change_of_type():
+    builder = GraphBuilder()
+    x = builder.signal("x", (1, 4), QParams(1 / 16))
+    y = builder.operator("LOGISTIC", [x], builder.signal("y", (1, 4), QParams(1 / 256, -128)))
+    z = builder.operator("QUANTIZE", [y], builder.signal("z", (1, 4), QParams(1 / 256, 0, "uint8")))
+    found = explore.blame(tflite.Model.of(builder.graph([x], [z])), [[-4, -5, -5.5, -6]], runtime="litert_ref")
+    assert found.verdict.startswith(f"Read the output before tensor {y} ")
 
 
 def test_the_cost_of_rounding_can_be_worked_out_on_paper():

@@ -52,12 +52,13 @@ def _bias_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantizat
 
 def _stage_scales(operands: Operands, layer: ops.LSTM, signals: ops.LSTMQuantization) -> dict[str, StageScale]:
     output, cell = map(operands.operator.input, state_slots(operands))
-    stages, middle = (
-        {"output": StageScale(output, signals.output), "cell": StageScale(cell, signals.cell, terms=("kept cell",))},
-        operands.operator.intermediates,
-    )
+    middle = operands.operator.intermediates
+    stages = {
+        "output": StageScale(output, signals.output, is_output=True),
+        "cell": StageScale(cell, signals.cell, terms=("kept cell",)),
+    }
     if len(middle) == lstm_reading.INTERMEDIATES:
-        stages["hidden"] = StageScale(middle[-1], signals.hidden or signals.output)
+        stages["hidden"] = StageScale(middle[-1], signals.hidden or signals.output, is_output=not layer.projection)
         for name, index, scale in zip(GATE_NAMES, middle, signals.gate_scales or [None] * 4, strict=False):
             if name in layer.gates:  # Without layer norm, a gate's sum has one scale whatever the file says.
                 qparams = QParams(scale or 2.0**GATE_EXPONENT, 0, "int16")
