@@ -57,6 +57,8 @@ class _Log:
         self._current = ""
         self._open: Series | None = None
         self._title = ""
+        self._heading_numbers: list[str] = []
+        self._heading_line = -1
         self._first_title: str | None = None
         self.has_titles = self.is_dequantized = False
         # By label, the first line that has something else where a value should be.
@@ -115,6 +117,8 @@ class _Log:
             series = self.lists[name] = Series(name, number, label.is_delimited, says_hex)
         series.add(part, line, number, not label.template)
         if not label.template:
+            if self._heading_numbers and self._heading_line == number - 1:
+                series.follow_heading(self._heading_numbers, self._heading_line)
             if self._last_doubt[0] == number - 1 and not series.has_brackets:
                 series.doubt = series.doubt or _stray(*self._last_doubt)
             self._current = "" if series.describes_a_tensor and series.depth <= 0 else self._current
@@ -123,6 +127,8 @@ class _Log:
             self._current, self._open = name, series
         else:
             self._current = ""
+            if label.names_an_index:  # "channel 3" is a heading if bare rows follow.
+                self._heading_numbers, self._heading_line = [line[span].strip() for span in part.spans], number
             if (
                 series.row_count == 1 and label.is_delimited and _SOUNDS_LIKE_VALUES.search(name)
             ):  # "out: 5" above a bare 6
@@ -161,6 +167,8 @@ class _Log:
         if is_inside:
             return
         self._current = name if part.role is Role.HEADING else ""
+        if len(name.split()) <= _MAX_TITLE_WORDS:
+            self._heading_numbers, self._heading_line = [line[place] for place in part.label.counters], number
         if part.role is Role.PROSE and name:
             self._title = name if len(name.split()) <= _MAX_TITLE_WORDS else ""
 

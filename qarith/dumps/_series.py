@@ -18,6 +18,7 @@ from qarith.errors import FormatError
 
 _DESCRIBES_A_TENSOR = re.compile(r"(?:shape|dims|size|strides)\W*$", re.IGNORECASE)
 _ENUMERATED = re.compile(r"\(0, [^(),]++\),?\s*+\(1, [^(),]++\)")
+_ECHO = re.compile(r"(?<![\w.'])(-?[0-9]{1,20}) ?\((-?[0-9]{1,20})\)")
 _SAMPLE_ROWS = 100
 _NUMBER_ENDS = frozenset("-0123456789")
 _MISSING_VALUE = re.compile(r",(?<=[\d. ],)[ \t]*+,[ \t]*+[-\d]")
@@ -45,6 +46,8 @@ class Series:
         self._seams = array("i")
         self._bracketed_seams = array("i")
         self._last_body, self._is_labelled = "", False
+        # The numbers of the first and of the latest heading.
+        self._headings: tuple[tuple[int, ...], tuple[int, ...]] | None = None
 
     def add(self, part: Part, line: str, number: int, is_bare: bool) -> None:
         spans, counters = part.spans, part.label.counters
@@ -59,6 +62,9 @@ class Series:
         self._is_labelled |= not is_bare
         if part.flaw is not None and self.flaw is None:
             self.flaw = fault(number, why_flawed(line[part.flaw :].strip()))
+        echo = _ECHO.search(line, spans[0].start) if spans and "(" in line else None
+        if echo and self.flaw is None and not _is_one_value(*echo.groups()):
+            self.flaw = fault(number, f"{echo[0]!r:.40} is ambiguous, as the number in brackets is not the same value")
         if part.has_brackets:
             self.has_brackets, self.depth = True, self.depth + part.opens
             if self.depth < 0 and self.flaw is None:
@@ -88,6 +94,14 @@ class Series:
     def _note_seam(self, row: int, before: str, body: str) -> None:
         if body[:1].isdigit() and before[-1:] in _NUMBER_ENDS:
             (self._bracketed_seams if self.depth > 0 or before[-1] == "-" else self._seams).append(row)
+
+    def follow_heading(self, counters: Sequence[str], number: int) -> None:
+        """Rows are taken as they come, so the numbers of the headings above them may only rise, or start again."""
+        place = tuple(map(_counter, counters))
+        first, last = self._headings or (place, place)
+        if place < last and place != first and len(place) == len(last) and self.flaw is None:
+            self.flaw = fault(number, "this heading's number is out of order: print the parts in their order")
+        self._headings = first, place
 
     def add_block(self, block: Block) -> None:
         """Rows without labels or brackets."""
@@ -174,6 +188,11 @@ class Series:
         found = arrange(counters.reshape(len(starts), -1), lengths, _row_lines(words.blocks)[starts], self.counting)
         order = None if found.rows is None else word_order(found.rows, lengths)
         return replace(words, order=order, doubt=words.doubt or found.doubt)
+
+
+def _is_one_value(first: str, second: str) -> bool:
+    """Signed and unsigned, or decimal and hex."""
+    return any((int(first, ours) - int(second, theirs)) % 256 == 0 for ours, theirs in ((10, 10), (10, 16), (16, 10)))
 
 
 def _counter(word: str) -> int:

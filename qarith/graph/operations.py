@@ -75,6 +75,12 @@ def _operation(graph: Graph, position: int, known: Known, runtime: Runtime | Non
             raise UnsupportedError(f"it gives {output.dtype}, but its output is declared as {declared}")
     node.check(known, runtime, binding, call)
     sources = tuple(binding.tensors[operand.name] for operand in call.plan.operands())
+    for index, operand in zip(sources, call.inputs, strict=True):
+        # The function converts what it is given, but the executor hands a kernel the tensor as it is.
+        if operand.dtype.kind == "f" and graph.tensors[index].dtype != operand.dtype:
+            raise UnsupportedError(
+                f"it takes {operand.dtype}, but {graph.label(index)} is {graph.tensors[index].dtype}"
+            )
     return Operation(node.spec, binding, call, sources, targets)
 
 

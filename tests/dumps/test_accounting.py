@@ -57,6 +57,22 @@ def test_indices_put_values_in_their_places(read, file, form):
         read(file, lines(form, BY_SIZE[:2] + BY_SIZE[3:]), "int8", 5)
 
 
+@pytest.mark.parametrize("heading", ["row {}:", "channel {}", "--- block {} ---"])
+def test_numbered_headings_keep_their_order(read, heading):
+    def log(order):
+        return "".join(f"{heading.format(number)}\n{number} 5 -6\n" for number in order).replace("\n0 ", "\n9 ")
+
+    assert read("a.txt", log([0, 3, 0, 3]), "int8", 12).tolist() == [9, 5, -6, 3, 5, -6] * 2
+    with pytest.raises(FormatError, match=r"line 3.*out of order"):
+        read("a.txt", log([3, 0]), "int8", 6)
+
+
+def test_a_number_in_brackets_is_the_same_value(read):
+    assert read("a.txt", "y: -5 (251)\ny: 17 (17)\ny: 18 (12)\n", "int8", 3).tolist() == [-5, 17, 18]
+    with pytest.raises(FormatError, match=r"line 1.*not the same value"):
+        read("a.txt", "score 127 (2)\nscore 12 (0)\nscore -5 (1)\n", "int8", 3)
+
+
 def test_each_invocation_is_sorted_on_its_own(read):
     log = lines("y[{i}] = {v}", BY_SIZE) + lines("y[{i}] = {i}", BY_SIZE[::-1])
     assert read("a.txt", log).tolist() == [*VALUES, *range(6)]

@@ -13,9 +13,10 @@ from qarith.graph.structure import Graph
 from qarith.graph.values import ValueNotYetKnown
 from qarith.ops.calls import Call
 from qarith.ops.runtime_hazards import of_faults
-from qarith.ops.spec import Finding
+from qarith.ops.spec import Arguments, Finding, OperatorSpec
 from qarith.plans.spans import Span, StageSpan
 from qarith.runtimes.record import Runtime
+from qarith.tensor import QParams, QTensor
 
 
 def _beyond(span: Span, bits: int) -> Array:
@@ -65,10 +66,19 @@ def plan_hazards(call: Call[Any]) -> Iterator[Finding]:
     yield from of_faults(call.plan)
 
 
+def _has_plain_activations(spec: OperatorSpec, arguments: Arguments) -> bool:
+    """No runtime takes an activation with a scale for each channel, so no hazard has to expect one."""
+    signals = (arguments.get(name) for name in spec.signals)
+    all_qparams = [arguments.get("output_qparams"), *(x.qparams for x in signals if isinstance(x, QTensor))]
+    return all(qparams.axis is None for qparams in all_qparams if isinstance(qparams, QParams))
+
+
 def node_hazards(graph: Graph, position: int, runtime: Runtime) -> Iterator[Finding]:
     """These need no plan, so they cover what the runtime refuses too."""
     node, known = graph.nodes[position], graph.as_declared()
     yield from node.hazards(known, runtime)
     with suppress(QarithError, ValueNotYetKnown):
         if node.spec is not None:
-            yield from node.spec.hazards(node.spec.with_defaults(node.bind(known, None).arguments), runtime)
+            arguments = node.spec.with_defaults(node.bind(known, None).arguments)
+            if _has_plain_activations(node.spec, arguments):
+                yield from node.spec.hazards(arguments, runtime)
