@@ -19,7 +19,7 @@ from numba.extending import lower_builtin, models, register_model
 from qarith.fixedpoint import words
 
 LANES = 16
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Lanes(types.Type):

@@ -51,7 +51,7 @@ class PairedLowestCodes:
     @classmethod
     def find(cls, weights: Array, weight_zero_point: int, input_zero_point: int) -> Self | None:
         lowest = type_range(weights.dtype)[0]
-        places = _pairs_at(lowest, weights, weight_zero_point).any(axis=0)
+        places = np.asarray(_pairs_at(lowest, weights, weight_zero_point).any(axis=0))
         return cls(lowest, input_zero_point, places) if places.any() else None
 
     def strikes(self, x: Array) -> bool:

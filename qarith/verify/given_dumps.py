@@ -112,8 +112,8 @@ class Assignment(Generic[Key]):
             for label, key in labelled.items():
                 self._add(key, Source(dump, label))
             self._leave(dump, labelled)
-        elif holds is not None and (key := self._key(holds)) is not None:
-            self._add(key, Source(dump, file.name))
+        elif holds is not None and (held := self._key(holds)) is not None:
+            self._add(held, Source(dump, file.name))
         elif file.holds or (holds is not None and "stage_" in holds):
             raise DomainError(f"{holds!r:.60} is no tensor that the model writes, and no stage: see the exported steps")
         elif file.path.is_dir():

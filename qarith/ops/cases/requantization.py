@@ -39,7 +39,8 @@ def _fixed(draw: Draw, zero_point: int) -> Positional:
     multiplier, shift = quantize_multiplier(_drawn_scale(draw) if is_free else draw.scale(draw.turn))
     if draw.turn % 8 == 7 and np.ndim(multiplier) == 0:
         multiplier = 2**31 - 1
-    multiplier, shift = draw.options.get("multiplier", multiplier), draw.options.get("shift", shift)
+    chosen = {"multiplier": multiplier, "shift": shift, **draw.options}
+    multiplier, shift = chosen["multiplier"], chosen["shift"]
     if len({np.size(multiplier), np.size(shift)} - {1}) > 1:
         raise DomainError("multiplier and shift must have one value each, or equally many")
     scale = multipliers(multiplier) * 2.0 ** (shifts(shift, "double") - 31)

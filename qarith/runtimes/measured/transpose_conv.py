@@ -1,5 +1,7 @@
 """TRANSPOSE_CONV."""
 
+from typing import Any
+
 from qarith.runtimes.arithmetic import ACCEPTED
 from qarith.runtimes.measured.weighted import WIDE, Weighted, WideRescaling
 from qarith.runtimes.rows import ARM, AS_BASE, LimitRow, Rows, declines, refuses
@@ -28,7 +30,7 @@ ROWS: Rows = {
 }
 
 
-def _scattering_fault(what: str, advice: str, **when: bool) -> LimitRow:
+def _scattering_fault(what: str, advice: str, **when: Any) -> LimitRow:
     reason = f"with at most 16 input channels or a stride above 2, every path of CMSIS-NN {what}"
     return refuses("tflm_cmsis_nn", "transpose_conv", "int8", reason, advice=advice, scatters=True, **when)
 

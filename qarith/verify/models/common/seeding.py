@@ -45,11 +45,11 @@ def _codes(rng: np.random.Generator, qparams: QParams, count: int, size: int) ->
     """The order of the draws is kept from release to release, and with it the inputs of each seed."""
     dtype, (low, high), zero = qparams.dtype, type_range(qparams.dtype), np.mean(qparams.zero_point)
 
-    def nearest(values: Array) -> Array:
+    def nearest(values: ArrayLike) -> Array:
         return np.clip(np.rint(values), low, high)
 
     def mixed(shares: Sequence[float], ordinary: Array, uniform: Array) -> Array:
-        kinds = ordinary, uniform, low, high, int(np.rint(zero))
+        kinds = np.broadcast_arrays(ordinary, uniform, low, high, int(np.rint(zero)))
         return np.choose(rng.choice(len(kinds), ordinary.size, p=shares), kinds)
 
     spreads = np.broadcast_to((high - low) * 2.0 ** -rng.uniform(2, 4 * dtype.itemsize, (count, 1)), (count, size))
