@@ -1,13 +1,14 @@
 """The result of `blame`, and how it shows itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qarith._support.wording import counted, percent
 from qarith.explore.experiments import Suspect
+from qarith.explore.histograms import histogram_of
 from qarith.explore.judge import Score
 from qarith.explore.measures import in_db, in_range, real_range
 from qarith.explore.usage import Usage
@@ -80,15 +81,10 @@ class TensorCost:
         return 0.5 if has_one_sign and self.suspect.qparams.dtype == np.int16 else 1
 
     def histogram(self) -> Histogram:
-        """The bins cover the bulk of the values, and the axis is squeezed beyond it."""
         usage = self.usage
-        low, high = np.percentile(usage.kept, [0.5, 99.5])
-        inner = np.linspace(low, high, 49) if low < high else np.array([low, low + float(np.max(usage.qparams.scale))])
-        edges = np.unique([usage.low, *inner, usage.high])
-        counts = np.histogram(np.append(usage.kept, [usage.low, usage.high]), edges)[0]
         title = f"Tensor {self.index}, {self.role}: {usage.codes_used:,} codes in use"
-        ranges = [Range("its range", *real_range(self.suspect.qparams))]
-        return Histogram(title, counts, edges, "ideal value", ranges, linear_within=float(np.abs(inner).max()))
+        drawn = histogram_of(np.append(usage.kept, [usage.low, usage.high]), title, "ideal value")
+        return replace(drawn, ranges=[Range("its range", *real_range(self.suspect.qparams))])
 
     def to_dict(self) -> dict[str, Any]:
         qparams, usage = self.suspect.qparams, self.usage
@@ -110,6 +106,15 @@ class TensorCost:
             "dominant": self.dominant,
             "tied_to": list(self.tied_to),
         }
+
+
+def _ranking(entries: list[TensorCost]) -> Bars:
+    """Of the costliest, in their order. Root mean squares keep the others in sight beside one that dominates."""
+    costliest = sorted(entries, key=lambda entry: -entry.score.cost)[:_RANKED_IN_CHART]
+    shown = [entry for entry in entries if entry in costliest]
+    labels = [f"{entry.role} [{entry.index}]{', fixed' if entry.suspect.is_fixed else ''}" for entry in shown]
+    errors = [float(f"{100 * entry.score.cost**0.5:.2g}") for entry in shown]
+    return Bars("Each tensor's own error", labels, errors, "rms (% of the output)")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,10 +211,9 @@ class Blame(Showable):
         shown = [entry for entry in self.tensors if not entry.suspect.is_repeat]
         whole = sum(entry.score.cost for entry in shown) or 1
         shares = [100 * entry.score.cost / whole for entry in shown]
-        labels = [f"{entry.index}: {entry.role}" for entry in shown[:_RANKED_IN_CHART]]
         blocks: list[Block] = [
             Text(self.verdict, "bad" if self.total.sqnr_db < _NEGLIGIBLE_DB else "good"),
-            Bars("Each tensor's own error", labels, np.round(shares[:_RANKED_IN_CHART], 1), "share of the sum (%)"),
+            _ranking(shown),
             Text("\n".join(self._summary())),
             self._table(shown, shares),
         ]

@@ -98,10 +98,10 @@ class Choices(Showable):
         ranges = {"recommended": chosen.qparams} | {c.label: c.qparams for c in others if c is not chosen}
         blocks: tuple[Block, ...] = (
             *([Text(self.warning, "bad")] if self.warning else []),
-            *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
             Text(f"Recommended: {chosen.label}{parameters}", "good"),
             Text(f"{reason}\n{caution}"),
             *charts(self.sweep, ranges),
+            *tables({choice.label: choice for choice in self.choices}, self.choices.index(chosen)),
         )
         return Document(f"{self.count:,} values from {self.low:.4g} to {self.high:.4g}, as {self.sweep.dtype}", blocks)
 

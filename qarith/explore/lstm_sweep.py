@@ -120,11 +120,12 @@ class LSTMSweep(Showable):
         columns = name, "output SQNR", "input SQNR", "rms error", "worst error", "saturation"
         traced = f" Saturation after the input is counted on {self.traced:,}." if self.traced < self.sequences else ""
         blocks = (
+            Text(f"Best {name}: {self._label(self.best)}", "good"),
+            *self._charts(name),
             Text(f"{self.runtime} against float64, on {self.sequences:,} sequences.{traced}"),
             Table("", columns, list(map(self._row, self.trials)), self.trials.index(self.best)),
-            Text(f"Best {name}: {self._label(self.best)}", "good"),
         )
-        return Document(f"An LSTM's output by {name}", [*blocks, *self._charts(name)])
+        return Document(f"An LSTM's output by {name}", blocks)
 
 
 def _scores(layer: Any, x: Array, ideal: Array, runtime: RuntimeLike, backend: Backend) -> tuple[Any, ...]:

@@ -31,6 +31,8 @@ from qarith.tensor import QParams
 _WORTHWHILE = 0.03
 _PERCENTILES = (99.9, 99)
 _ROUNDS = 2
+# A converter may join the names of many fused operators.
+_NAME_LENGTH = 40
 # Two ranges whose ends differ by this share of their width are not both worth a trial.
 _NEAR = 0.02
 Changes = dict[int, QParams]
@@ -86,7 +88,8 @@ class Retuned(Showable):
         if before.accuracy is not None and after.accuracy is not None:
             gain += f", and the accuracy from {100 * before.accuracy:.1f}% to {100 * after.accuracy:.1f}%"
         rows = [
-            (row["index"], in_range(*row["old_range"]), in_range(*row["range"]), row["name"]) for row in self._rows()
+            (row["index"], in_range(*row["old_range"]), in_range(*row["range"]), row["name"][:_NAME_LENGTH])
+            for row in self._rows()
         ]
         blocks: list[Block] = [Text(f"{gain}.", "good"), Table("", ("tensor", "old range", "new range", "name"), rows)]
         return Document("Retuned", blocks)
@@ -137,7 +140,7 @@ def _options(ideal: Ideal, samples: Samples) -> dict[int, list[QParams]]:
 
 
 def _is_near(one: QParams, other: QParams) -> bool:
-    if one.axis is not None:
+    if one.axis is not None or other.axis is not None:
         return one == other
     ends, others = np.array(real_range(one)), np.array(real_range(other))
     return bool(np.abs(ends - others).max() <= _NEAR * np.ptp(ends))
@@ -170,9 +173,11 @@ class _Search:
                 tried.append(qparams)
 
     def run(self, options: dict[int, list[QParams]], progress: Progress | None) -> "_Search":
+        tensors: Any = self.ideal.program.graph.tensors
         # One outlier spoils the range of every tensor that it reaches, and mending one alone may gain nothing.
         for rank in range(2):
-            self.attempt({index: candidates[min(rank, len(candidates) - 1)] for index, candidates in options.items()})
+            chosen = {index: candidates[min(rank, len(candidates) - 1)] for index, candidates in options.items()}
+            self.attempt({index: q for index, q in chosen.items() if not _is_near(q, tensors[index].qparams)})
         turns, last_change = list(options) * _ROUNDS, 0
         for done, index in enumerate(turns, 1):
             earlier = self.changes

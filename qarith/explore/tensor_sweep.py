@@ -1,7 +1,7 @@
 """One tensor's error over a grid of scales and zero points."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from qarith._support.arguments import Array, element_type, integers_within, real
 from qarith.errors import DomainError
 from qarith.explore.calibration import CODE_TYPES, calibrate
 from qarith.explore.grid import Errors, SortedValues
+from qarith.explore.histograms import histogram_of
 from qarith.explore.measures import decibels, real_range
 from qarith.explore.samples import real_values
 from qarith.explore.scored import Scored, tables
@@ -19,7 +20,7 @@ from qarith.report import Axis, Document, HeatMap, Histogram, Range, Showable
 from qarith.tensor import QParams
 
 _USUAL_OCTAVES = np.arange(-80, 17) / 16
-_BINS = 200
+_VALUES_SHOWN = 2**16
 # The map's colours go to the choices that are worth a look.
 _DECIBELS_SHOWN = 25
 
@@ -45,7 +46,7 @@ class Sweep(Showable):
     codes_used: Array
     rounding_mse: Array
     clipping_mse: Array
-    _counts_and_edges: tuple[Array, Array] = field(kw_only=True)
+    _values: Histogram = field(kw_only=True)
 
     @property
     def best(self) -> QParams:
@@ -62,7 +63,7 @@ class Sweep(Showable):
 
     def _histogram(self, ranges: Mapping[str, QParams]) -> Histogram:
         marks = [Range(label, *real_range(qparams)) for label, qparams in ranges.items()]
-        return Histogram("Values and range", *self._counts_and_edges, "value", marks)
+        return replace(self._values, ranges=marks)
 
     def _heat_map(self) -> HeatMap:
         finite = self.sqnr_db[np.isfinite(self.sqnr_db)]
@@ -108,11 +109,6 @@ def _zero_points(zero_points: ArrayLike | None, dtype: np.dtype[Any]) -> Array:
     return _grid_axis(integers_within(zero_points, "zero_points", lowest, highest), "zero_points").astype(np.int64)
 
 
-def _counts_and_edges(values: SortedValues) -> tuple[Array, Array]:
-    edges = np.linspace(*((values.low, values.high) if values.low < values.high else (-1, 1)), _BINS + 1)
-    return np.diff(np.searchsorted(values.ordered, edges[:-1]), append=values.ordered.size), edges
-
-
 def sweep(
     real: ArrayLike, dtype: DTypeLike = "int8", scales: ArrayLike | None = None, zero_points: ArrayLike | None = None
 ) -> Sweep:
@@ -130,4 +126,6 @@ def sweep(
     ordered = SortedValues(values, kind)
     errors = ordered.errors(rows, columns)
     sqnr_db = decibels(np.square(values).mean(), errors.mse)
-    return Sweep(kind, rows, columns, sqnr_db, *errors, _counts_and_edges=_counts_and_edges(ordered))
+    # An even spread of the ordered values, with both ends, has their shape.
+    shown = ordered.ordered[np.linspace(0, values.size - 1, min(values.size, _VALUES_SHOWN)).astype(np.int64)]
+    return Sweep(kind, rows, columns, sqnr_db, *errors, _values=histogram_of(shown, "Values and range", "value"))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, QParams, QTensor, UnsupportedError, example, explore, ops, runtimes, tflite
+from qarith.explore.histograms import histogram_of
 from qarith.tflite.builder import GraphBuilder
 from tests.live.real import RUNTIMES, predict
 from tests.tflite.models import UNIT, dense
@@ -219,6 +220,20 @@ def test_the_command(cli, tmp_path):
         assert (status, cause in message) == (2, True)
 
 
+def test_a_model_of_two_inputs_from_the_command(cli, tmp_path):
+    builder, rng = GraphBuilder(), np.random.default_rng(0)
+    a, b = (builder.signal(name, (1, 9), None) for name in "ab")
+    model = tflite.Model.of(builder.graph([a, b], [builder.operator("MUL", [a, b], builder.signal("y", (1, 9), None))]))
+    model.save(source := tmp_path / "float.tflite")
+    data, spoiled = tmp_path / "data.npz", tmp_path / "int8.tflite"
+    np.savez(data, a=rng.uniform(-1, 1, (40, 9)), b=rng.uniform(-1, 1, (40, 9)))
+    assert cli("quantize", source, "--data", data, "--set", "b=-30:30", "-o", spoiled)[0] == 0
+    command = "explore", spoiled, "--data", data, "--float", source, "--json"
+    assert json.loads(cli(*command)[1])["tensors"][0]["name"] == "b"
+    retuned = json.loads(cli(*command, "-o", tmp_path / "mended.tflite")[1])
+    assert retuned["after"]["sqnr_db"] > retuned["before"]["sqnr_db"] + 10
+
+
 def test_an_outlier_in_a_lone_tensor_gets_a_warning():
     values = np.random.default_rng(0).normal(size=2000)
     assert explore.compare_methods(values).warning is None
@@ -235,3 +250,12 @@ def test_codes_given_as_samples_get_a_warning(recwarn):
 
 def test_a_sweep_takes_a_tensor_by_name():
     assert explore.sweep_model(cnn(), IMAGES[:2], cnn().tensors[0].name, [(0, 1)], runtime="tflm").choice == 0
+
+
+@pytest.mark.parametrize("values", [[0.0], [3e38] * 2, [0] * 999 + [-5], [*np.linspace(-1, 1, 999), 900]])
+def test_a_histogram_holds_every_value_and_gives_an_outlier_its_own_bar(values):
+    drawn = histogram_of(np.array(values, float), "", "")
+    assert drawn.counts.sum() == len(values)
+    if len(values) > 2:
+        assert 1 in (drawn.counts[0], drawn.counts[-1])
+        assert drawn.linear_within <= 5
