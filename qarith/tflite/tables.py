@@ -101,6 +101,8 @@ class Decoder:
 
 def _encoded_list(builder: Any, field: Field, values: Any) -> int:
     if field.type == "B":
+        if isinstance(values, int):  # bytes() would take it for a length.
+            raise TypeError(f"{values} is no list of bytes")
         data = bytes(values)
         builder.Prep(_BUFFER_ALIGNMENT, len(data))
         return builder.CreateByteVector(data)
