@@ -7,6 +7,7 @@ from qarith import QParams, QTensor, ops, runtimes
 from tests.kernels.both import on_both
 
 RECORDED = dict(np.load(Path(__file__).parents[1] / "data" / "layer_norm.npz"))
+HAVING_IT = [name for name in runtimes.names() if runtimes.get(name).operators.get("qlstm_layer_norm")]
 
 
 def weight_of(codes, scale):
@@ -23,7 +24,7 @@ def test_recorded(runtime):
         assert got.tolist() == want.tolist(), case
 
 
-@pytest.mark.parametrize("runtime", [*runtimes.names(), runtimes.get("tflm").replace(rule="single")])
+@pytest.mark.parametrize("runtime", [*HAVING_IT, runtimes.get("tflm").replace(rule="single")])
 @pytest.mark.parametrize("width", [1, 7, 16, 17, 100, 1003])
 def test_ordinary_and_overflowing_rows(runtime, width):
     rng = np.random.default_rng(width)
