@@ -10,7 +10,7 @@ from qarith._support.arguments import Array
 from qarith.explore.measures import decibels
 from qarith.explore.samples import Samples, as_input
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import Stepwise
+from qarith.graph.invocation import Series, Stepwise
 from qarith.graph.program import Program
 from qarith.graph.runner import Runner
 from qarith.tensor import QTensor
@@ -65,7 +65,7 @@ def real_outputs(program: Program, samples: Samples) -> Iterator[tuple[slice, li
     for piece in samples.pieces():
         given = zip(samples.inputs, graph.inputs, strict=True)
         inputs = [as_input(array[piece], graph.tensors[index]) for array, index in given]
-        outputs, values = invoke(inputs, state, len(inputs[0]), samples.reset)
+        outputs, values = invoke(Series(inputs, len(inputs[0]), samples.reset, graph.outputs), state)
         if not samples.reset:
             state = values
         pairs = zip(outputs, (graph.tensors[index].qparams for index in graph.outputs), strict=True)

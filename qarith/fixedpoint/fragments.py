@@ -18,15 +18,16 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         """Without Numba's first, cheap round, which prepares for pruning reference counts that a kernel lacks."""
-        if numba.version_info.short < (0, 62):  # It has LLVM's older pass manager.
-            super()._optimize_final_module()
-            return
         # LLVM inlines a private function that has one caller, and drops the arguments that any other ignores.
         for function in self._final_module.functions:
             if function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = binding.Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        options = binding.create_pipeline_tuning_options(speed_level=min(int(numba.config.OPT), 2))
+        # A kernel's loops are on vectors already, and many take two or three turns.
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        options.loop_vectorization = True
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _FragmentLibrary(_KernelLibrary):

@@ -10,7 +10,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import Outcome, State
+from qarith.graph.invocation import Outcome, Series, State
 from qarith.graph.operations import Operation
 from qarith.kernels import tape
 from qarith.kernels.buffers import aligned_zeros
@@ -55,7 +55,7 @@ class Compiled:
 
     def __init__(self, executor: Executor, is_serial: bool) -> None:
         program, recorded = executor.program, Tape(is_serial)
-        graph = self._graph = program.graph
+        graph = program.graph
 
         def place_for(index: int) -> Array:
             return aligned_zeros(program.shapes[index], graph.tensors[index].dtype)
@@ -77,23 +77,25 @@ class Compiled:
             recorded.copy(state, np.asarray(values[index], order="C"))
             values[index] = state
         self._values, self._player = tuple(values), recorded.finish()
-        self._play = self._player.play
+        self._play, self._numbered_inputs = self._player.play, list(enumerate(self._inputs))
 
     def __call__(self, inputs: Sequence[Array], state: State) -> Outcome:
         if state is not self._values:
             for index, place in self._state.items():
                 place[...] = state[index]
-        for at, place in enumerate(self._inputs):
+        for at, place in self._numbered_inputs:
             place[...] = inputs[at]
-        self._play()
+        if refusing := self._play():
+            self._player.check(refusing)
         return self._values
 
-    def often(self, inputs: Sequence[Array], state: State, turns: int, reset: bool) -> tuple[list[Array], Outcome]:
+    def often(self, series: Series, state: State) -> tuple[list[Array], Outcome]:
+        inputs, turns, reset, wanted = series
         starts = [Transfer(place, np.array(state[index], order="C")) for index, place in self._state.items()]
         for transfer in starts:
             transfer.make(0)
         before = [Transfer(place, np.ascontiguousarray(x)) for place, x in zip(self._inputs, inputs, strict=True)]
-        results = [np.asarray(self._values[index], order="C") for index in self._graph.outputs]
+        results = [np.asarray(self._values[index], order="C") for index in wanted]
         outputs = [np.empty((turns, *result.shape), result.dtype) for result in results]
         self._player.play_often([*before, *starts] if reset else before, list(map(Transfer, outputs, results)), turns)
         return outputs, self._values

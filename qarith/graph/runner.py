@@ -1,7 +1,7 @@
 """Runs a program's invocations in the quickest way that its back end has."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from math import prod
 
@@ -10,10 +10,11 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith._support.threads import get_num_threads, in_shares, is_brief
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import Invocation, Outcome, State, Stepwise
+from qarith.graph.invocation import Invocation, Outcome, Series, State, Stepwise
 
 # A rough cost, for deciding whether threads are worth waking.
 _NANOSECONDS_A_VALUE = 1.0
+_NANOSECONDS_A_PIECE, _TURNS_WORTH_RECORDING = 10**8, 16
 
 
 class Runner(threading.local):
@@ -42,21 +43,38 @@ class Runner(threading.local):
             self._quickest[is_serial] = compiled.Compiled(self._executor, is_serial) if is_able else self._stepwise
         return self._quickest[is_serial]
 
-    def invoke_often(
-        self, inputs: Sequence[Array], state: State, turns: int, reset: bool
-    ) -> tuple[list[Array], Outcome]:
+    def invoke_often(self, series: Series, state: State) -> tuple[list[Array], Outcome]:
         """As `Invocation.often`. Turns that do not depend on each other are spread over threads."""
-        program = self._executor.program
-        nanoseconds = turns * sum(map(prod, program.shapes.values())) * _NANOSECONDS_A_VALUE
-        is_independent = reset or not program.graph.variables
-        is_worth_threads = turns > 1 and get_num_threads() > 1 and not is_brief(nanoseconds)
+        nanoseconds = series.turns * self._nanoseconds_a_turn()
+        is_independent = series.reset or not self._executor.program.graph.variables
+        is_worth_threads = series.turns > 1 and get_num_threads() > 1 and not is_brief(nanoseconds)
         if not is_independent or not is_worth_threads or self._invocation(is_serial=True) is self._stepwise:
-            return self._invocation(is_serial=False).often(inputs, state, turns, reset)
+            return self._invocation(is_serial=False).often(series, state)
 
         def share(start: int, stop: int) -> tuple[list[Array], Outcome]:
-            part = [array[start:stop] for array in inputs]
-            return self._invocation(is_serial=True).often(part, state, stop - start, reset)
+            return self._invocation(is_serial=True).often(series.part(start, stop), state)
 
-        shares = in_shares(share, turns, nanoseconds)
+        shares = in_shares(share, series.turns, nanoseconds)
         # No share begins after the last, so its thread's arrays still hold the last turn.
         return [np.concatenate(parts) for parts in zip(*(outputs for outputs, _ in shares), strict=True)], shares[-1][1]
+
+    def run_through(self, series: Series, progress: Callable[[int, int], None] | None = None) -> dict[int, Array]:
+        """The wanted tensors of a data set, from the initial state. It goes in pieces, for progress and Ctrl-C."""
+        state: State = self._executor.program.initial_state
+        if series.turns < _TURNS_WORTH_RECORDING:
+            return dict(zip(series.wanted, self._stepwise.often(series, state)[0], strict=True))
+        size, results = max(int(_NANOSECONDS_A_PIECE / self._nanoseconds_a_turn()), 4 * get_num_threads()), {}
+        for start in range(0, series.turns, size):
+            arrays, values = self.invoke_often(series.part(start, start + size), state)
+            for index, array in zip(series.wanted, arrays, strict=True):
+                if index not in results:
+                    results[index] = np.empty((series.turns, *array.shape[1:]), array.dtype)
+                results[index][start : start + size] = array
+            if not series.reset:
+                state = values
+            if progress is not None:
+                progress(min(start + size, series.turns), series.turns)
+        return results
+
+    def _nanoseconds_a_turn(self) -> float:
+        return max(sum(map(prod, self._executor.program.shapes.values())), 1) * _NANOSECONDS_A_VALUE

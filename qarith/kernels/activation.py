@@ -12,8 +12,7 @@ from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.rescaling import Terms, rescale
 from qarith.fixedpoint.words import clamp, widen
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step
-from qarith.kernels.conversion import mapped
+from qarith.kernels.buffers import Step, mapped
 from qarith.kernels.lookup import every_code, prepare_lookup, table_of
 from qarith.kernels.requantize import terms_of
 from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation

@@ -1,13 +1,15 @@
 """The loop of every convolution. A band of an image's rows is padded and staged, so that it stays in the cache, and
-is then multiplied and finished a block of pixels at a time."""
+is then multiplied and finished."""
 
+from collections.abc import Callable
 from functools import cache
 from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, Shape
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels.buffers import FixedTypes, Scratch, Step, over_items, rounded_up
 from qarith.kernels.lanes import LANES, store, zeros
@@ -15,8 +17,8 @@ from qarith.kernels.product import NANOSECONDS_A_PRODUCT, ROWS_IN_CACHE, TILE_RO
 from qarith.kernels.staging import stage
 from qarith.plans.window import Window
 
-# A band and the sums of a block stay in the first cache.
-_BAND_BYTES, _BLOCK_SUMS = 12288, 2048
+# A band stays in the first cache.
+_BAND_BYTES = 8192
 
 
 class Image(NamedTuple):
@@ -38,17 +40,16 @@ class Image(NamedTuple):
         return np.add.outer(rows * self.row_length, columns * self.channels).reshape(-1)
 
 
-class Sums(NamedTuple):
-    """`product` is `multiply` or its like. It takes `matrix`, and writes rows of sums that are `pitch` apart."""
+class Layer(NamedTuple):
+    """`compute(padded, starts, rows, constants, out, first, work)` writes outputs from flat position `first`."""
 
-    product: Step
-    matrix: Any
+    compute: Step
+    constants: Any
     units: int
     depth: int
-    pitch: int
-    dtype: np.dtype[Any]
-    # A row of sums is for so many pixels side by side.
+    # A row is for so many pixels side by side.
     pixels: int
+    dtype: np.dtype[Any]
 
 
 class _Bands(NamedTuple):
@@ -91,21 +92,16 @@ def _stage_band(x: Array, image: int, top: int, rows: int, bands: _Bands, padded
 
 
 @cache
-def _band_loop(product: Step, finish: Step) -> Step:
+def _band_loop(compute: Step) -> Step:
     def convolve(layer: Any, x: Array, out: Array, start: int, stop: int, work: Any) -> None:
-        (units, pitch, block, bands, starts, matrix, constants), (acc, padded) = layer, work
+        (units, bands, starts, constants), (own_work, padded) = layer, work
         for item in range(start, stop):
             image, first_row = item // bands.bands_in_image, item % bands.bands_in_image * bands.output_rows_in_band
             rows = min(bands.output_rows_in_band, bands.output_height - first_row)
             top, rows_read = first_row * bands.stride - bands.top_margin, (rows - 1) * bands.stride + bands.extent
             _stage_band(x, image, top, rows_read, bands, padded)
             pixels, done = rows * bands.output_width, (image * bands.output_height + first_row) * bands.output_width
-            first = 0
-            while first < pixels:
-                size = min(block, pixels - first)
-                product(padded, starts[first:], size, matrix, acc, pitch)
-                finish(constants, acc, out, (done + first) * units, size * units)
-                first += size
+            compute(padded, starts, pixels, constants, out, done * units, own_work)
 
     return kernel(convolve)
 
@@ -134,16 +130,14 @@ def _bands_of(image: Image, pixels_as_one: int) -> _Bands:
     )
 
 
-def prepare_bands(image: Image, sums: Sums, finish: Step, constants: Any, dtype: np.dtype[Any]) -> Step:
-    """`finish` is `requantize_rows` or its like. It takes `constants`, and gives an output of `dtype`."""
-    bands, (down, across) = _bands_of(image, sums.pixels), image.window.stride
-    rows, units = bands.output_rows_in_band, sums.pixels * sums.units
-    starts = image.grid((rows, bands.output_width), (down, across * sums.pixels))
-    block = max(min(rounded_up(_BLOCK_SUMS // sums.pitch or 1, ROWS_IN_CACHE), starts.size), 1)
-    # A last vector, or an odd run's last pair, reads past the band against weights of zero.
-    band_size = ((rows - 1) * bands.stride + bands.extent) * image.row_length + LANES
-    work = Scratch(((block * sums.pitch + LANES,), sums.dtype), ((band_size,), image.form))
-    layer = units, sums.pitch, block, bands, starts, sums.matrix, constants
-    loop, items = FixedTypes(_band_loop(sums.product, finish), layer), image.batch * bands.bands_in_image
-    nanoseconds = items * starts.size * units * sums.depth * NANOSECONDS_A_PRODUCT
-    return over_items(loop, work, ((image.batch, *image.window.output, sums.units), dtype), items, nanoseconds)
+def prepare_bands(image: Image, layer: Layer, work_for: Callable[[int], tuple[Shape, DTypeLike]]) -> Step:
+    """`work_for` gives the working memory that `compute` needs for so many rows."""
+    bands, (down, across) = _bands_of(image, layer.pixels), image.window.stride
+    rows, units = bands.output_rows_in_band, layer.pixels * layer.units
+    starts = image.grid((rows, bands.output_width), (down, across * layer.pixels))
+    # A last tile, or an odd run's last pair, reads past the band, for sums that are dropped or against weights of zero.
+    band_size = ((rows - 1) * bands.stride + bands.extent) * image.row_length + 2 * LANES
+    work, items = Scratch(work_for(starts.size), ((band_size,), image.form)), image.batch * bands.bands_in_image
+    loop = FixedTypes(_band_loop(layer.compute), (units, bands, starts, layer.constants))
+    nanoseconds = items * starts.size * units * layer.depth * NANOSECONDS_A_PRODUCT
+    return over_items(loop, work, ((image.batch, *image.window.output, layer.units), layer.dtype), items, nanoseconds)

@@ -3,30 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from itertools import dropwhile
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-from qarith._support.arguments import Array, Shape
-from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith._support.arguments import Shape
+from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.rescaling import Terms, rescale
+from qarith.fixedpoint.words import clamp
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, Scratch, Step, flat, launch
-from qarith.kernels.lanes import LANES, copy, load, store
-from qarith.kernels.recording import rearranged, recordable
-from qarith.kernels.requantize import output_constants, requantize_rows, terms_of, with_tail
+from qarith.kernels.buffers import Step
+from qarith.kernels.pairs import broadcast, over_pairs
+from qarith.kernels.recording import recordable
+from qarith.kernels.requantize import Limits, limits_of, requantized, shared_scaling, terms_of, with_tail
 from qarith.plans.binary import Add, Mul
 from qarith.plans.rescale import Requantize, Rescale
 
 ADD, SUB, SQUARED_DIFFERENCE = range(3)
 _COMBINATION_CODES = {"add": ADD, "sub": SUB, "squared_difference": SQUARED_DIFFERENCE}
-
-
-# The sums of a block stay in the first cache.
-_BLOCK = 1024
 
 
 class _Addition(NamedTuple):
@@ -39,91 +31,47 @@ class _Addition(NamedTuple):
 
 
 class _WeightedSum(NamedTuple):
-    """An addition whose operands' scales are whole numbers, so that nothing is rounded before the output stage."""
+    """An addition whose weights are whole numbers, and whose output stage is one shift that `offset` rounds."""
 
     a_weight: int
     b_weight: int
     offset: int
+    places: int
+    limits: Limits
+
+
+class _Finished(NamedTuple):
+    """The settings of a sum or of a product, and the output stage."""
+
+    own: Any
+    scaling: Any
+    limits: Limits
 
 
 @body
-def _sum(a: Word, b: Word, settings: _Addition) -> Word:
-    first = rescale((a - settings.a_zero_point) << settings.left_shift, settings.a_terms)
-    second = rescale((b - settings.b_zero_point) << settings.left_shift, settings.b_terms)
-    combined = first + second if settings.combination == ADD else first - second
-    return combined * combined if settings.combination == SQUARED_DIFFERENCE else combined
+def _sum(a: Word, b: Word, settings: _Finished) -> Word:
+    own = settings.own
+    first = rescale((a - own.a_zero_point) << own.left_shift, own.a_terms)
+    second = rescale((b - own.b_zero_point) << own.left_shift, own.b_terms)
+    combined = first + second if own.combination == ADD else first - second
+    combined = combined * combined if own.combination == SQUARED_DIFFERENCE else combined
+    return requantized(combined, settings.scaling, settings.limits)
 
 
 @body
 def _weighted_sum(a: Word, b: Word, settings: _WeightedSum) -> Word:
-    return a * settings.a_weight + b * settings.b_weight + settings.offset
+    (low, high, zero_point), total = settings.limits, a * settings.a_weight + b * settings.b_weight + settings.offset
+    return clamp(total >> settings.places, low, high) + zero_point
 
 
 @body
-def _product(a: Word, b: Word, zero_points: tuple[int, int]) -> Word:
-    return (a - zero_points[0]) * (b - zero_points[1])
+def _product(a: Word, b: Word, settings: _Finished) -> Word:
+    a_zero_point, b_zero_point = settings.own
+    return requantized((a - a_zero_point) * (b - b_zero_point), settings.scaling, settings.limits)
 
 
-@cache
-def _pair_loop(combine: Step) -> Step:
-    def over_blocks(settings: Any, output: Any, a: Array, b: Array, periods: Any, out: Array, acc: Array) -> None:
-        """Each operand repeats with its period, and holds a block more than that."""
-        for start in range(0, out.size, _BLOCK):
-            size, from_a, from_b = min(_BLOCK, out.size - start), start % periods[0], start % periods[1]
-            for at in range(0, size, LANES):
-                count = min(LANES, size - at)
-                store(acc, at, LANES, combine(load(a, from_a + at, count), load(b, from_b + at, count), settings))
-            requantize_rows(output, acc, out, start, size)
-
-    return kernel(over_blocks)
-
-
-@kernel
-def _repeat(source: Array, target: Array) -> None:
-    copy(source, 0, target, 0, source.size)
-    filled = source.size
-    while filled < target.size:
-        copy(target, 0, target, filled, min(filled, target.size - filled))
-        filled *= 2
-
-
-def over_pairs(loop: Step, dtype: DTypeLike, *constants: Any, refusal: str | None = None) -> Step:
-    """A step on two operands of one shape, from a kernel that takes constants, both of them flat, and a flat output."""
-    typed = FixedTypes(loop, *constants, refusal=refusal)
-
-    def run(a: Array, b: Array) -> Array:
-        out = np.empty(a.shape, dtype)
-        typed.call(a.ravel(), b.ravel(), out.ravel())
-        return out
-
-    return recordable(run)
-
-
-def broadcast(operand: Array, shape: Shape) -> Array:
-    return operand if operand.shape == shape else rearranged(lambda array: np.broadcast_to(array, shape), operand)
-
-
-def _periodic(operand: Array, shape: Shape) -> tuple[Array, int]:
-    """The flat operand as the loop takes it, and its period. One that spans the last axes need not be written out."""
-    size, own = math.prod(shape), tuple(dropwhile(lambda length: length == 1, operand.shape))
-    if operand.size + _BLOCK >= size or own != shape[len(shape) - len(own) :]:
-        return broadcast(operand, shape).ravel(), size
-    repeated = np.empty(operand.size + _BLOCK, operand.dtype)
-    launch(_repeat, flat(operand), repeated)
-    return repeated, operand.size
-
-
-def _prepare(combine: Step, settings: tuple[Any, ...], output: Requantize) -> Step:
-    loop = FixedTypes(_pair_loop(combine), settings, output_constants(output, 1, 1))
-    work = Scratch(((_BLOCK,), np.int32))
-
-    def run(a: Array, b: Array) -> Array:
-        out = np.empty(a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape), output.dtype)
-        (first, a_period), (second, b_period) = _periodic(a, out.shape), _periodic(b, out.shape)
-        loop.call(first, second, (a_period, b_period), out.ravel(), *work.arrays)
-        return out
-
-    return recordable(run)
+def _prepare(combine: Step, own: tuple[Any, ...], output: Requantize) -> Step:
+    return over_pairs(combine, _Finished(own, shared_scaling(output.rescale), limits_of(output)), output.dtype)
 
 
 def _by_position(under: Callable[[str], Step], rescale: Rescale, shape: Shape) -> Step:
@@ -133,23 +81,35 @@ def _by_position(under: Callable[[str], Step], rescale: Rescale, shape: Shape) -
     return recordable(lambda a, b: step(broadcast(a, shape), broadcast(b, shape)), step)
 
 
-def _whole_weight(rescale: Rescale) -> int | None:
-    weight = math.ldexp(rescale.multiplier.item(), rescale.shift.item() - 31)
-    return int(weight) if rescale.rule == "single" and rescale.vector is None and weight.is_integer() else None
+def _exact_scale(rescale: Rescale) -> float:
+    """The scale, if the rule rounds once with ties up. Otherwise NaN."""
+    rounds_once = rescale.rule == "single" and rescale.vector is None
+    return math.ldexp(rescale.multiplier.item(), rescale.shift.item() - 31) if rounds_once else math.nan
+
+
+def _as_weighted_sum(plan: Add) -> _WeightedSum | None:
+    (a_weight, b_weight), (a_zero_point, b_zero_point) = map(_exact_scale, plan.rescales), plan.zero_points
+    fraction, exponent = math.frexp(_exact_scale(plan.output.rescale))
+    is_linear = plan.left_shift == 0 and plan.combination != "squared_difference"
+    if not (is_linear and a_weight.is_integer() and b_weight.is_integer() and fraction == 0.5 and exponent <= 0):
+        return None
+    places, b_weight = 1 - exponent, b_weight if plan.combination == "add" else -b_weight
+    half, codes = 2 ** (places - 1), 256**plan.output.dtype.itemsize
+    if (abs(a_weight) + abs(b_weight)) * codes + half >= 2**31:
+        return None
+    offset = half - a_zero_point * a_weight - b_zero_point * b_weight
+    return _WeightedSum(int(a_weight), int(b_weight), int(offset), places, limits_of(plan.output))
 
 
 @cpu_kernel(Add)
 def prepare_add(plan: Add) -> Step:
-    (a_weight, b_weight), (a_zero_point, b_zero_point) = map(_whole_weight, plan.rescales), plan.zero_points
-    if a_weight and b_weight and plan.left_shift == 0 and plan.combination != "squared_difference":
-        b_weight = b_weight if plan.combination == "add" else -b_weight
-        offset = -a_zero_point * a_weight - b_zero_point * b_weight
-        return _prepare(_weighted_sum, _WeightedSum(a_weight, b_weight, offset), plan.output)
+    if weighted := _as_weighted_sum(plan):
+        return over_pairs(_weighted_sum, weighted, plan.output.dtype)
 
     def under(rule: str) -> Step:
         a_terms, b_terms = (terms_of(operand.throughout(rule)) for operand in plan.rescales)
         combination = _COMBINATION_CODES[plan.combination]
-        settings = _Addition(a_zero_point, b_zero_point, plan.left_shift, a_terms, b_terms, combination)
+        settings = _Addition(*plan.zero_points, plan.left_shift, a_terms, b_terms, combination)
         return _prepare(_sum, settings, plan.output)
 
     return _by_position(under, plan.rescales[0], plan.output_shape)

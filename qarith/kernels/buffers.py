@@ -141,6 +141,17 @@ class FixedTypes:
         return result
 
 
+def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
+    """A step from a kernel that takes a flat input, a flat output and constants."""
+
+    def run(x: Array) -> Array:
+        out = np.empty(x.shape, dtype)
+        launch(loop, flat(x), out.ravel(), *constants)
+        return out
+
+    return recordable(run)
+
+
 def over_items(
     loop: FixedTypes, work: PerThread, output: tuple[Shape, DTypeLike], items: int, nanoseconds: float, grain: int = 1
 ) -> Step:

@@ -1,5 +1,7 @@
 """QUANTIZE and DEQUANTIZE."""
 
+from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -7,15 +9,18 @@ import numpy as np
 from qarith._support.arguments import Array, type_range
 from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
-from qarith.fixedpoint.words import clamp, rounded_product, widen, wrap32
+from qarith.fixedpoint.words import cast, clamp, rounded_product, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, flat, launch
-from qarith.kernels.recording import recordable
-from qarith.kernels.requantize import prepare_requantize, with_tail
+from qarith.kernels.buffers import Step, mapped
+from qarith.kernels.lanes import LANES, largest_of, load, store, zeros
+from qarith.kernels.lookup import every_code, through_table
+from qarith.kernels.recording import recordable, unrecorded
+from qarith.kernels.requantize import Limits, limits_of, requantized, shared_scaling, with_tail
 from qarith.plans.conversion import Convert, Dequantize, Quantize
 
 DIVIDE_FLOAT32, DIVIDE_FLOAT64, RECIPROCAL = range(3)
 METHOD_CODES = {"divide_float32": DIVIDE_FLOAT32, "divide_float64": DIVIDE_FLOAT64, "reciprocal": RECIPROCAL}
+_FAR, _WORTH_A_TABLE = 2**30, 4096
 
 
 @body
@@ -47,10 +52,26 @@ def dequantized(code: Word, scale: Word, zero_point: int, distributed: bool, fus
     return np.float32(widen(code) - zero_point) * scale
 
 
+@body
+def _ordinary_steps(x: Word, scale: Word, method: int) -> Word:
+    """Of a vector. NaN, and any value that might overflow, comes out as far as `_FAR`."""
+    if method == DIVIDE_FLOAT64:
+        return cast(min(max(round_half_away(cast(x, np.float64) / scale), -_FAR), _FAR), np.int32)
+    steps = np.rint(x * (np.float32(1) / scale)) if method == RECIPROCAL else round_half_away(x / scale)
+    return cast(min(max(steps, -_FAR), _FAR), np.int32)
+
+
 @kernel
 def _quantize(x: Array, out: Array, constants: Any) -> None:
-    for at in range(x.size):
-        out[at] = quantized(x[at], *constants)
+    (scale, zero_point, _, _, method, _), farthest = constants, zeros()
+    for at in range(0, x.size, LANES):
+        count = min(LANES, x.size - at)
+        steps = _ordinary_steps(load(x, at, count), scale, method)
+        farthest = max(farthest, max(steps, 0 - steps))
+        store(out, at, count, steps + zero_point)
+    if largest_of(farthest) == _FAR:
+        for at in range(x.size):
+            out[at] = quantized(x[at], *constants)
 
 
 @kernel
@@ -60,20 +81,10 @@ def _dequantize(x: Array, out: Array, constants: Any) -> None:
 
 
 @kernel
-def _centre(x: Array, out: Array, zero_point: int) -> None:
-    for at in range(x.size):
-        out[at] = x[at] - zero_point
-
-
-def mapped(loop: Step, dtype: Any, *constants: Any) -> Step:
-    """A step from a kernel that takes a flat input, a flat output and constants."""
-
-    def run(x: Array) -> Array:
-        out = np.empty(x.shape, dtype)
-        launch(loop, flat(x), out.ravel(), *constants)
-        return out
-
-    return recordable(run)
+def _convert(x: Array, out: Array, zero_point: int, scaling: Any, limits: Limits) -> None:
+    for at in range(0, x.size, LANES):
+        count = min(LANES, x.size - at)
+        store(out, at, count, requantized(load(x, at, count) - zero_point, scaling, limits))
 
 
 def quantize_constants(plan: Quantize, method: str) -> tuple[Any, ...]:
@@ -105,6 +116,15 @@ def prepare_dequantize(plan: Dequantize) -> Step:
 
 @cpu_kernel(Convert)
 def prepare_convert(plan: Convert) -> Step:
-    finish = prepare_requantize(plan.output)
-    centred = mapped(_centre, np.int32, plan.input_zero_point)
-    return recordable(lambda x: finish(centred(x)), finish)
+    output = plan.output
+
+    def under(rule: str) -> Step:
+        scaling = shared_scaling(output.rescale.throughout(rule))
+        direct = mapped(_convert, output.dtype, plan.input_zero_point, scaling, limits_of(output))
+        if output.dtype.itemsize > 1 or prod(plan.output_shape) < _WORTH_A_TABLE:
+            return direct
+        # A plan does not know its input's type.
+        by_type = cache(lambda dtype: through_table(unrecorded(direct, every_code(dtype))))
+        return recordable(lambda x: by_type(x.dtype)(x) if x.itemsize == 1 else direct(x))
+
+    return with_tail(under, output.rescale.rule, output.rescale.vector)

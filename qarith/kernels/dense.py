@@ -1,8 +1,8 @@
 """FULLY_CONNECTED: stage a block of rows, multiply, requantize."""
 
-from functools import partial
+from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,20 +14,23 @@ from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.product import (
     NANOSECONDS_A_PRODUCT,
     TILE_ROWS,
-    Affine,
     centred_weights,
     pack,
     pitch_of,
     stage_and_multiply,
 )
 from qarith.kernels.requantize import output_constants, requantize_rows
-from qarith.kernels.staging import FLOATS, staged_pitch, staged_type
+from qarith.kernels.single_rows import prepare_dot_products, prepare_panels
+from qarith.kernels.staging import FLOATS, SPLIT_BYTES, staged_pitch, staged_type
 from qarith.plans.convolution import Convolution
+from qarith.plans.rescale import Requantize
 from qarith.plans.weighted import FloatFullyConnected, FloatWeighted, FullyConnected
 
 _ROWS_AT_ONCE = 64
+_FEW_UNITS = 4
 
 
+@cache
 def _dense_loop(finish: Step) -> Step:
     """The kernel around `finish`, which is `requantize_rows` or its like."""
 
@@ -42,11 +45,6 @@ def _dense_loop(finish: Step) -> Step:
     return kernel(dense)
 
 
-def clip_constants(plan: FloatWeighted, units: int, pitch: int, pixels: int = 1) -> tuple[int, int, float, float]:
-    pitch, units = (LANES, LANES) if pitch == pixels * units else (pitch, pixels * units)
-    return pitch, units, float(plan.low), float(plan.high)
-
-
 @body
 def clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array, first: int, size: int) -> None:
     """A row's last vector spills into the next row, before that is written."""
@@ -59,24 +57,69 @@ def clip_rows(constants: tuple[int, int, float, float], acc: Array, out: Array, 
         source, first = source + pitch, first + units
 
 
-_integer_dense, _float_dense = _dense_loop(requantize_rows), _dense_loop(clip_rows)
+class Filters(NamedTuple):
+    """An integer or a float product with weights, apart from its geometry. Weights and bias are those of `multiply`."""
+
+    weights: Array
+    bias: Array
+    # What pads an image.
+    fill: int
+    output: Requantize | FloatWeighted
+
+    @classmethod
+    def of(cls, plan: FullyConnected | Convolution | FloatWeighted) -> "Filters":
+        if isinstance(plan, FloatWeighted):
+            return cls(plan.weights, plan.bias, 0, plan)
+        return cls(*centred_weights(plan.product), plan.product.input_zero_point, plan.output)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.output.dtype if isinstance(self.output, Requantize) else FLOATS
+
+    @property
+    def output_of_words(self) -> Requantize | None:
+        """The output stage, if the sums are integers of 32 bits."""
+        return self.output if isinstance(self.output, Requantize) and self.bias.itemsize == 4 else None
+
+    @property
+    def finish(self) -> Step:
+        return requantize_rows if isinstance(self.output, Requantize) else clip_rows
+
+    def constants(self, units: int, pitch: int, pixels: int = 1) -> Any:
+        """What `finish` takes, for rows of sums that are `pitch` apart and hold so many pixels."""
+        if isinstance(self.output, Requantize):
+            return output_constants(self.output, units, pitch, pixels)
+        pitch, row = (LANES, LANES) if pitch == pixels * units else (pitch, pixels * units)
+        return pitch, row, float(self.output.low), float(self.output.high)
 
 
-def _prepare(dense: Step, affine: Affine, constants_for: Step, shape: Shape, dtype: np.dtype[Any]) -> Step:
-    (units, depth), rows, form = affine[0].shape, prod(shape[:-1]), staged_type(dtype, affine[:1])
-    matrix, block, spacing = pack(*affine, form), max(min(rows, _ROWS_AT_ONCE), 1), staged_pitch(depth, form)
-    pitch, nanoseconds = pitch_of(matrix, units), rows * units * depth * NANOSECONDS_A_PRODUCT
+def _prepare_tiles(filters: Filters, form: np.dtype[Any], block: int) -> tuple[FixedTypes, Scratch]:
+    units, depth = filters.weights.shape
+    matrix, spacing = pack(filters.weights, filters.bias, form), staged_pitch(depth, form)
+    pitch = pitch_of(matrix, units)
+    layer = units, depth, pitch, np.arange(block) * spacing, matrix, filters.constants(units, pitch)
     work = Scratch(((block * spacing,), form), ((block * pitch + LANES,), matrix.bias.dtype))
-    loop = FixedTypes(dense, (units, depth, pitch, np.arange(block) * spacing, matrix, constants_for(units, pitch)))
-    return over_items(loop, work, (shape, dtype), rows, nanoseconds, TILE_ROWS)
+    return FixedTypes(_dense_loop(filters.finish), layer), work
 
 
-@cpu_kernel(FullyConnected)
-def prepare_fully_connected(plan: FullyConnected | Convolution) -> Step:
-    affine, output = centred_weights(plan.product), plan.output
-    return _prepare(_integer_dense, affine, partial(output_constants, output), plan.output_shape, output.dtype)
+def over_rows_of(filters: Filters, loop: FixedTypes, work: Scratch, shape: Shape) -> Step:
+    """`shape` is the output's."""
+    rows, nanoseconds = prod(shape[:-1]), prod(shape) * filters.weights.shape[1] * NANOSECONDS_A_PRODUCT
+    return over_items(loop, work, (shape, filters.dtype), rows, nanoseconds, TILE_ROWS)
 
 
-@cpu_kernel(FloatFullyConnected)
-def prepare_float_fully_connected(plan: FloatFullyConnected) -> Step:
-    return _prepare(_float_dense, (plan.weights, plan.bias), partial(clip_constants, plan), plan.output_shape, FLOATS)
+def prepare_dense(filters: Filters, shape: Shape) -> Step:
+    rows, (units, depth), output = prod(shape[:-1]), filters.weights.shape, filters.output_of_words
+    affine, form = (filters.weights, filters.bias), staged_type(filters.dtype, [filters.weights])
+    if output and units <= _FEW_UNITS and depth >= 4 * LANES:
+        loop, work = prepare_dot_products(affine, output)
+    elif output and rows < TILE_ROWS and form != SPLIT_BYTES and depth:
+        loop, work = prepare_panels(affine, output, form)
+    else:
+        loop, work = _prepare_tiles(filters, form, max(min(rows, _ROWS_AT_ONCE), 1))
+    return over_rows_of(filters, loop, work, shape)
+
+
+@cpu_kernel(FullyConnected, FloatFullyConnected)
+def prepare_fully_connected(plan: FullyConnected | FloatFullyConnected) -> Step:
+    return prepare_dense(Filters.of(plan), plan.output_shape)

@@ -91,8 +91,9 @@ def _lower_operator(instruction: str, context: Any, builder: Any, signature: Any
     a, b = (convert(context, builder, *operand, element) for operand in zip(values, signature.args, strict=True))
     is_float = isinstance(element, types.Float)
     compare = builder.fcmp_ordered if is_float else builder.icmp_signed
-    if instruction in ("<", ">"):
-        return builder.zext(compare(instruction, a, b), a.type)
+    if instruction in ("<", ">", "!="):
+        holds = (builder.fcmp_unordered if is_float and instruction == "!=" else compare)(instruction, a, b)
+        return (builder.uitofp if is_float else builder.zext)(holds, a.type)
     if instruction in ("min", "max"):
         return builder.select(compare("<" if instruction == "min" else ">", a, b), a, b)
     return getattr(builder, f"f{instruction}" if is_float else instruction)(a, b)
@@ -148,6 +149,7 @@ _OPERATORS: dict[Any, str] = {
     operator.rshift: "ashr",
     operator.lt: "<",
     operator.gt: ">",
+    operator.ne: "!=",
     min: "min",
     max: "max",
 }

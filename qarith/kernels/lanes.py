@@ -8,8 +8,8 @@ from numba.extending import intrinsic
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import body
-from qarith.kernels.lane_type import I32, I64, LANES, Lanes, call_llvm, convert, shuffle, splat
-from qarith.kernels.target import HAS_AVX2, HAS_AVX512
+from qarith.kernels.lane_type import I32, I64, LANES, Lanes, call_llvm, convert, splat
+from qarith.kernels.target import HAS_AVX512
 
 _ALL_LANES = types.literal(LANES)
 
@@ -24,10 +24,9 @@ def address(context: Any, builder: Any, array_type: types.Array, array: Any, at:
 
 
 def _move_masked(builder: Any, pointer: Any, count: Any, vector: Any, stored: Any) -> Any:
-    mask = builder.icmp_signed(
-        "<", ir.Constant(ir.VectorType(I32, LANES), list(range(LANES))), splat(builder, builder.trunc(count, I32))
-    )
-    suffix = f"v{LANES}{vector.element.intrinsic_name}.p0"
+    numbers = ir.Constant(ir.VectorType(ir.IntType(8), vector.count), list(range(vector.count)))
+    mask = builder.icmp_signed("<", numbers, splat(builder, builder.trunc(count, ir.IntType(8)), vector.count))
+    suffix = f"v{vector.count}{vector.element.intrinsic_name}.p0"
     if stored is None:
         return call_llvm(builder, f"llvm.masked.load.{suffix}", vector, pointer, I32(1), mask, vector(None))
     return call_llvm(builder, f"llvm.masked.store.{suffix}", ir.VoidType(), stored, pointer, I32(1), mask)
@@ -75,7 +74,7 @@ def load(typing: Any, array: types.Array, at: types.Integer, count: types.Intege
     return Lanes(element)(array, types.int64, _count_type(count)), generate
 
 
-def _saturated(context: Any, builder: Any, vector: Any, lanes: Lanes, element: types.Number) -> Any:
+def saturated(context: Any, builder: Any, vector: Any, lanes: Lanes, element: types.Number) -> Any:
     if element.bitwidth < 32:  # x86 narrows in fewer instructions with saturation than without.
         for order, rail in ((">", element.minval), ("<", element.maxval)):
             rails = ir.Constant(vector.type, [rail] * LANES)
@@ -88,41 +87,23 @@ def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integ
     """The first `count` lanes to flat position `at`, saturated to the array's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _move(context, builder, signature, values, _saturated(context, builder, values[3], lanes, array.dtype))
+        _move(context, builder, signature, values, saturated(context, builder, values[3], lanes, array.dtype))
 
     return types.none(array, types.int64, _count_type(count), lanes), generate
 
 
 @intrinsic
-def store_between(typing: Any, array: types.Array, at: types.Integer, lanes: Lanes, low: Any, high: Any) -> Any:
-    """A whole vector, clamped to bounds of the array's type. That takes fewer instructions once it is narrow."""
+def flip_signs(typing: Any, source: Any, source_at: Any, target: Any, target_at: Any, count: Any) -> Any:
+    """AVX-512 only. Copies up to four vectors of bytes, with the top bit of each inverted if they are signed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = _saturated(context, builder, values[2], lanes, array.dtype)
-        compare = builder.icmp_signed if array.dtype.signed else builder.icmp_unsigned
-        for order, bound in zip("><", values[3:], strict=True):
-            bounds = splat(builder, builder.trunc(bound, vector.type.element))
-            vector = builder.select(compare(order, vector, bounds), vector, bounds)
-        first = address(context, builder, array, values[0], values[1], I64(LANES))
-        _move_whole(builder, builder.bitcast(first, vector.type.as_pointer()), vector)
+        vector, size = ir.VectorType(ir.IntType(8), 4 * LANES), values[4]
+        ends = ((source, *values[:2]), (target, *values[2:4]))
+        start, end = (builder.bitcast(address(context, builder, *e, size), vector.as_pointer()) for e in ends)
+        signs = vector([-128 if source.dtype.signed else 0] * vector.count)
+        _move_masked(builder, end, size, vector, builder.xor(_move_masked(builder, start, size, vector, None), signs))
 
-    return types.none(array, types.int64, lanes, types.int64, types.int64), generate
-
-
-@intrinsic
-def nearest_int32(typing: Any, lanes: Lanes) -> Any:
-    """Of float32 lanes whose results fit, with ties to even."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (vector,), half = values, LANES // 2
-        if HAS_AVX512 or not HAS_AVX2:
-            nearest = call_llvm(builder, f"llvm.rint.v{LANES}f32", vector.type, vector)
-            return builder.fptosi(nearest, ir.VectorType(I32, LANES))
-        halves = (shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half))
-        low, high = (call_llvm(builder, "llvm.x86.avx.cvt.ps2dq.256", ir.VectorType(I32, half), h) for h in halves)
-        return shuffle(builder, low, high, range(LANES))
-
-    return Lanes(types.int32)(lanes), generate
+    return types.none(source, types.int64, target, types.int64, types.int64), generate
 
 
 @intrinsic

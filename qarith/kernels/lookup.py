@@ -7,9 +7,10 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import kernel
-from qarith.kernels.buffers import FixedTypes, Step
-from qarith.kernels.conversion import mapped
+from qarith.kernels.buffers import FixedTypes, Step, mapped
+from qarith.kernels.byte_tables import REGISTER, look_up_register
 from qarith.kernels.recording import recordable
+from qarith.kernels.target import HAS_AVX2
 from qarith.plans.newton import InverseRoot
 from qarith.plans.sampled import Sampled
 
@@ -31,8 +32,17 @@ def _look_up(x: Array, out: Array, table: Array) -> None:
         out[at] = table[np.uint64(x[at] & (table.size - 1))]
 
 
+@kernel
+def _look_up_bytes(x: Array, out: Array, table: Array) -> None:
+    whole = x.size - x.size % REGISTER
+    for at in range(0, whole, REGISTER):
+        look_up_register(table, x, out, at)
+    for at in range(whole, x.size):
+        out[at] = table[np.uint8(x[at])]
+
+
 def through_table(table: Array) -> Step:
-    return mapped(_look_up, table.dtype, table)
+    return mapped(_look_up_bytes if HAS_AVX2 and table.nbytes == 256 else _look_up, table.dtype, table)
 
 
 def prepare_lookup(plan: Any) -> Step:

@@ -112,11 +112,15 @@ def lay_out(calls: list[KernelCall]) -> Calls:
 
 
 @intrinsic
-def call_adapter(typing: Any, adapter: Any, kernel: Any, words: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.call(builder.inttoptr(values[0], _ADAPTER.as_pointer()), values[1:])
+def make_call(typing: Any, table: Any, row: Any) -> Any:
+    """One call of the table at an address. Gives whether the kernel refuses."""
 
-    return types.int64(types.int64, types.int64, types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = builder.inttoptr(values[0], ir.ArrayType(_WORD, 4).as_pointer())
+        adapter, kernel, words, can_refuse = cgutils.unpack_tuple(builder, builder.load(builder.gep(rows, values[1:])))
+        return builder.and_(builder.call(builder.inttoptr(adapter, _ADAPTER.as_pointer()), (kernel, words)), can_refuse)
+
+    return types.int64(types.int64, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -12,9 +12,9 @@ from qarith.fixedpoint.elementary import saturating_rounding_doubling_high_mul a
 from qarith.fixedpoint.functions import bit_length, inverse_sqrt_multiplier, reciprocal
 from qarith.fixedpoint.words import clamp, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.binary import broadcast, over_pairs
-from qarith.kernels.buffers import Step
+from qarith.kernels.buffers import FixedTypes, Step
 from qarith.kernels.lookup import every_code, prepare_checked_lookup, table_of
+from qarith.kernels.pairs import broadcast
 from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import prepare_requantize
 from qarith.plans.newton import Div, InverseRoot
@@ -98,11 +98,13 @@ def prepare_div(plan: Div) -> Step:
     output, shape = plan.output, plan.output_shape
     scaling = int(output.rescale.multiplier), int(output.rescale.shift)
     given = Division(*_reciprocals(), *plan.zero_points, *scaling, output.low, output.high, output.zero_point)
-    step = over_pairs(_divide, output.dtype, given, refusal=plan.refusal)
+    divide = FixedTypes(_divide, given, refusal=plan.refusal)
 
     def run(a: Array, b: Array) -> Array:
         if not plan.counts_modulo_32:
             plan.refuse_undefined(a, b)
-        return step(broadcast(a, shape), broadcast(b, shape))
+        out = np.empty(shape, output.dtype)
+        divide.call(broadcast(a, shape).ravel(), broadcast(b, shape).ravel(), out.ravel())
+        return out
 
-    return recordable(run, step) if plan.counts_modulo_32 else run
+    return recordable(run) if plan.counts_modulo_32 else run

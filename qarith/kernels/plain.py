@@ -1,4 +1,4 @@
-"""Arithmetic on plain numbers, and CAST. NumPy's own loops, in the operands' type, are the kernels."""
+"""Arithmetic on plain numbers, and CAST. What can refuse a value, or is rare, is left to NumPy's own loops."""
 
 from collections.abc import Callable
 from math import isfinite
@@ -6,8 +6,11 @@ from math import isfinite
 import numpy as np
 
 from qarith._support.arguments import Array, type_range
+from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.words import where
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step
+from qarith.kernels.buffers import Step, mapped
+from qarith.kernels.pairs import over_pairs
 from qarith.plans.plain import Cast, PlainArithmetic
 
 _LOOPS: dict[str, Callable[..., Array]] = {
@@ -29,10 +32,43 @@ _DIVISIONS: dict[tuple[str, str], Callable[..., Array]] = {
     ("div", "i"): lambda a, b: (a - np.fmod(a, b)) // b,
     ("floor_div", "f"): lambda a, b: np.floor(np.divide(a, b, dtype=np.float64)),
 }
+_COMPILED = "add", "sub", "mul", "div", "maximum", "minimum", "prelu", "squared_difference"
+_ADD, _SUB, _MUL, _DIV, _MAXIMUM, _MINIMUM, _PRELU, _SQUARED_DIFFERENCE = range(len(_COMPILED))
+
+
+@body
+def _on_floats(a: Word, b: Word, settings: tuple[int, float, float]) -> Word:
+    """On lanes, min and max give their second operand where either is NaN."""
+    function, low, high = settings
+    if function == _ADD:
+        result = a + b
+    elif function == _SUB:
+        result = a - b
+    elif function == _MUL:
+        result = a * b
+    elif function == _DIV:
+        result = a / b
+    elif function == _MAXIMUM:
+        result = where(a != a, a, max(a, b))
+    elif function == _MINIMUM:
+        result = where(a != a, a, min(a, b))
+    elif function == _PRELU:
+        result = where(a < 0, a * b, a)
+    else:
+        result = (a - b) * (a - b)
+    return max(low, min(high, result))
+
+
+@kernel
+def _convert(x: Array, out: Array) -> None:
+    for at in range(x.size):
+        out[at] = x[at]
 
 
 @cpu_kernel(PlainArithmetic)
 def prepare_plain_arithmetic(plan: PlainArithmetic) -> Step:
+    if plan.dtype == np.float32 and plan.function in _COMPILED:
+        return over_pairs(_on_floats, (_COMPILED.index(plan.function), float(plan.low), float(plan.high)), plan.dtype)
     loop = _DIVISIONS.get((plan.function, plan.dtype.kind), _LOOPS[plan.function])
     low, high = (plan.dtype.type(bound) if isfinite(bound) else None for bound in (plan.low, plan.high))
 
@@ -51,6 +87,8 @@ def prepare_plain_arithmetic(plan: PlainArithmetic) -> Step:
 
 @cpu_kernel(Cast)
 def prepare_cast(plan: Cast) -> Step:
+    if plan.source.kind in "iu" and plan.source.itemsize <= 4 and plan.dtype in (np.float32, np.int32):
+        return mapped(_convert, plan.dtype)
     saturates = plan.source.kind == "f" and plan.dtype.kind in "iu"
 
     @np.errstate(over="ignore")

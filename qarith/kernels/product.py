@@ -15,7 +15,6 @@ from qarith.fixedpoint.compiler import body, compiled_form, routine
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
 from qarith.kernels.inner_steps import PANEL
 from qarith.kernels.staging import OFFSET_BYTES, SPLIT_BYTES, stage, staged_positions
-from qarith.kernels.target import HAS_VNNI
 from qarith.kernels.tile import Tiling, make_tiles
 from qarith.plans.weighted import Product
 
@@ -24,8 +23,8 @@ Affine = tuple[Array, Array]
 # A rough cost, for deciding whether threads are worth waking.
 NANOSECONDS_A_PRODUCT = 0.015
 
-# Either way, eight registers hold a tall tile's sums.
-TILE_ROWS, _TALL_PANELS = (8, 1) if HAS_VNNI else (4, 2)
+# Eight registers hold a tall tile's sums.
+TILE_ROWS, _TALL_PANELS = 4, 2
 _WIDE_PANELS = 64 // PANEL
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
@@ -66,12 +65,15 @@ def _fit_double_steps(panels: Array) -> Array:
     return fits[: count - count % _WIDE_PANELS].reshape(-1, _WIDE_PANELS).all(axis=1)
 
 
-def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,)) -> Matrix:
-    """Weights [units, depth], whose depth is equal runs of consecutive activations that begin at `run_starts`."""
+def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,), multiple: int = PANEL) -> Matrix:
+    """Weights [units, depth], whose depth is equal runs of consecutive activations that begin at `run_starts`.
+
+    The units are padded to a `multiple`.
+    """
     units, runs, group, is_split = len(weights), len(run_starts), 4 // form.itemsize, form == SPLIT_BYTES
     run = weights.shape[1] // runs
     padded_run = rounded_up(run, 2 * group if is_split else group)
-    padded = np.zeros((rounded_up(units, PANEL), runs, padded_run), weights.dtype)
+    padded = np.zeros((rounded_up(units, multiple), runs, padded_run), weights.dtype)
     padded[:units, :, :run] = weights.reshape(units, runs, run)
     positions = staged_positions(np.arange(0, padded_run, group), form)
     offsets = np.add.outer(np.asarray(run_starts, np.int64), positions).reshape(-1)

@@ -67,6 +67,16 @@ def recorded_in(recording: Recording) -> Iterator[None]:
         del RECORDINGS[threading.get_ident()]
 
 
+def unrecorded(step: Step, *arrays: Array) -> Any:
+    """The step's result now, even while others are being recorded."""
+    if (recording := RECORDINGS.pop(threading.get_ident(), None)) is None:
+        return step(*arrays)
+    try:
+        return step(*arrays)
+    finally:
+        RECORDINGS[threading.get_ident()] = recording
+
+
 def rearranged(move: Step, *arrays: Array) -> Array:
     """`move(*arrays)`, for a function that only moves values, by rules that do not depend on them."""
     recording = current() if RECORDINGS else None

@@ -12,7 +12,7 @@ from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.fixedpoint.rescaling import round_half_away
 from qarith.fixedpoint.words import clamp, where, widen, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import FixedTypes, Step, zero_padded
+from qarith.kernels.buffers import FixedTypes, Step, mapped, zero_padded
 from qarith.kernels.float32 import multiply_add
 from qarith.kernels.lanes import LANES, largest_of, load, zeros
 from qarith.kernels.recording import rearranged, recordable
@@ -82,6 +82,12 @@ def _prepare_extreme(plan: Reduction) -> Step:
     return _prepare_fold(plan.axes, combine, plan.dtype.type(first), plan.dtype)
 
 
+@kernel
+def _divide(totals: Array, out: Array, divisor: int) -> None:
+    for at in range(totals.size):
+        out[at] = totals[at] / divisor
+
+
 @cpu_kernel(Reduction)
 def prepare_reduction(plan: Reduction) -> Step:
     if plan.function in ("reduce_max", "reduce_min"):
@@ -90,13 +96,8 @@ def prepare_reduction(plan: Reduction) -> Step:
     if plan.dtype.kind != "f":
         return _prepare_fold(plan.axes, combine, first, plan.dtype)
     fold = _prepare_fold(plan.axes, combine, float(first), np.float64)
-    divisor = plan.axes.terms if plan.function == "mean" else 1
-
-    @np.errstate(over="ignore")
-    def run(x: Array) -> Array:
-        return np.asarray(fold(x) / divisor, np.float32)
-
-    return run
+    divide = mapped(_divide, np.float32, plan.axes.terms if plan.function == "mean" else 1)
+    return recordable(lambda x: divide(fold(x)))
 
 
 @kernel

@@ -27,7 +27,8 @@ from qarith.fixedpoint.rescaling import (
 from qarith.fixedpoint.words import cast, clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, flat, launch, over_rows, rounded_up
-from qarith.kernels.lanes import LANES, load, nearest_int32, prefetch, store, store_between
+from qarith.kernels.lanes import LANES, load, prefetch, store
+from qarith.kernels.narrowing import nearest_int32, store_codes
 from qarith.kernels.recording import rearranged, recordable
 from qarith.plans.rescale import Requantize, Rescale, VectorBody
 
@@ -50,6 +51,11 @@ def terms_of(plan: Rescale) -> Terms:
     """The terms of a per-tensor rescaling, as plain ints."""
     terms = rescale_terms(plan.multiplier.item(), plan.shift.item(), RULE_CODES[plan.rule])
     return Terms(*map(int, terms))
+
+
+def shared_scaling(plan: Rescale) -> Any:
+    """The terms of a per-tensor rescaling, or its scale in a float rule's type."""
+    return plan.scale.astype(plan.rule).flat[0] if plan.rule in FLOAT_RULES else terms_of(plan)
 
 
 def body_terms_of(plan: Rescale) -> Terms:
@@ -121,16 +127,15 @@ class OutputStage(NamedTuple):
     block_rows: int
     table: Array
     limits: Limits
-    # Usually the output is narrow and every scale is below one half, so nothing can overflow.
     is_usual: bool
 
 
-def _load_scaling(table: Array, column: int) -> Any:
+def load_scaling(table: Array, column: int) -> Any:
     """The terms or the float scales of a vector of channels."""
     raise NotImplementedError("for compiled callers only")
 
 
-@compiled_form(_load_scaling)
+@compiled_form(load_scaling)
 def _choose_scaling(table: Any, column: Any) -> Callable[..., Any]:
     if table.dtype != types.int64:
         return lambda table, column: load(table, column, LANES)
@@ -142,12 +147,12 @@ def _choose_scaling(table: Any, column: Any) -> Callable[..., Any]:
     )
 
 
-def _rescaled_down(acc: Word, scaling: Any) -> Word:
+def rescaled_down(acc: Word, scaling: Any) -> Word:
     """`rescaled` in the usual case, which needs no limits."""
     raise NotImplementedError("for compiled callers only")
 
 
-@compiled_form(_rescaled_down)
+@compiled_form(rescaled_down)
 def _choose_usual_formula(acc: Any, scaling: Any) -> Callable[..., Any]:
     if isinstance(scaling, types.BaseTuple):
         formula = rescale_wide if acc.element == types.int64 else rescale
@@ -166,9 +171,14 @@ def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:
 def _choose_formula(acc: Any, scaling: Any, low: Any, high: Any) -> Callable[..., Any]:
     if not isinstance(scaling, types.BaseTuple):
         single = rescale_float32 if isinstance(low, types.Float) else rescale_float32_narrow
-        return single if scaling.element == types.float32 else rescale_float64
+        return single if getattr(scaling, "element", scaling) == types.float32 else rescale_float64
     formula = rescale_wide if acc.element == types.int64 else rescale
     return lambda acc, scaling, low, high: clamp(formula(acc, scaling), low, high)
+
+
+@body
+def requantized(acc: Word, scaling: Any, limits: Limits) -> Word:
+    return rescaled(acc, scaling, limits.low, limits.high) + limits.zero_point
 
 
 @body
@@ -177,21 +187,28 @@ def requantize_rows(stage: OutputStage, acc: Array, out: Array, first: int, size
 
     A row's last vector may spill into what follows. It goes first, so that all it spoils is written again.
     """
-    stride, channels, block_rows, table, (low, high, zero_point), is_usual = stage
+    stride, channels, block_rows, table, limits, usual = stage
     first_sum, stop = 0, first + size
     while first < stop:
         end = min(first + block_rows * channels, stop)
-        usual_end = min(end, stop - LANES + 1) if is_usual else 0
+        usual_end = min(end, stop - LANES + 1) - 3 * channels if usual else 0
         for column in range((min(channels, size) - 1) // LANES * LANES, -1, -LANES):
-            scaling, source, target = _load_scaling(table, column), first_sum + column, first + column
+            scaling, source, target = load_scaling(table, column), first_sum + column, first + column
             while target < usual_end:
-                prefetch(acc, source + _PREFETCH_ELEMENTS)
-                codes = _rescaled_down(load(acc, source, LANES), scaling) + zero_point
-                store_between(out, target, codes, low + zero_point, high + zero_point)
-                source, target = source + stride, target + channels
+                four = (
+                    rescaled_down(load(acc, source, LANES), scaling),
+                    rescaled_down(load(acc, source + stride, LANES), scaling),
+                    rescaled_down(load(acc, source + 2 * stride, LANES), scaling),
+                    rescaled_down(load(acc, source + 3 * stride, LANES), scaling),
+                )
+                for row in range(4):
+                    prefetch(acc, source + row * stride + _PREFETCH_ELEMENTS)
+                places = target, target + channels, target + 2 * channels, target + 3 * channels
+                store_codes(out, places, four, limits)
+                source, target = source + 4 * stride, target + 4 * channels
             while target < end:
                 sums = load(acc, source, min(LANES, acc.size - source))
-                store(out, target, min(LANES, stop - target), rescaled(sums, scaling, low, high) + zero_point)
+                store(out, target, min(LANES, stop - target), requantized(sums, scaling, limits))
                 source, target = source + stride, target + channels
         first_sum, first = first_sum + block_rows * stride, end
 
@@ -201,21 +218,31 @@ def _requantize(stage: OutputStage, acc: Array, out: Array) -> None:
     requantize_rows(stage, acc, out, 0, out.size)
 
 
+def is_usual(plan: Requantize) -> bool:
+    """Usually the output is narrow and every scale is below one half, so nothing can overflow."""
+    rule, shift = plan.rescale.rule, plan.rescale.shift
+    return plan.dtype.itemsize < 4 and not rule.startswith("reduced") and bool(shift.max() < 0)
+
+
+def _is_shared(plan: Rescale) -> bool:
+    return plan.scale.size == 1 and plan.vector is None
+
+
+def table_for(plan: Rescale, channels: int, units: Array) -> Array:
+    """As `load_scaling` takes it, with a column for each of these units. They count on from pixel to pixel."""
+    if _is_shared(plan) and plan.rule not in FLOAT_RULES:
+        return np.array(terms_of(plan), np.int64)
+    return scaling_table(plan, channels).take(units, axis=1, mode="wrap")
+
+
 def output_constants(plan: Requantize, channels: int, stride: int, pixels: int = 1) -> OutputStage:
     """For rows of sums that are `stride` apart, and hold so many pixels of so many channels."""
-    rescaling, row, is_float = plan.rescale, pixels * channels, plan.rescale.rule in FLOAT_RULES
-    is_shared = rescaling.scale.size == 1 and rescaling.vector is None
-    period = LANES if is_shared else lcm(channels, LANES)
+    row, period = pixels * channels, LANES if _is_shared(plan.rescale) else lcm(channels, LANES)
     if stride == row and period <= _LONGEST_PERIOD:  # With no gaps, any rows of whole vectors will do.
         row = stride = period
-    if is_shared and not is_float:
-        table = np.array(terms_of(rescaling), np.int64)
-    else:
-        table = scaling_table(rescaling, channels).take(np.arange(rounded_up(row, LANES)) % channels, axis=1)
-    is_usual = (
-        plan.dtype.itemsize < 4 and not rescaling.rule.startswith("reduced") and bool((rescaling.shift < 0).all())
-    )
-    return OutputStage(stride, row, max(_BLOCK_ELEMENTS // stride, 8), table, limits_of(plan), is_usual)
+    table = table_for(plan.rescale, channels, np.arange(rounded_up(row, LANES)))
+    block_rows = rounded_up(max(_BLOCK_ELEMENTS // stride, 8), 4)
+    return OutputStage(stride, row, block_rows, table, limits_of(plan), is_usual(plan))
 
 
 @kernel

@@ -5,15 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.fixedpoint.compiler import kernel
+from qarith.fixedpoint.compiler import Word, body
 from qarith.fixedpoint.rescaling import Terms, rescale
 from qarith.fixedpoint.words import clamp
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.binary import broadcast, over_pairs
 from qarith.kernels.buffers import Step
-from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.lookup import every_code, prepare_lookup, table_of
-from qarith.kernels.recording import recordable
+from qarith.kernels.pairs import over_pairs
 from qarith.kernels.requantize import limits_of, terms_of
 from qarith.plans.slopes import Prelu, TwoSlopes
 
@@ -29,26 +27,23 @@ class Slopes(NamedTuple):
     output_zero_point: int
 
 
-@kernel
-def _apply_slopes(slopes: Slopes, x: Array, alpha: Array, out: Array) -> None:
-    for at in range(0, out.size, LANES):
-        count = min(LANES, out.size - at)
-        centred = load(x, at, count) - slopes.input_zero_point
-        leak = min(centred, 0) * (load(alpha, at, count) - slopes.alpha_zero_point)
-        steps = rescale(max(centred, 0), slopes.positive) + rescale(leak, slopes.negative) * slopes.sign
-        store(out, at, count, clamp(steps, slopes.low, slopes.high) + slopes.output_zero_point)
+@body
+def _sloped(x: Word, alpha: Word, slopes: Slopes) -> Word:
+    centred = x - slopes.input_zero_point
+    leak = min(centred, 0) * (alpha - slopes.alpha_zero_point)
+    steps = rescale(max(centred, 0), slopes.positive) + rescale(leak, slopes.negative) * slopes.sign
+    return clamp(steps, slopes.low, slopes.high) + slopes.output_zero_point
 
 
 def _prepare(plan: TwoSlopes, alpha_zero_point: int) -> Step:
     terms = terms_of(plan.output.rescale), terms_of(plan.negative)
     slopes = Slopes(plan.input_zero_point, alpha_zero_point, *terms, plan.sign, *limits_of(plan.output))
-    return over_pairs(_apply_slopes, plan.output.dtype, slopes)
+    return over_pairs(_sloped, slopes, plan.output.dtype)
 
 
 @cpu_kernel(Prelu)
 def prepare_prelu(plan: Prelu) -> Step:
-    step, shape = _prepare(plan, plan.alpha_zero_point), plan.output_shape
-    return recordable(lambda x, alpha: step(broadcast(x, shape), broadcast(alpha, shape)))
+    return _prepare(plan, plan.alpha_zero_point)
 
 
 @table_of.register

@@ -16,12 +16,12 @@ from numba.core import types
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import compiled_form
 from qarith.kernels.buffers import rounded_up
-from qarith.kernels.lanes import LANES, copy, load, store, sum_of, zeros
+from qarith.kernels.lanes import LANES, copy, flip_signs, load, store, sum_of, zeros
 from qarith.kernels.target import HAS_AVX2, HAS_VNNI
 
 # A form is known by its type. The bytes of the offset form are unsigned, whatever their type says.
 FLOATS, PAIRS, OFFSET_BYTES, SPLIT_BYTES = map(np.dtype, (np.float32, np.int16, np.int8, np.uint8))
-_SUM_BYTES = 4
+_SUM_BYTES, _REGISTER_BYTES = 4, 64
 # With fewer weights, splitting a row takes longer than it saves.
 _WEIGHTS_WORTH_SPLITTING = 2**13
 
@@ -54,17 +54,20 @@ def stage(source: Array, source_at: int, staged: Array, start: int, depth: int) 
     raise NotImplementedError("for compiled callers only")
 
 
-def _offset(middle: int) -> Callable[..., None]:
-    """For codes about `middle`. Those of uint8 come out as the bytes that they were."""
+def _offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
+    """Codes of uint8 stay the bytes that they were."""
+    done = 0
+    while done + _REGISTER_BYTES < depth:
+        flip_signs(source, source_at + done, staged, start + done, _REGISTER_BYTES)
+        done += _REGISTER_BYTES
+    flip_signs(source, source_at + done, staged, start + done, depth - done)
 
-    def offset(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
-        whole, rest = depth - depth % LANES, depth % LANES
-        for done in range(0, whole, LANES):
-            store(staged, start + done, LANES, (load(source, source_at + done, LANES) - middle) ^ -128)
-        if rest:
-            store(staged, start + whole, rest, (load(source, source_at + whole, rest) - middle) ^ -128)
 
-    return offset
+def _offset_words(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
+    """Codes of int8 that are held in a wider type."""
+    for done in range(0, depth, LANES):
+        count = min(LANES, depth - done)
+        store(staged, start + done, count, load(source, source_at + done, count) ^ -128)
 
 
 def _split(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
@@ -82,5 +85,5 @@ def _split(source: Array, source_at: int, staged: Array, start: int, depth: int)
 @compiled_form(stage)
 def _choose_form(source: Any, source_at: Any, staged: Any, start: Any, depth: Any) -> Callable[..., None]:
     if staged.dtype == types.int8:
-        return _offset(128 if source.dtype == types.uint8 else 0)
+        return _offset if source.dtype.bitwidth == 8 else _offset_words
     return _split if staged.dtype == types.uint8 else copy

@@ -9,7 +9,7 @@ from qarith.fixedpoint.compiler import kernel
 from qarith.kernels.activation import prepare_float_activation
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import FixedTypes, Step
-from qarith.kernels.dense import prepare_float_fully_connected, prepare_fully_connected
+from qarith.kernels.dense import prepare_fully_connected
 from qarith.kernels.product import Affine, centred_weights
 from qarith.kernels.recording import recordable
 from qarith.kernels.requantize import prepare_requantize
@@ -55,6 +55,6 @@ def prepare_svdf(plan: Svdf) -> Step:
 
 @cpu_kernel(FloatSvdf)
 def prepare_float_svdf(plan: FloatSvdf) -> Step:
-    features_of = prepare_float_fully_connected(plan.features)
+    features_of = prepare_fully_connected(plan.features)
     finish = prepare_float_activation(FloatActivation(plan.activation))
     return _prepare(features_of, (plan.time_weights, plan.bias), plan.memory, 0, finish)

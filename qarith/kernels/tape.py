@@ -1,7 +1,7 @@
 """Many steps as one compiled call. Each array is allocated once, as the steps are recorded, and is then reused."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numba
@@ -12,14 +12,41 @@ from qarith.errors import UnsupportedError
 from qarith.fixedpoint.compiler import body, kernel
 from qarith.kernels import native
 from qarith.kernels.buffers import FixedTypes, aligned_zeros
-from qarith.kernels.native import call_adapter, copy_bytes
+from qarith.kernels.native import copy_bytes, make_call
 from qarith.kernels.recording import KernelCall, NotRecordable, Recording, Step, recorded_in
 
 # With bounds checks on, a kernel must be able to raise.
 IS_AVAILABLE = native.IS_AVAILABLE and not numba.config.BOUNDSCHECK
 # Beyond this, working out where each value goes takes too much memory, and NumPy's overhead is nothing.
 _MOST_MOVED = 2**22
-_FINISHED = -1
+# So few runs join those of the neighbouring movements, in one call.
+_FEW_RUNS = 8
+
+
+@body
+def _copy_ends(target: int, source: int, size: int, piece: int) -> None:
+    """For a size from one piece to two."""
+    copy_bytes(target, source, piece)
+    copy_bytes(target + size - piece, source + size - piece, piece)
+
+
+@body
+def _copy(target: int, source: int, size: int) -> None:
+    """A call of `memcpy` takes longer than a short run does."""
+    if size == 1:
+        copy_bytes(target, source, 1)
+    elif size < 4:
+        _copy_ends(target, source, size, 2)
+    elif size < 8:
+        _copy_ends(target, source, size, 4)
+    elif size < 16:
+        _copy_ends(target, source, size, 8)
+    elif size < 32:
+        _copy_ends(target, source, size, 16)
+    elif size <= 64:
+        _copy_ends(target, source, size, 32)
+    else:
+        copy_bytes(target, source, size)
 
 
 @kernel
@@ -27,23 +54,23 @@ def _copy_runs(source: Array, target: Array, size: int, source_offsets: Array, t
     """Runs of `size` bytes, between arrays of bytes."""
     source_address, target_address = np.int64(source.ctypes.data), np.int64(target.ctypes.data)
     for run in range(source_offsets.size):
-        start, end = source_address + source_offsets[run], target_address + target_offsets[run]
-        if size == 1:
-            copy_bytes(end, start, 1)
-        elif size == 2:
-            copy_bytes(end, start, 2)
-        elif size == 4:
-            copy_bytes(end, start, 4)
-        else:
-            copy_bytes(end, start, size)
+        _copy(target_address + target_offsets[run], source_address + source_offsets[run], size)
+
+
+@kernel
+def _copy_listed(copies: Array) -> None:
+    """Each row is a target's address, a source's, and a size."""
+    for row in range(len(copies)):
+        _copy(copies[row, 0], copies[row, 1], copies[row, 2])
 
 
 @body
-def _make_calls(table: Array) -> int:
-    for row in range(len(table)):
-        if call_adapter(table[row, 0], table[row, 1], table[row, 2]) and table[row, 3]:
-            return row
-    return _FINISHED
+def _make_calls(table: int, calls: int) -> int:
+    """`table` is an address, which Python passes sooner than an array. Gives 0, or the number from 1 of a refusal."""
+    for row in range(calls):
+        if make_call(table, row):
+            return row + 1
+    return 0
 
 
 @body
@@ -54,20 +81,18 @@ def _transfer(transfers: Array, turn: int) -> None:
 
 
 @kernel
-def _play(table: Array) -> int:
-    """Gives the row of the call that refuses, if one does."""
-    return _make_calls(table)
+def _play(table: int, calls: int) -> int:
+    return _make_calls(table, calls)
 
 
 @kernel
-def _play_often(table: Array, before: Array, after: Array, turns: int) -> int:
+def _play_often(table: int, calls: int, before: Array, after: Array, turns: int) -> int:
     for turn in range(turns):
         _transfer(before, turn)
-        row = _make_calls(table)
-        if row != _FINISHED:
-            return row
+        if refusing := _make_calls(table, calls):
+            return refusing
         _transfer(after, turn)
-    return _FINISHED
+    return 0
 
 
 class Transfer(NamedTuple):
@@ -87,21 +112,42 @@ class Transfer(NamedTuple):
         target[...] = self.source[turn, ...] if self.source.ndim > self.target.ndim else self.source
 
 
+def _is_brief_copy(call: KernelCall) -> bool:
+    return call.dispatcher is _copy_runs and call.arguments[-1].size <= _FEW_RUNS
+
+
+def _joined(calls: list[KernelCall]) -> Iterator[KernelCall]:
+    for is_copy, group in groupby(calls, _is_brief_copy):
+        if not is_copy:
+            yield from group
+            continue
+        copies = [
+            (target.ctypes.data + end, source.ctypes.data + start, size)
+            for source, target, size, starts, ends in (call.arguments for call in group)
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
+        yield KernelCall(_copy_listed, (np.array(copies, np.int64),))
+
+
 class _Stretch:
-    """Consecutive calls of kernels."""
+    """Consecutive calls of kernels. It keeps the arrays whose addresses its table holds."""
 
     def __init__(self, calls: list[KernelCall]) -> None:
-        self._calls, self._laid_out = calls, native.lay_out(calls)
-        self._play = FixedTypes(_play, self._laid_out.table).bound()
+        self._recorded, self._calls = calls, list(_joined(calls))
+        self._laid_out = native.lay_out(self._calls)
+        self._table = self._laid_out.table.ctypes.data, len(self._calls)
+        self.play = FixedTypes(_play, *self._table).bound()
 
     def __call__(self) -> None:
-        if (row := self._play()) != _FINISHED:
-            raise UnsupportedError(self._calls[row].refusal)
+        self.check(self.play())
+
+    def check(self, refusing: int) -> None:
+        if refusing:
+            raise UnsupportedError(self._calls[refusing - 1].refusal)
 
     def often(self, before: Sequence[Transfer], after: Sequence[Transfer], turns: int) -> None:
         tables = (np.array([each.row() for each in part], np.int64).reshape(-1, 5) for part in (before, after))
-        if (row := FixedTypes(_play_often, self._laid_out.table).call(*tables, turns)) != _FINISHED:
-            raise UnsupportedError(self._calls[row].refusal)
+        self.check(FixedTypes(_play_often, *self._table).call(*tables, turns))
 
 
 def _run_length(targets: Array, sources: Array) -> int:
@@ -128,8 +174,9 @@ class Tape:
             return None
 
     def copy(self, target: Array, source: Array) -> None:
-        start = np.zeros(1, np.int32)
-        self._add_runs(source, target, target.nbytes, start, start)
+        if target.size:
+            start = np.zeros(1, np.int32)
+            self._add_runs(source, target, target.nbytes, start, start)
 
     def move(self, move: Step, *arrays: Array) -> Any:
         """What a function that only moves values will give. A part of an operand that is in order costs nothing."""
@@ -188,24 +235,30 @@ def _is_view_in_order(part: Array, arrays: Sequence[Array]) -> bool:
     return is_view and part.flags.c_contiguous
 
 
-def _in_turn(parts: Sequence[Callable[[], None]]) -> None:
-    for part in parts:
-        part()
-
-
 class Player:
+    """`play` gives a true value if a kernel refuses, for `check` to raise. That spares every other call a frame."""
+
     def __init__(self, parts: Sequence[Callable[[], None]]) -> None:
         self._parts = parts
-        self.play: Callable[[], None] = parts[0] if len(parts) == 1 else partial(_in_turn, parts)
+        self._whole = parts[0] if len(parts) == 1 and isinstance(parts[0], _Stretch) else None
+        self.play: Callable[[], Any] = self._whole.play if self._whole else self._in_turn
+
+    def _in_turn(self) -> None:
+        for part in self._parts:
+            part()
+
+    def check(self, refusing: int) -> None:
+        if self._whole:
+            self._whole.check(refusing)
 
     def play_often(self, before: Sequence[Transfer], after: Sequence[Transfer], turns: int) -> None:
         """Plays so many times, with copies before and after each."""
-        if len(self._parts) == 1 and isinstance(self._parts[0], _Stretch):
-            self._parts[0].often(before, after, turns)
+        if self._whole:
+            self._whole.often(before, after, turns)
             return
         for turn in range(turns):
             for transfer in before:
                 transfer.make(turn)
-            self.play()
+            self._in_turn()
             for transfer in after:
                 transfer.make(turn)

@@ -7,4 +7,5 @@ _FEATURES = set(_FEATURE_LIST.split(","))
 
 HAS_AVX2 = "+avx2" in _FEATURES
 HAS_AVX512 = {"+avx512bw", "+avx512vl"} <= _FEATURES
+HAS_VBMI = HAS_AVX512 and "+avx512vbmi" in _FEATURES
 HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _FEATURES

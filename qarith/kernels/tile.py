@@ -9,11 +9,11 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from qarith.kernels.inner_steps import INNER_STEPS, PANEL
-from qarith.kernels.lane_type import I64, LANES, shuffle, splat
+from qarith.kernels.lane_type import I64, LANES, Lanes, shuffle, splat
 from qarith.kernels.lanes import address
 
-# x86 interleaves two vectors of int16 within each half, so a depthwise tile's sums are for the units in this order.
-WOVEN = (0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15)
+# x86 interleaves two registers of int16 in blocks of eight, so a depthwise tile's sums are for the units in this order.
+WOVEN = [block + half + unit for half in (0, 4) for block in range(0, 2 * PANEL, 8) for unit in range(4)]
 
 
 class Tiling(NamedTuple):
@@ -27,12 +27,15 @@ class Tiling(NamedTuple):
 class Tile:
     """Writes the IR. Every unit of a row reads the same activations. Arrays are taken as flat."""
 
-    def __init__(self, tiling: Tiling, context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def __init__(self, tiling: Tiling, context: Any, builder: Any, kinds: Any, values: Any) -> None:
+        """The first three of `values`, whose types are `kinds`, are the activations, the starts and the matrix."""
         self.tiling, self.context, self.builder = tiling, context, builder
-        (x, starts, matrix, out, self.pitch), kinds = values[:5], signature.args
-        self.arrays = {"x": (kinds[0], x), "starts": (kinds[1], starts), "out": (kinds[3], out)}
+        x, starts, matrix = values[:3]
+        self.arrays = {"x": (kinds[0], x), "starts": (kinds[1], starts)}
         fields = zip(kinds[2], cgutils.unpack_tuple(builder, matrix), strict=True)
         self.arrays.update(zip(kinds[2].fields, fields, strict=True))
+        kind, panels = self.arrays["panels"]
+        self.depth = builder.extract_value(context.make_array(kind)(context, builder, panels).shape, 1)
         self.staged = kinds[0].dtype
         self.inner_step, self.group = INNER_STEPS[self.staged], 32 // self.staged.bitwidth
         self.is_float = self.staged == types.float32
@@ -61,12 +64,10 @@ class Tile:
         return splat(self.builder, self.builder.bitcast(self.load("x", at, self.group), self.zeros.type.element), PANEL)
 
     def weights(self, panel: Any, step: Any) -> Any:
-        kind, panels = self.arrays["panels"]
-        steps = self.builder.extract_value(self.context.make_array(kind)(self.context, self.builder, panels).shape, 1)
-        line = self.index(panel, steps, step)
+        line = self.index(panel, self.depth, step)
         return self.load("panels", self.builder.mul(line, I64(PANEL * self.group)), PANEL * self.group)
 
-    def factors(self, starts: list[Any], panels: list[Any], step: Any) -> Iterator[list[Any]]:
+    def factors(self, starts: list[Any], panels: list[Any], column: Any, step: Any) -> Iterator[list[Any]]:
         """What the inner step takes, for each row and then each panel."""
         offset, aheads = self.position("offsets", step), range(self.tiling.span)
         weights = [[self.weights(panel, self.after(step, ahead)) for ahead in aheads] for panel in panels]
@@ -83,28 +84,37 @@ class Tile:
         """One row's."""
         return sums
 
-    def write(self, first_row: Any, first_panel: Any, first_step: Any, last_step: Any) -> None:
-        builder, tiling = self.builder, self.tiling
-        rows = [self.after(first_row, row) for row in range(tiling.rows)]
-        panels = [self.after(first_panel, panel) for panel in range(tiling.panels)]
+    def initial(self, row: Any, start: Any) -> Any:
+        if "begun" in self.arrays:
+            return self.load("begun", self.builder.mul(row, I64(PANEL)), PANEL)
+        return self.word(start) if self.staged == types.uint8 else self.zeros
+
+    def sums(self, rows: list[Any], first_panel: Any, column: Any, steps: Any) -> list[list[Any]]:
+        """By row and then by panel. `column` is the channel of the first unit, for a tile whose units each have one."""
+        builder, panels = self.builder, [self.after(first_panel, panel) for panel in range(self.tiling.panels)]
         starts = [self.position("starts", row) for row in rows]
-        initial = [self.word(start) if self.staged == types.uint8 else self.zeros for start in starts]
-        sums = [cgutils.alloca_once_value(builder, value) for value in initial for _ in panels]
-        with _counting(builder, first_step, last_step, tiling.span) as step:
-            for total, factors in zip(sums, self.factors(starts, panels, step), strict=True):
-                if len(sums) == 1 and not self.is_float:  # A lone sum would wait for each multiplication.
+        sums = [cgutils.alloca_once_value(builder, value) for value in map(self.initial, rows, starts) for _ in panels]
+        with _counting(builder, *steps, self.tiling.span) as step:
+            for total, factors in zip(sums, self.factors(starts, panels, column, step), strict=True):
+                if len(sums) <= 2 and not self.is_float:  # So few sums would wait for each multiplication.
                     grown = self.add(builder.load(total), self.inner_step.add_products(builder, self.zeros, *factors))
                 else:
                     grown = self.inner_step.add_products(builder, builder.load(total), *factors)
                 builder.store(grown, total)
+        totals = map(builder.load, sums)
+        return [self.in_order([next(totals) for _ in panels]) for _ in rows]
 
-        units = [builder.mul(panel, I64(PANEL)) for panel in panels]
-        biases, totals = [self.load("bias", unit, PANEL) for unit in units], map(builder.load, sums)
-        for row in rows:
-            for unit, base, part in zip(units, biases, self.in_order([next(totals) for _ in panels]), strict=True):
-                target = self.pointer("out", self.index(row, self.pitch, unit), PANEL)
+    def write(self, first_row: Any, first_panel: Any, steps: Any, pitch: Any) -> None:
+        builder, first_unit = self.builder, self.builder.mul(first_panel, I64(PANEL))
+        rows = [self.after(first_row, row) for row in range(self.tiling.rows)]
+        units = [self.after(first_unit, panel * PANEL) for panel in range(self.tiling.panels)]
+        sums = self.sums(rows, first_panel, first_unit, steps)
+        biases = [self.load("bias", unit, PANEL) for unit in units]
+        for row, own in zip(rows, sums, strict=True):
+            for unit, base, part in zip(units, biases, own, strict=True):
+                target = self.pointer("out", self.index(row, pitch, unit), PANEL)
                 if base.type != part.type:
-                    begins = builder.icmp_signed("==", first_step, I64(0))
+                    begins = builder.icmp_signed("==", steps[0], I64(0))
                     base = builder.select(begins, base, builder.load(target, align=1))
                     part = builder.sext(part, base.type)
                 builder.store(self.add(base, part), target, align=1)
@@ -113,22 +123,23 @@ class Tile:
 class DepthwiseTile(Tile):
     """Each unit reads an activation of its own. A step of integers is two taps, with an offset for each."""
 
-    def factors(self, starts: list[Any], panels: list[Any], step: Any) -> Iterator[list[Any]]:
+    def factors(self, starts: list[Any], panels: list[Any], column: Any, step: Any) -> Iterator[list[Any]]:
         taps = [self.position("offsets", self.index(step, I64(self.group), I64(tap))) for tap in range(self.group)]
         weights = [self.weights(panel, step) for panel in panels]
-        lanes = list(range(LANES)) if self.is_float else [tap + unit for unit in WOVEN for tap in (0, LANES)]
+        width = len(WOVEN)
+        lanes = list(range(width)) if self.is_float else [tap + unit for unit in WOVEN for tap in (0, width)]
         size = PANEL * self.group
         for start in starts:
-            first = self.index(panels[0], I64(PANEL), start)
-            x = [self.load("x", self.builder.add(first, tap), LANES) for tap in taps]
+            first = self.builder.add(start, column)
+            x = [self.load("x", self.builder.add(first, tap), width) for tap in taps]
             for at, own in enumerate(weights):
                 yield [own, shuffle(self.builder, x[0], x[-1], lanes[at * size : (at + 1) * size])]
 
     def in_order(self, sums: list[Any]) -> list[Any]:
         if self.is_float:
             return sums
-        lanes = [WOVEN.index(unit) for unit in range(LANES)]
-        return [shuffle(self.builder, sums[0], sums[-1], lanes[at : at + PANEL]) for at in range(0, LANES, PANEL)]
+        lanes = [WOVEN.index(unit) for unit in range(len(WOVEN))]
+        return [shuffle(self.builder, *sums, lanes[at : at + PANEL]) for at in (0, PANEL)]
 
 
 @contextmanager
@@ -158,11 +169,12 @@ def make_tiles(tiling: Tiling, kind: type[Tile] = Tile) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tile = kind(tiling, context, builder, signature, values)
+        tile = kind(tiling, context, builder, signature.args, values)
+        tile.arrays["out"] = signature.args[3], values[3]
         rows, panels, steps = (cgutils.unpack_tuple(builder, bounds) for bounds in values[5:])
         builder.assume(builder.icmp_signed("<=", tile.after(steps[0], tiling.span), steps[1]))
         with _counting(builder, *panels, tiling.panels) as panel, _counting(builder, *rows, tiling.rows) as row:
-            tile.write(row, panel, *steps)
+            tile.write(row, panel, steps, values[4])
         return builder.sub(panels[1], builder.urem(builder.sub(panels[1], panels[0]), I64(tiling.panels)))
 
     @intrinsic
@@ -173,3 +185,31 @@ def make_tiles(tiling: Tiling, kind: type[Tile] = Tile) -> Any:
         return types.int64(x, starts, matrix, out, types.int64, bounds, bounds, bounds), generate
 
     return tiles
+
+
+def make_sums(tiling: Tiling, kind: type[Tile]) -> Any:
+    """An intrinsic that gives one tile's 32-bit sums with their bias: for each vector of units, that of each row.
+
+    `begun` is None, or has a panel for each row from which its sums start.
+    """
+    panels_in_vector, vectors = LANES // PANEL, tiling.panels * PANEL // LANES
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        tile, (rows, panel, column, begun) = kind(tiling, context, builder, signature.args, values), values[3:]
+        if signature.args[-1] != types.none:
+            tile.arrays["begun"] = signature.args[-1], begun
+        builder.assume(builder.icmp_signed(">", tile.depth, I64(0)))
+        sums, results = tile.sums(cgutils.unpack_tuple(builder, rows), panel, column, (I64(0), tile.depth)), []
+        for vector in range(vectors):
+            bias = tile.load("bias", tile.index(panel, I64(PANEL), I64(vector * LANES)), LANES)
+            parts = (own[vector * panels_in_vector : (vector + 1) * panels_in_vector] for own in sums)
+            joined = [builder.add(bias, shuffle(builder, part[0], part[-1], range(LANES))) for part in parts]
+            results.append(context.make_tuple(builder, signature.return_type.dtype, joined))
+        return context.make_tuple(builder, signature.return_type, results)
+
+    @intrinsic
+    def sums_of(typing: Any, x: Any, starts: Any, matrix: Any, rows: Any, panel: Any, column: Any, begun: Any) -> Any:
+        result = types.UniTuple(types.UniTuple(Lanes(types.int32), tiling.rows), vectors)
+        return result(x, starts, matrix, rows, types.int64, types.int64, begun), generate
+
+    return sums_of

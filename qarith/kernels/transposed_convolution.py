@@ -12,7 +12,8 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
-from qarith.kernels.convolution import Filters, prepare_ungrouped
+from qarith.kernels.convolution import prepare_ungrouped
+from qarith.kernels.dense import Filters
 from qarith.plans.convolution import FloatTransposedConvolution, TransposedConvolution, first_taps
 from qarith.plans.window import Window
 

@@ -39,6 +39,8 @@ def plan_gather(shape: Shape, indices: Shape, axis: int, batch_dims: int) -> Mov
     def move(x: Array, given: Array) -> Array:
         positions = _positions(given, shape[along]).reshape(batches, 1, prod(indices[shared:]), 1)
         blocks = np.reshape(x, (batches, outer, shape[along], inner))
+        if batches == 1:
+            return blocks.take(positions.ravel(), axis=2).reshape(gathered)
         return np.take_along_axis(blocks, positions, axis=2).reshape(gathered)
 
     return moving(move, gathered, *_WITH_INDICES)

@@ -11,6 +11,7 @@ from qarith._support.device import cuda_arrays
 from qarith.errors import DomainError
 from qarith.graph.executor import Executor
 from qarith.graph.inputs import input_array, is_open_to
+from qarith.graph.invocation import Series
 from qarith.graph.program import Program
 from qarith.graph.runner import Runner
 from qarith.limits import check_shape
@@ -92,7 +93,9 @@ class Interpreter:
                 f"each input needs the same number of invocations, and one at least, not {sorted(counts)}"
             )
         state = self._executor.program.initial_state if flag(reset, "reset") else self._values
-        outputs, self._values = self._runner.invoke_often(arrays, state, counts.pop(), reset)
+        outputs, self._values = self._runner.invoke_often(
+            Series(arrays, counts.pop(), reset, self._graph.outputs), state
+        )
         return tuple(outputs)
 
     def reset(self) -> None:

@@ -143,3 +143,28 @@ def test_uint8_weights_at_any_zero_point(zero_point):
     weights = QTensor(weights.data, QParams(2**-7, zero_point, "uint8"))
     got = on_both(ops.conv_2d, x, weights, bias, QParams(0.5, 128, "uint8"), padding="same", runtime="litert_ref")
     assert len(np.unique(got)) > 20
+
+
+@pytest.mark.parametrize(("runtime", "types"), [("tflm", "int8"), ("litert_xnnpack", "int8"), ("litert_ref", "uint8")])
+@pytest.mark.parametrize("op", [ops.conv_2d, ops.depthwise_conv_2d])
+def test_shapes_on_either_side_of_each_tile(op, runtime, types):
+    """Units about each width of a tile, images with a few rows to spare, and windows that cover the whole image."""
+    rng = np.random.default_rng(0)
+    for seed, units in enumerate([1, 2, 4, 8, 15, 16, 17, 24, 31, 32, 33, 40, 48, 49, 64, 65, 97] * 4):
+        kernel, spare = rng.integers(1, 5, 2), rng.choice([0, 0, 1, 2, 7], 2)
+        if op is ops.conv_2d:
+            channels = rng.choice([1, 3, 8, 21])
+            weight_shape, unit_axis = (units, *kernel, channels), 0
+        else:
+            channels = units // rng.choice([1, 1, np.gcd(units, 2), units])
+            weight_shape, unit_axis = (1, *kernel, units), 3
+        args = operands(types, (2, *kernel + spare, channels), weight_shape, unit_axis, per_channel=True, seed=seed)
+        options = {"padding": rng.choice(["same", "valid"]).item(), "stride": tuple(rng.integers(1, 3, 2))}
+        on_both(op, *args, **options, activation=("none", "relu")[seed % 2], runtime=runtime)
+
+
+@pytest.mark.parametrize("units", [1, 4, 5, 32, 33, 96, 97])
+@pytest.mark.parametrize("depth", [63, 64, 65, 200])
+def test_a_few_rows(units, depth):
+    args = operands("int8", (3, depth), (units, depth), 0, per_channel=True)
+    assert len(np.unique(on_both(ops.fully_connected, *args, runtime="tflm"))) > 1

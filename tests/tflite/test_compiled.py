@@ -11,6 +11,7 @@ from qarith.graph.compiled import Compiled, can_compile
 from qarith.graph.executor import Executor
 from qarith.graph.program import Program
 from qarith.tflite.builder import GraphBuilder
+from qarith.verify.models.running import run_model
 from tests.live.random_models import random_case
 from tests.random_layers import random_input
 from tests.tflite.models import dense, recurrent
@@ -95,3 +96,14 @@ def test_threads_share_an_interpreter_without_state():
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(lambda a: interpreter.run([[a % 50, 1]])[0].tolist(), range(400)))
     assert outputs == [[[a % 50 + 2, -(a % 50)]] for a in range(400)]
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_data_set_in_pieces(reset, monkeypatch, threads):
+    threads(2)
+    monkeypatch.setattr("qarith.graph.runner._NANOSECONDS_A_PIECE", 1)
+    model = recurrent()
+    x = np.asarray(random_input(model.lstm(), 21, 2))[:, None]
+    got, want = (run_model(model, x, runtime="tflm", reset=reset, inner=True, backend=b) for b in ("cpu", "reference"))
+    assert_array_equal(got.outputs[0], tflite.Interpreter(model, "tflm", "reference").run_many(x, reset=reset)[0])
+    assert got.to_dict() == want.to_dict()

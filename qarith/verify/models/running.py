@@ -10,6 +10,8 @@ from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.executor import Moment
+from qarith.graph.invocation import Series
+from qarith.graph.runner import Runner
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.report import Document, Showable, Text
@@ -88,6 +90,10 @@ def run_model(
     lineup, stimulus = Lineup(graph, [record], backend), Stimulus.of(graph, inputs, reset)
     written = [index for position in graph.working for index in lineup.first.outputs_of(position)]
     others = [index for index in written if inner and index not in graph.outputs]
-    moments = (moments[record.name] for moments in lineup.walk(stimulus, progress))
-    arrays = recorded(graph, moments, [*graph.outputs, *others])
+    if len(lineup.first.program.operations) == len(graph.working):  # Every shape is known beforehand.
+        series = Series(stimulus.inputs, len(stimulus), stimulus.reset, [*graph.outputs, *others])
+        arrays = Runner(lineup.first).run_through(series, progress)
+    else:
+        moments = (moments[record.name] for moments in lineup.walk(stimulus, progress))
+        arrays = recorded(graph, moments, [*graph.outputs, *others])
     return Run(graph, record.name, stimulus, tuple(arrays[i] for i in graph.outputs), {i: arrays[i] for i in others})
