@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core import codegen, compiler, typed_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
@@ -17,7 +17,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        """Without Numba's first, cheap round, which prepares for pruning reference counts that a kernel lacks."""
+        """One round, without Numba's pruning of reference counts, which a kernel lacks."""
         # LLVM inlines a private function that has one caller, and drops the arguments that any other ignores.
         for function in self._final_module.functions:
             if function.linkage == binding.Linkage.linkonce_odr:
@@ -47,9 +47,10 @@ def _entry_point(library: _FragmentLibrary, descriptor: Any, environment: Any) -
 
 class _Compiler(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
-        """Without the pass that fuses expressions on whole arrays, which no kernel has."""
+        """Without the passes for expressions on whole arrays and for inner functions, which no kernel has."""
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [entry for entry in pipeline.passes if entry[0] is not typed_passes.NopythonRewrites]
+        idle = typed_passes.NopythonRewrites, untyped_passes.InlineClosureLikes
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in idle]
         pipeline.finalize()
         return [pipeline]
 

@@ -6,8 +6,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qarith._support.arguments import Array
-from qarith.fixedpoint.compiler import body
 from qarith.kernels.lane_type import I32, I64, LANES, Lanes, call_llvm, convert, splat
 from qarith.kernels.target import HAS_AVX512
 
@@ -36,9 +34,9 @@ def _move_whole(builder: Any, pointer: Any, stored: Any) -> Any:
     return builder.load(pointer, align=1) if stored is None else builder.store(stored, pointer, align=1)
 
 
-def _move(context: Any, builder: Any, signature: Any, values: Any, stored: Any = None) -> Any:
+def _move(context: Any, builder: Any, kinds: Any, values: Any, stored: Any = None) -> Any:
     """Load, or store `stored`, and touch nothing past the first `count` lanes: by a mask, or through a buffer."""
-    (array_type, _, count_type, *_), (array, at, count, *_) = signature.args, values
+    (array_type, count_type), (array, at, count, *_) = kinds, values
     vector = context.get_value_type(Lanes(array_type.dtype))
     first = address(context, builder, array_type, array, at, count)
     pointer, size = builder.bitcast(first, vector.as_pointer()), array_type.dtype.bitwidth // 8
@@ -58,6 +56,10 @@ def _move(context: Any, builder: Any, signature: Any, values: Any, stored: Any =
     return builder.load(loaded)
 
 
+def _loaded_type(array: types.Array) -> Lanes:
+    return Lanes(types.int32 if array.dtype.bitwidth < 32 else array.dtype)
+
+
 def _count_type(count: types.Integer) -> types.Integer:
     """A count of `LANES` stays a literal, which spares LLVM the code for a part of a vector."""
     return count if count == _ALL_LANES else types.int64
@@ -66,12 +68,12 @@ def _count_type(count: types.Integer) -> types.Integer:
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: types.Array, at: types.Integer, count: types.Integer) -> Any:
     """`count` elements from flat position `at`, then zeros. Types below 32 bits widen to int32."""
-    element = types.int32 if array.dtype.bitwidth < 32 else array.dtype
+    lanes, kinds = _loaded_type(array), (array, _count_type(count))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return convert(context, builder, _move(context, builder, signature, values), Lanes(array.dtype), element)
+        return convert(context, builder, _move(context, builder, kinds, values), Lanes(array.dtype), lanes.element)
 
-    return Lanes(element)(array, types.int64, _count_type(count)), generate
+    return lanes(array, types.int64, _count_type(count)), generate
 
 
 def saturated(context: Any, builder: Any, vector: Any, lanes: Lanes, element: types.Number) -> Any:
@@ -87,7 +89,8 @@ def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integ
     """The first `count` lanes to flat position `at`, saturated to the array's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _move(context, builder, signature, values, saturated(context, builder, values[3], lanes, array.dtype))
+        stored = saturated(context, builder, values[3], lanes, array.dtype)
+        _move(context, builder, (array, _count_type(count)), values, stored)
 
     return types.none(array, types.int64, _count_type(count), lanes), generate
 
@@ -145,13 +148,26 @@ def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
     return types.none(array, types.int64), generate
 
 
-@body
-def copy(source: Array, source_at: int, target: Array, target_at: int, size: int) -> None:
-    """Between flat positions of two arrays, whose types may differ."""
-    whole = size - size % LANES
-    for at in range(0, whole, LANES):
-        store(target, target_at + at, LANES, load(source, source_at + at, LANES))
-    if 0 < whole < size:  # One more whole vector, overlapping the last, beats a part of one.
-        store(target, target_at + size - LANES, LANES, load(source, source_at + size - LANES, LANES))
-    elif whole < size:
-        store(target, target_at, size, load(source, source_at, size))
+@intrinsic
+def copy(typing: Any, source: Any, source_at: Any, target: Any, target_at: Any, size: Any) -> Any:
+    """Between flat positions of two arrays, whose types may differ. As IR, it costs each pair of types no compiling."""
+    lanes = _loaded_type(source)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def move(at: Any, count_type: types.Integer, count: Any) -> None:
+            start, end = builder.add(values[1], at), builder.add(values[3], at)
+            loaded = _move(context, builder, (source, count_type), (values[0], start, count))
+            vector = convert(context, builder, loaded, Lanes(source.dtype), lanes.element)
+            stored = saturated(context, builder, vector, lanes, target.dtype)
+            _move(context, builder, (target, count_type), (values[2], end, count), stored)
+
+        last = builder.sub(values[4], I64(LANES))
+        with builder.if_else(builder.icmp_signed("<", last, I64(0))) as (short, long):
+            with short, builder.if_then(builder.icmp_signed(">", values[4], I64(0))):
+                move(I64(0), types.int64, values[4])
+            with long:
+                with cgutils.for_range_slice(builder, I64(0), last, I64(LANES), I64) as (at, _):
+                    move(at, _ALL_LANES, I64(LANES))
+                move(last, _ALL_LANES, I64(LANES))  # One more whole vector, overlapping, beats a part of one.
+
+    return types.none(source, types.int64, target, types.int64, types.int64), generate

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qarith.kernels.lane_type import I16, I32, I64, LANES, Lanes, call_llvm, shuffle, splat
+from qarith.kernels.lane_type import I32, I64, LANES, Lanes, call_llvm, shuffle, splat
 from qarith.kernels.lanes import address, saturated
 from qarith.kernels.target import HAS_AVX2, HAS_AVX512
 
@@ -33,7 +33,7 @@ def _clamped(builder: Any, codes: Any, is_signed: bool, low: Any, high: Any) -> 
 def _bytes_by_packing(builder: Any, vectors: list[Any], is_signed: bool, zero_point: Any, *bounds: Any) -> list[Any]:
     parts = [range(at, at + _REGISTER) for at in range(0, LANES, _REGISTER)]
     words = _packed(builder, "packssdw", [shuffle(builder, v, v, part) for v in vectors for part in parts])
-    offset = splat(builder, builder.trunc(zero_point, I16), 2 * _REGISTER)
+    offset = splat(builder, builder.trunc(zero_point, ir.IntType(16)), 2 * _REGISTER)
     words = [call_llvm(builder, f"llvm.sadd.sat.v{2 * _REGISTER}i16", w.type, w, offset) for w in words]
     # Each block of the result holds that block of four registers.
     order = [block * 4 + register for register in range(4) for block in range(_REGISTER // _BLOCK)]

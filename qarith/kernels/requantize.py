@@ -159,7 +159,7 @@ def _choose_usual_formula(acc: Any, scaling: Any) -> Callable[..., Any]:
         return lambda acc, scaling: formula(acc, as_right_shift(scaling))
     if scaling.element == types.float32 and acc.element == types.int32:
         return lambda acc, scaling: nearest_int32(cast(acc, np.float32) * scaling)
-    return lambda acc, scaling: rescaled(acc, scaling, -(2**30), 2**30)
+    return lambda acc, scaling: wrap32(rescaled(acc, scaling, -(2**30), 2**30))
 
 
 def rescaled(acc: Word, scaling: Any, low: int, high: int) -> Word:

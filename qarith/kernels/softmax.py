@@ -101,7 +101,7 @@ def _float_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> b
 @kernel
 def _tabulate_exponentials(table: Array, terms: Terms, radius: int) -> None:
     for difference in range(min(radius + 1, table.size)):
-        table[difference] = exp_on_negative_values(rescale(-difference, terms), 5, 32)
+        table[difference] = exp_on_negative_values(rescale(-difference, terms), widen(5), widen(32))
 
 
 @cache

@@ -70,6 +70,10 @@ def _offset_words(source: Array, source_at: int, staged: Array, start: int, dept
         store(staged, start + done, count, load(source, source_at + done, count) ^ -128)
 
 
+def _as_it_is(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
+    copy(source, source_at, staged, start, depth)
+
+
 def _split(source: Array, source_at: int, staged: Array, start: int, depth: int) -> None:
     negatives = zeros()
     for done in range(0, depth, LANES):
@@ -86,4 +90,4 @@ def _split(source: Array, source_at: int, staged: Array, start: int, depth: int)
 def _choose_form(source: Any, source_at: Any, staged: Any, start: Any, depth: Any) -> Callable[..., None]:
     if staged.dtype == types.int8:
         return _offset if source.dtype.bitwidth == 8 else _offset_words
-    return _split if staged.dtype == types.uint8 else copy
+    return _split if staged.dtype == types.uint8 else _as_it_is
