@@ -91,7 +91,8 @@ def _prepare_passes(filters: Filters, image: Image, product: Step, matrix: Any, 
 
 
 def _prepare_fused(filters: Filters, image: Image, compute: Step, own: Fused, pixels: int) -> Step:
-    layer = Layer(compute, own, *filters.weights.shape, pixels, filters.dtype)
+    units, depth = filters.weights.shape
+    layer = Layer(compute, own, units, depth, pixels, filters.dtype)
     return prepare_bands(image, layer, lambda rows: ((rounded_up(rows, fused.ROWS) * LANES,), np.int32))
 
 
@@ -125,9 +126,9 @@ def _side_by_side(filters: Filters, window: Window, pixels: int) -> Affine:
 
 def prepare_ungrouped(filters: Filters, window: Window, channels: int, batch: int) -> Step:
     """Few units leave lanes idle, so neighbouring pixels are taken as one. Not floats: zero times infinity is NaN."""
-    (units, _), form, pixels = filters.weights.shape, staged_type(filters.dtype, [filters.weights], True), 1
-    if form != FLOATS and window.dilation[1] == 1 and LANES % units == 0:
-        pixels = gcd(LANES // units, window.output[1])
+    units, form, pixels = len(filters.weights), staged_type(filters.dtype, [filters.weights], rows_overlap=True), 1
+    if form != FLOATS and window.dilation[1] == 1 and window.stride[1] <= window.size[1] and PANEL % units == 0:
+        pixels = gcd(PANEL // units, window.output[1])
     (weights, bias), row = _side_by_side(filters, window, pixels), pixels * units
     # Without dilation, a whole row of the window lies side by side in the image.
     runs = (window.size[0], 1) if window.dilation[1] == 1 else window.size
@@ -146,7 +147,7 @@ def prepare_ungrouped(filters: Filters, window: Window, channels: int, batch: in
 
 
 def _prepare_grouped(filters: Filters, window: Window, channels: int, batch: int, groups: int) -> Step:
-    form, units = staged_type(filters.dtype, [filters.weights], True), len(filters.weights)
+    form, units = staged_type(filters.dtype, [filters.weights], rows_overlap=True), len(filters.weights)
     image = _image(filters, form, window, channels, batch)
     parts = zip(np.split(filters.weights, groups), np.split(filters.bias, groups), strict=True)
     each = [pack(weights, bias, form, image.grid(window.size, window.dilation)) for weights, bias in parts]

@@ -101,8 +101,8 @@ def flip_signs(typing: Any, source: Any, source_at: Any, target: Any, target_at:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector, size = ir.VectorType(ir.IntType(8), 4 * LANES), values[4]
-        ends = ((source, *values[:2]), (target, *values[2:4]))
-        start, end = (builder.bitcast(address(context, builder, *e, size), vector.as_pointer()) for e in ends)
+        start = builder.bitcast(address(context, builder, source, values[0], values[1], size), vector.as_pointer())
+        end = builder.bitcast(address(context, builder, target, values[2], values[3], size), vector.as_pointer())
         signs = vector([-128 if source.dtype.signed else 0] * vector.count)
         _move_masked(builder, end, size, vector, builder.xor(_move_masked(builder, start, size, vector, None), signs))
 

@@ -91,6 +91,7 @@ def _over_windows(fold: Step, finish: Step, sum_type: type) -> Step:
 def prepare_pool(plan: OverWindows) -> Step:
     window, is_float = plan.window, isinstance(plan, FloatPool)
     number: Any = float if is_float else int
+    sum_type: type
     if plan.averages:
         fold, nothing = _added, 0.0 if is_float else 0
         finish, sum_type = (_mean_float, np.float64) if is_float else (_mean_code, np.int32)

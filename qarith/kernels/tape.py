@@ -89,7 +89,8 @@ def _play(table: int, calls: int) -> int:
 def _play_often(table: int, calls: int, before: Array, after: Array, turns: int) -> int:
     for turn in range(turns):
         _transfer(before, turn)
-        if refusing := _make_calls(table, calls):
+        refusing = _make_calls(table, calls)
+        if refusing:
             return refusing
         _transfer(after, turn)
     return 0

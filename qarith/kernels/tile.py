@@ -94,7 +94,7 @@ class Tile:
         builder, panels = self.builder, [self.after(first_panel, panel) for panel in range(self.tiling.panels)]
         starts = [self.position("starts", row) for row in rows]
         sums = [cgutils.alloca_once_value(builder, value) for value in map(self.initial, rows, starts) for _ in panels]
-        with _counting(builder, *steps, self.tiling.span) as step:
+        with _counting(builder, steps, self.tiling.span) as step:
             for total, factors in zip(sums, self.factors(starts, panels, column, step), strict=True):
                 if len(sums) <= 2 and not self.is_float:  # So few sums would wait for each multiplication.
                     grown = self.add(builder.load(total), self.inner_step.add_products(builder, self.zeros, *factors))
@@ -139,12 +139,13 @@ class DepthwiseTile(Tile):
         if self.is_float:
             return sums
         lanes = [WOVEN.index(unit) for unit in range(len(WOVEN))]
-        return [shuffle(self.builder, *sums, lanes[at : at + PANEL]) for at in (0, PANEL)]
+        return [shuffle(self.builder, sums[0], sums[1], lanes[at : at + PANEL]) for at in (0, PANEL)]
 
 
 @contextmanager
-def _counting(builder: Any, first: Any, stop: Any, stride: int) -> Iterator[Any]:
-    """A loop over the whole strides from `first` to `stop`. Unrolling it would cost time to compile and gain none."""
+def _counting(builder: Any, bounds: Any, stride: int) -> Iterator[Any]:
+    """A loop over the whole strides between two bounds. Unrolling it would cost time to compile and gain none."""
+    first, stop = bounds
     test, inside, after = (builder.append_basic_block() for _ in range(3))
     counter = cgutils.alloca_once_value(builder, first)
     builder.branch(test)
@@ -173,7 +174,7 @@ def make_tiles(tiling: Tiling, kind: type[Tile] = Tile) -> Any:
         tile.arrays["out"] = signature.args[3], values[3]
         rows, panels, steps = (cgutils.unpack_tuple(builder, bounds) for bounds in values[5:])
         builder.assume(builder.icmp_signed("<=", tile.after(steps[0], tiling.span), steps[1]))
-        with _counting(builder, *panels, tiling.panels) as panel, _counting(builder, *rows, tiling.rows) as row:
+        with _counting(builder, panels, tiling.panels) as panel, _counting(builder, rows, tiling.rows) as row:
             tile.write(row, panel, steps, values[4])
         return builder.sub(panels[1], builder.urem(builder.sub(panels[1], panels[0]), I64(tiling.panels)))
 

@@ -106,3 +106,15 @@ def test_operands_that_repeat_over_several_blocks(op, runtime, shape):
     large, small = tensor(rng, (13, 37, 7), "int8", 0.03), tensor(rng, shape, "int8", 0.02)
     for operands in ((large, small), (small, large)):
         assert len(np.unique(on_both(op, *operands, QParams(0.05), runtime=runtime))) > 20
+
+
+@pytest.mark.parametrize("op", [ops.maximum, ops.minimum])
+def test_nan_on_either_side_of_a_float_extreme(op):
+    assert np.array_equal(op([np.nan, 1.0, 2.0], [1.0, np.nan, 2.0]), [np.nan, np.nan, 2], equal_nan=True)
+
+
+@pytest.mark.parametrize(("source", "target"), [("int8", "int8"), ("uint8", "int8"), ("int8", "uint8")])
+def test_enough_codes_to_convert_by_a_table(source, target):
+    rng = np.random.default_rng(0)
+    got = on_both(ops.quantize, tensor(rng, 5003, source, 0.5), qparams(rng, target, 1), runtime="litert_opt")
+    assert len(np.unique(got)) > 100
