@@ -19,12 +19,13 @@ MODELS = int(os.environ.get("QARITH_LIVE_MODELS", "300"))
 # Any other refusal of a model that the runtime runs is a failure, unless the model has one of the oddities below.
 DELIBERATE_REFUSALS = (
     "it pads with whatever its arena held",
-    "litert_xnnpack refuses or does not define (SPLIT|DEPTH_TO_SPACE|SPACE_TO_DEPTH) on float16",
+    "litert_xnnpack(_arm64)? refuses or does not define (SPLIT|DEPTH_TO_SPACE|SPACE_TO_DEPTH) on float16",
     "tflm refuses or does not define DEPTHWISE_CONV_2D on int16;",  # It reads an int32 bias as int64.
     "and so gives garbage",
     "an int8 state for int16",
     "which its vectors wrap at 16 bits",
     "reads beyond the image",
+    "-128 meets -128 twice in one sum",  # Arm cores differ there.
     # In graphs, where an operator gets the output of another, whatever its scale and zero point.
     "needs (a )?zero points? of 0, not -32768",
     "int16 SOFTMAX overflows",
