@@ -126,10 +126,8 @@ def plan_batch_matmul(
     peak = Span.of_codes(a.dtype, a.zero_point).times(Span.of_codes(b.dtype, b.zero_point)).peak() * stacks.depth
     if a.dtype == np.int16 and peak >= 2**47:
         raise UnsupportedError(f"a depth of {stacks.depth} can take the accumulator beyond its defined 48 bits")
-    ratio = float(scale_ratio(a.scale, b.scale, output.scale, "float32"))
-    traits = {"right_zero_point": b.zero_point != 0, "large_multiplier": ratio >= 256}
     types = MIXED if is_mixed else a.dtype.name
-    record = select(runtime, "batch_matmul", types, **traits, **_shape_traits(stacks)).record
+    record = select(runtime, "batch_matmul", types, right_zero_point=b.zero_point != 0, **_shape_traits(stacks)).record
     fault = LowestCodesOnBothSides() if types == "int8" and record.pairs_in_16_bits else None
     rescale = Rescale.by(record.rule, scale_ratio(a.scale, b.scale, output.scale, record.scale_arithmetic))
     bits = 64 if a.dtype == np.int16 else 32

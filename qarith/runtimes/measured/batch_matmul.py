@@ -38,7 +38,8 @@ LIMITS = [
         "litert_xnnpack",
         "batch_matmul",
         "int8",
-        "the delegate fails on a multiplier of 256 or more",
+        "the delegate fails on a multiplier of 256 or more with a constant right side",
+        computed_weights=False,
         large_multiplier=True,
     ),
 ]
