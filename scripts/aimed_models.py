@@ -101,6 +101,26 @@ def _products():
     yield "int4 sum of 28 bits", _int4_sum_of_28_bits()
 
 
+def _depthwise(image, side, bias=0, multiplier=0.25, **options):
+    """On uint8 codes near their zero point. At the usual multiplier, a quarter of the sums are on a tie."""
+    rng, channels, unit = np.random.default_rng(0), image[-1], QParams(1, 128, "uint8")
+    x, kernel = (QTensor(rng.integers(125, 132, shape), unit) for shape in ((1, *image), (1, side, side, channels)))
+    output = QParams(1 / multiplier, 128, "uint8")
+    return call(ops.depthwise_conv_2d, x, kernel, np.full(channels, bias, np.int32), output, **options)
+
+
+def _routes():
+    """Each side of the sizes at which LiteRT on Arm takes another kernel."""
+    for units, depth in ((4, 8), (3, 8), (4, 7)):
+        x, weights = QTensor([[0] * depth], UNIT), QTensor([[1] * depth] * units, UNIT)
+        yield f"one row of {units} by {depth}", call(ops.fully_connected, x, weights, np.int32([1] * units), QParams(4))
+    yield "3x3 on four channels", _depthwise((5, 5, 4), 3)
+    yield "3x3 on a line", _depthwise((1, 6, 8), 3, padding="same")
+    yield "3x3 on one pixel", _depthwise((1, 1, 32), 3, padding="same")
+    yield "3x3 that enlarges", _depthwise((5, 5, 8), 3, multiplier=1.5)
+    yield "25 taps", _depthwise((5, 5, 8), 5, bias=2**30 + 999, multiplier=0.5)
+
+
 def _recurrent():
     yield "SVDF near a tie", _svdf_near_a_tie()
     for dtype in ("int8", "int16"):
@@ -121,6 +141,7 @@ def _elementwise():
     yield "HARD_SWISH's scales", _unary(ops.hard_swish, 0.02872, 0.02859)
     yield "HARD_SWISH's ties", _unary(ops.hard_swish, 1 / 32, 1 / 64, np.tile(CODES[40:128], 3)[:263])
     yield "HARD_SWISH's tail", _unary(ops.hard_swish, 1 / 32, 1 / 64, [-36] * 15)
+    yield "HARD_SWISH's rows", _unary(ops.hard_swish, 1 / 32, 1 / 64, [[-36] * 7] * 3)
     yield "SQRT of each code", _unary(ops.sqrt, 0.05, 0.021, CODES[128:])
     yield "LOG of each code", _unary(ops.log, 0.05, 0.024, CODES[129:])
     yield "tiny ELU", _unary(ops.elu, 1.592e-07, 9.807e-08)
@@ -147,5 +168,5 @@ def _rows_and_shapes():
 
 
 def aimed():
-    for family in (_products, _recurrent, _elementwise, _rows_and_shapes):
+    for family in (_products, _routes, _recurrent, _elementwise, _rows_and_shapes):
         yield from family()

@@ -90,6 +90,12 @@ def test_cmsis_nn_is_refused_only_where_it_scatters(kernel, options, reason):
         run(16)
 
 
+def test_cmsis_nn_scatters_any_number_of_channels_from_a_stride_of_3():
+    args = operands("int8", (1, 3, 3, 17), (2, 5, 5, 17), 0, per_channel=True)
+    with pytest.raises(UnsupportedError, match="top padding"):
+        ops.transpose_conv(*args, padding="same", stride=3, runtime="tflm_cmsis_nn", backend="reference")
+
+
 @pytest.mark.parametrize(
     ("runtime", "code", "hazards"), [("tflm", 0, []), ("tflm_cmsis_nn", -5, ["activation_ignored"])]
 )

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from qarith import DomainError, QParams, QTensor, example, ops, runtimes, tflite
+from qarith import DomainError, QParams, QTensor, UnsupportedError, example, ops, runtimes, tflite
+from qarith._support.domains import highest_shift
 from tests import exact
 from tests.kernels.both import on_both, tensor
 from tests.random_layers import random_input, random_layer
@@ -103,10 +104,32 @@ def test_a_multiplier_is_rounded_once_from_its_scale():
     assert (multiplier(TFLM), multiplier(TFLM.replace(multiplier_bits=4))) == (9 << 27, 4 << 28)
 
 
-def test_a_multiplier_that_rounds_up_to_one_keeps_softmax_in_range():
+@pytest.mark.parametrize("op", [ops.softmax, ops.logistic, ops.tanh])
+def test_a_multiplier_that_rounds_up_to_one_keeps_its_operand_in_range(op):
     codes = np.arange(-128, 128).reshape(1, -1)
-    got = on_both(ops.softmax, QTensor(codes, QParams(0.499)), runtime=TFLM.replace(multiplier_bits=6))
-    assert_array_equal(got, ops.softmax(QTensor(codes, QParams(0.5)), runtime="tflm"))
+    got = on_both(op, QTensor(codes, QParams(0.499)), runtime=TFLM.replace(multiplier_bits=6))
+    assert_array_equal(got, op(QTensor(codes, QParams(0.5)), runtime="tflm"))
+
+
+def test_a_multiplier_may_not_round_up_beyond_the_longest_shift():
+    x, output = QTensor([[0]], QParams(1)), QParams(1.001 * 2.0 ** -highest_shift("double"))
+    assert on_both(ops.fully_connected, x, x, None, output, runtime=TFLM) == [[0]]
+    with pytest.raises(UnsupportedError, match="rule double ends at"):
+        ops.fully_connected(x, x, None, output, runtime=TFLM.replace(multiplier_bits=4))
+
+
+def test_a_narrow_multiplier_leaves_the_shifts_of_an_lstm_alone():
+    layer, base = random_layer("uint8", gain=3), runtimes.get("litert_ref")
+    x = random_input(layer, 4, 3)
+    cells = [ops.lstm(x, layer, runtime=each).state.cell for each in (base, base.replace(multiplier_bits=31))]
+    assert_array_equal(*cells)
+
+
+@pytest.mark.parametrize(("bias", "code", "wanted"), [(-200, -128, -64), (200, 127, 64)])
+def test_a_sum_that_can_overflow_on_one_side_only(bias, code, wanted):
+    x, one = QTensor([[code]], QParams(1)), QTensor([[1]], QParams(1))
+    runtime = TFLM.replace(accumulator_bits=9, accumulator_overflow="saturate")
+    assert on_both(ops.fully_connected, x, one, np.int32([bias]), QParams(4), runtime=runtime) == [[wanted]]
 
 
 @pytest.mark.parametrize("base", ["litert_opt", "litert_xnnpack"])

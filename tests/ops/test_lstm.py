@@ -119,3 +119,14 @@ def test_the_basic_kernel_multiplies_in_16_bits():
     trace = ops.lstm(random_input(layer, 3), layer, runtime="litert_ref", trace=True).trace
     update = (trace["input_gate.activation"] * trace["cell_gate.activation"] + 2**14) >> 15
     assert_array_equal(trace["cell"], np.sign(update) * ((abs(update) + 8) >> 4))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_the_basic_kernels_cell_saturates_at_both_rails(backend):
+    """With every gate wide open, the cell moves by 1 at each step, and holds 16 at most."""
+    layer, signs = random_layer("uint8", 2, 4), np.array([1, -1, 1, -1])
+    wide_open = np.full(4, 2**24, np.int32)
+    gates = {name: replace(gate, bias=wide_open) for name, gate in layer.gates.items()}
+    layer = replace(layer, **gates | {"cell_gate": replace(layer.cell_gate, bias=np.int32(wide_open * signs))})
+    cell = ops.lstm(random_input(layer, 1, 20), layer, runtime="litert_ref", backend=backend).state.cell
+    assert cell.data.tolist() == [[32767, -32768] * 2]

@@ -48,6 +48,7 @@ SILENT_FAULTS = {
     "reads the int32 bias as int64": dense(ones(1, 3, qparams=WIDE_UNIT), ones(2, 3), np.zeros(2, np.int32)),
     "Helium .* last input columns": line(8, 3, stride=2),
     "Helium .* 3 or more columns": line(9, 5, stride=2, padding="same"),
+    "3 or more columns": line(9, 4, stride=2, padding="same"),
     "swaps the two axes": (ops.transpose, (ones(2, 3), [0, 1]), {}),
     "Helium .* swaps the last two": (ops.transpose, (ones(1, 2, 3, 4), [0, 1, 2, 3]), {}),
     "stale memory": (ops.pad, (ones(1, 1, 2, 2, 2), [[0, 1]] * 5), {}),
@@ -132,6 +133,20 @@ def test_only_the_inputs_on_which_cores_part_are_refused(runtime, qparams, depth
     assert_same(run(harmless), run(harmless, "litert_ref"))
     with pytest.raises(UnsupportedError, match="no one result for this input"):
         run(places)
+
+
+def test_the_zero_points_that_pad_a_row_can_be_lowest_codes():
+    unsigned = QParams(1, 0, "uint8")
+    x, weights = (codes_with(0, [5], 11, unsigned, rows) for rows in (2, 4))
+    with pytest.raises(UnsupportedError, match="no one result for this input"):
+        ops.fully_connected(x, weights, None, unsigned, runtime="litert_opt_arm64")
+
+
+def test_the_bias_of_a_16x8_lstm_starts_in_the_narrow_part_of_its_sum():
+    layer = random_layer("int16", 2, 4)
+    layer = replace(layer, cell_gate=replace(layer.cell_gate, bias=np.full(4, 2**32)))
+    with pytest.raises(UnsupportedError, match="plain, DSP and Helium"):
+        ops.lstm(random_input(layer, 1, 1), layer, runtime=CMSIS_NN, backend="reference")
 
 
 def test_a_deep_16x8_convolution_is_refused_only_at_the_last_of_an_odd_number_of_pixels():
