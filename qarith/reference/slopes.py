@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 def _sloped(stages: Stages, plan: TwoSlopes, x: Real, alpha: Real) -> Real:
     """Of the two parts, one is always 0."""
     centred = stages.tap("centred input", x - plan.input_zero_point)
-    positive = rescale(stages, stages.keep("positive_part", np.maximum(centred, 0)), plan.output.rescale)
-    negative = rescale(stages, stages.keep("negative_part", np.minimum(centred, 0) * alpha), plan.negative)
+    is_negative = stages.tap("value whose sign is tested", centred) < 0
+    positive = rescale(stages, stages.keep("positive_part", np.where(is_negative, 0, centred)), plan.output.rescale)
+    negative = rescale(stages, stages.keep("negative_part", np.where(is_negative, centred, 0) * alpha), plan.negative)
     return offset_and_clamp(stages, stages.keep("rescaled", positive + plan.sign * negative), plan.output)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from qarith.verify.edits import edits_of, roundings, unknowns_of
 from qarith.verify.edits.edit import Edit, Edits, Survey
 from qarith.verify.edits.lines import straight_lines
+from qarith.verify.edits.sources import recovered_places
 from qarith.verify.hypothesis import REGIONS, Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import UNSUITABLE
@@ -244,6 +245,7 @@ class _Search:
         yield self.confirmed(self.pairs(paired, "known"), _MOST_KNOWN)
         yield self.confirmed(self.extended((), others))
         yield self.confirmed(self.solutions(survey))
+        yield self.confirmed(Hypothesis((edit,)) for edit in recovered_places(self.failing[0]))
         anchors = list(filter(self._explains_a_part, self.anchors()))
         yield self.confirmed(self.pairs((anchor for anchor in anchors if anchor not in paired), "known"))
         yield self.confirmed(self.tails((), others))

@@ -77,4 +77,4 @@ def is_borne_out(edit: Edit, bits: float, differing: int, informative: int, surc
     if edit.is_arithmetic and not surcharge:
         return bits > 0
     needed = (_KNOWN_BITS if edit.is_known else _GENERAL_BITS) + 2 * edit.freedom + surcharge
-    return bits >= needed and differing >= (_KNOWN_VALUES if edit.is_known else _GENERAL_VALUES) + edit.freedom / 4
+    return bits >= needed and differing >= (_KNOWN_VALUES if edit.is_known else _GENERAL_VALUES) + edit.freedom / 2

@@ -22,16 +22,20 @@ from qarith.verify.edits.edit import Edit, Survey, Unknown
 from qarith.verify.edits.words import words_of
 
 
+def _likeliest(edit: Edit) -> tuple[int, bool]:
+    return edit.rank, not edit.is_known and (edit.series is not None or edit.family is not None)
+
+
 @np.errstate(all="ignore")
 def edits_of(survey: Survey) -> list[Edit]:
-    """Known mistakes come first."""
+    """Known mistakes come first, and last those with a number to choose: some width or other mimics many a mistake."""
     words = words_of(survey)
     found = [*rescalings.arithmetics(survey), *windows.edits(survey, words)]
     for kind in (roundings, clamps, rescalings, states, sums, calls, functions, images):
         found += kind.edits(survey)
-    for kind in (widths, indices, constants):
+    for kind in (constants, widths, indices):
         found += (edit for word in words if word.values.size for edit in kind.edits(survey, word))
-    return sorted([*found, *constants.crossed(survey, words)], key=lambda edit: edit.rank)
+    return sorted([*found, *constants.crossed(survey, words)], key=_likeliest)
 
 
 def unknowns_of(survey: Survey) -> Iterator[Unknown]:

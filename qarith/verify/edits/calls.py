@@ -112,6 +112,10 @@ def _between(before: Callable[[Real], Real], after: Callable[[Real], Real], tria
     return after(output.reshape(trial.layout))
 
 
+def _end_to_end(trial: Trial) -> Real:
+    return np.concatenate(trial.inputs, axis=None)[: trial.expected.size]
+
+
 def _with_rows_along(axis: int | None, trial: Trial) -> Real:
     """None makes one row of everything."""
     name = trial.spec.signals[0]
@@ -143,6 +147,8 @@ def edits(survey: Survey) -> Iterator[Edit]:
     yield from _flags_and_choices(arguments)
     if trial.call.plan.locality == "whole":
         yield from _numbers(trial.spec, arguments)
+        explanation = "The values are copied as they lie in memory, one operand after the other"
+        yield Edit("wrong_index", explanation, giving(_end_to_end))
     if sum(operand.role == "signal" for operand in trial.call.plan.operands()) > 1:
         yield Edit("wrong_index", "The operands are taken in the other order", _with_signals_exchanged, replans=True)
     yield from _other_operators(trial.spec)

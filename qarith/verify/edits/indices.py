@@ -119,7 +119,7 @@ def _by_axis(word: Word, axis: Axis, zero_point: int, gauge: Edit) -> Iterator[E
         is_batch = word.role != "operand" or axis.number == -np.ndim(word.arrays[0])
         if word.role in ("stage", "dump") or how not in ("total", "summed", "held", "carried", "overwritten"):
             made = edit(id, effect.format(axis.name), change, how if is_batch else "")
-            yield made if how in ("no first", "no last", "held") else replace(made, gauge=gauge)
+            yield made if how in ("no first", "no last", "held", "largest") else replace(made, gauge=gauge)
     fills: tuple[str | int, ...] = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
     for places, fill in product(_DISTANCES if axis.number in (None, -1) else _DISTANCES[:6], fills):
         if (far := abs(places)) < axis.size:
@@ -248,6 +248,8 @@ def _in_time(word: Word) -> Iterator[Edit]:
 
 def _whole_shape(survey: Survey, word: Word) -> Shape | None:
     """None for a word that is too deep in the formula to be seen whole."""
+    if word.place is None and word.role == "stage":
+        return None
     if word.place is None:
         return max(map(np.shape, word.arrays), key=prod)
     address = word.place.addresses[0]

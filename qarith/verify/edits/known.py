@@ -14,19 +14,19 @@ GENERAL = (
 )
 # The simple and common ones first.
 _KNOWN = """
-runtime rule rule:single rule:double rule:double_up rule:float32 rule:float64 rule:reduced
-rounding:half_away rounding:half_up rounding:half_even rounding:floor rounding:trunc rounding:nudge_divided
-rounding:nudge_shifted zero_point_dropped zero_point_negated zero_point_doubled zero_point_off_by_one
-zero_point_before_scaling wrap_instead_of_clamp clamp_before_zero_point clamp_dropped narrow_range relu_at_zero
-activation_dropped shift_off_by_one product_32_bits doubling_missing shift_negated shift_counted_twice multiplier_q15
-multiplier_16_bits multiplier_q16 per_channel_ignored state_cleared state_not_cleared state_raw_zero cell_clip_dropped
-activation:table activation:polynomial activation:float computed_in_float scale_derivation multiplier_truncated
-padding_raw_zero padding_counted padding_side average_centred kernel_flipped weight_layout input_layout batch_stride
-bias_dropped operands_rounded_apart high_mul_unrounded high_mul_nudge_shifted high_mul_nudge_divided high_mul_ties_away
-vector_tail accumulator_16_bits pair_sums_16_bits difference_8_bits sign_extension_lost read_as_signed offset_128
-bytes_swapped unwritten output_layout product_unsigned multiplier_overflow tiny_scale_kept left_shift_dropped
-left_shift_late left_shift_saturates shift_zero gate_order variance_exact variance_reciprocal element_count mean_floored
-squares_32_bits output_shift_dropped variance_guard product_64_bits
+runtime rule rule:single rule:double rule:double_up rule:float32 rule:float64 rule:reduced rounding:half_away
+rounding:half_up rounding:half_even rounding:floor rounding:trunc rounding:nudge_divided rounding:nudge_shifted
+zero_point_dropped zero_point_negated zero_point_doubled zero_point_off_by_one zero_point_before_scaling
+activation_dropped cell_clip_dropped clamp_dropped wrap_instead_of_clamp clamp_before_zero_point narrow_range
+relu_at_zero shift_off_by_one product_32_bits doubling_missing shift_negated shift_counted_twice multiplier_q15
+multiplier_16_bits multiplier_q16 per_channel_ignored state_cleared state_not_cleared state_raw_zero activation:table
+activation:polynomial activation:float computed_in_float scale_derivation multiplier_truncated padding_raw_zero
+padding_counted padding_side average_centred kernel_flipped weight_layout input_layout batch_stride bias_dropped
+operands_rounded_apart high_mul_unrounded high_mul_nudge_shifted high_mul_nudge_divided high_mul_ties_away vector_tail
+accumulator_16_bits pair_sums_16_bits difference_8_bits sign_extension_lost read_as_signed offset_128 bytes_swapped
+unwritten output_layout product_unsigned multiplier_overflow tiny_scale_kept left_shift_dropped left_shift_late
+left_shift_saturates shift_zero gate_order variance_exact variance_reciprocal element_count mean_floored squares_32_bits
+output_shift_dropped variance_guard product_64_bits
 """
 RANKS = {id: rank for rank, id in enumerate(_KNOWN.split(), 1)}
 KNOWN = frozenset(RANKS) - {"runtime", "rule"}

@@ -222,9 +222,11 @@ def _sums_of_rescaled(survey: Survey, place: Place) -> Iterator[Edit]:
         make = partial(_apart, place, rule, keeps_low_bits)
         yield Edit("operands_rounded_apart", "Each operand is rounded to the output's scale", make)
     spare = min(_spare_bits(visit.operands[0]) for visit in place.visits[:-1])
-    for fewer in range(1, spare + 1):
+    for fewer in (*range(1, spare + 1), *range(-1, -13, -1)):
         explanation = f"The operands are shifted left by {spare - fewer} before they are rescaled, not by {spare}"
-        yield Edit("low_bits_lost", explanation, _with_fewer_spare_bits(place, fewer))
+        yield Edit(
+            "low_bits_lost" if fewer > 0 else "wrong_constant", explanation, _with_fewer_spare_bits(place, fewer)
+        )
     unrounded = hooking(place.addresses[:-1], lambda _, acc, plan: acc * plan.scale)
     last = hooking(place.addresses[-1:], lambda step, acc, plan: step(acc, _ruled("float64", plan)))
     explanation = "The operands are added as real numbers, and the one rounding sends ties away from zero"

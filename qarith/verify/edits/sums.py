@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,12 @@ class Terms:
         return (self.sum(start, start + size) for start in range(0, len(self), size))
 
 
+def _blocks(count: int) -> list[int]:
+    """The usual lengths of an inner loop, and those that the sum divides into, such as a row of a window."""
+    parts = (count // number for number in range(2, min(count, 50)) if count % number == 0)
+    return sorted({*(block for block in _BLOCKS if block < count), *parts})
+
+
 def _selections(count: int) -> Iterator[tuple[str, str, Callable[[Array, int], Array]]]:
     """How often each term counts, from its place and their number."""
     yield "wrong_sum", "leaves out its last term", lambda at, n: at < n - 1
@@ -59,7 +66,7 @@ def _selections(count: int) -> Iterator[tuple[str, str, Callable[[Array, int], A
     yield "wrong_sum", "stops half way", lambda at, n: at < n // 2
     for lanes in (lanes for lanes in _LANES if lanes < count):
         yield from _by_vector(lanes)
-    for block in (block for block in _BLOCKS if block < count):
+    for block in _blocks(count):
         yield "wrong_sum", f"restarts every {block} terms", lambda at, n, b=block: at >= (n - 1) // b * b  # type: ignore[misc]
         yield "wrong_sum", f"stops after {block} terms", lambda at, n, b=block: at < b  # type: ignore[misc]
 
@@ -201,13 +208,36 @@ def _early_divisions(survey: Survey, sums: Place) -> Iterator[Edit]:
             yield Edit("wrong_sum", explanation, place.hooked(partial(_divided_early, MODES[how][1], axis)))
     count = len(Terms.of(sums.visits[0].kind, sums.visits[0].operands))
     sizes: dict[str, Callable[[int], int]] = {"all its terms": lambda n: n, "each half": lambda n: n // 2 + n % 2}
-    sizes |= {f"every {block} terms": lambda n, b=block: b for block in (1, *_BLOCKS) if count / 32 <= block < count}
+    sizes |= {
+        f"every {block} terms": lambda n, b=block: b for block in (1, *_blocks(count)) if count / 32 <= block < count
+    }
     rescalings = [address for address in survey.sites if address == Address("rescaled", ("rescale",))]
     for (text, size), bias in (
         product(sizes.items(), ("apart", "with the first", "with the last")) if rescalings else ()
     ):
         make: Make = together(sums.hooked(_noted), hooking(rescalings, partial(_rescaled_in_parts, size, bias)))
         yield Edit("wrong_sum", f"The sum is rescaled for {text} and then added up, with the bias {bias}", make)
+
+
+def _by_cell(way: str, step: Step, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+    """A cell of a window that holds only real zeros is one that the kernel's loop does not visit."""
+    cells = x.reshape(*x.shape[:-1], prod(_latest(step, "windows")[1].size), -1)
+    is_visited = cells.any(axis=-1)
+    visits = is_visited.cumsum(axis=-1)
+    if way == "bias":
+        return step(name, x, weights, bias * visits[..., -1:], depthwise)
+    is_kept = is_visited & (visits == (1 if way == "first" else visits[..., -1:]))
+    return step(name, (cells * is_kept[..., None]).reshape(x.shape), weights, bias, depthwise)
+
+
+def _cells(place: Place, subject: str) -> Iterator[Edit]:
+    effects = {
+        "bias": "takes the bias once for every cell of the window",
+        "first": "keeps only one cell of the window, as when += is written =",
+        "last": "keeps only one cell of the window, as when += is written =",
+    }
+    for way, effect in effects.items():
+        yield Edit("wrong_sum", f"{subject} {effect}", place.hooked(partial(_by_cell, way)))
 
 
 def _maxima(place: Place, subject: str) -> Iterator[Edit]:
@@ -244,6 +274,8 @@ def edits(survey: Survey) -> Iterator[Edit]:
         for beyond in ("0", "the start again", "the last value"):
             explanation = f"{subject} takes one term too many, from the next row; beyond the last lies {beyond}"
             yield Edit("wrong_sum", explanation, place.hooked(partial(_one_more, beyond)))
+        if kind == "dot" and not operands[-1] and any(survey.places("windows")):
+            yield from _cells(place, subject)
         if kind == "largest":
             yield from _maxima(place, subject)
         elif (operands[1] % 1 == 0).all() and all(np.isfinite(visit.result).all() for visit in place.visits):

@@ -47,6 +47,10 @@ def _middle(places: int, values: Real) -> Real:
     return without_low_bits(places, "floor", values) + 2.0 ** (places - 1)
 
 
+def _coarse(places: int, bits: int, values: Real) -> Real:
+    return np.minimum(without_low_bits(places, "half_up", values), 2.0 ** (bits - 1) - 2.0**places)
+
+
 def _low_bits(word: Word) -> Iterator[Edit]:
     roundings = _LOSSES if word.values.min() < 0 else ("floor", "half_up")
     for rounding, places in product(roundings, range(1, word.bits - 1)):
@@ -54,9 +58,27 @@ def _low_bits(word: Word) -> Iterator[Edit]:
         if (change(word.values) != word.values).any() or word.is_scalar:
             effect = f"is too coarse: its low {places} bits {_LOSSES[rounding]}"
             yield word.edit("low_bits_lost", effect, change, f"{rounding} {places}", series=(word, rounding))
+    for places in range(1, word.bits - 1):
+        # A value that rounds up beyond the word has to stay at its highest step.
+        if without_low_bits(places, "half_up", word.values.max()) >= 2 ** (word.bits - 1) and word.bits in _USUAL_BITS:
+            effect = f"is too coarse: its low {places} bits are rounded off, and it saturates"
+            yield word.edit("low_bits_lost", effect, partial(_coarse, places, word.bits), series=(word, _coarse))
     for places in range(1, word.bits - 1) if word.role == "operand" else ():
         effect = f"counts as the middle of its step of {2**places}"
         yield word.edit("low_bits_lost", effect, partial(_middle, places), series=(word, _middle))
+
+
+def _with_bit(place: int, level: int, of_magnitude: bool, values: Real) -> Real:
+    sign = np.sign(values) if of_magnitude else 1
+    return values + sign * (level - np.floor(sign * values / 2.0**place) % 2) * 2.0**place
+
+
+def _stuck_bits(word: Word) -> Iterator[Edit]:
+    ways = [(0, False), (1, False)] + ([(0, True)] if word.values.min() < 0 else [])
+    for (level, of_magnitude), place in product(ways, range(word.bits - 1)):
+        effect = f"has bit {place}{' of its magnitude' if of_magnitude else ''} stuck at {level}, as under a wrong mask"
+        change = partial(_with_bit, place, level, of_magnitude)
+        yield word.edit("wrong_value", effect, change, series=(word, level, of_magnitude))
 
 
 @np.errstate(over="ignore")
@@ -79,6 +101,9 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     if word.is_integer and word.role != "argument":
         yield from _high_bits(word, 8 * survey.variant.trial.dtype.itemsize)
         yield from _low_bits(word)
+        # A sequence has too many stages for this.
+        if word.role != "stage" or survey.variant.plan.time_axis is None:
+            yield from _stuck_bits(word) if not word.is_scalar else ()
     elif word.role != "argument":
         for rounding, places in product(("floor", "half_up"), range(20, 1, -1)):
             effect = f"keeps only {places} bits of fraction, and the rest {_LOSSES[rounding]}"

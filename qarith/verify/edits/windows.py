@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape
 from qarith.plans.window import Window
 from qarith.reference.exact import Real
+from qarith.verify.cuts import window_cells
 from qarith.verify.edits.constants import lone_constants, with_constant
 from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, hooking, together
 from qarith.verify.edits.words import Word, in_plan, spelled
@@ -164,6 +166,17 @@ def _bordered(border: Border, step: Step, *operands: Any) -> Real:
     return step(operands[0], operands[1] if operands[1:] else 0, border)
 
 
+def _left_over(step: Step, image: Real, window: Window, fill: float, *_: Any) -> Real:
+    """A buffer of one window is not written where the window meets the padding."""
+    pixel, is_read = np.broadcast_arrays(*padded(*window_cells(window, len(image), None), image.shape))
+    pixel, is_read = (cells.reshape(-1, prod(window.size)) for cells in (pixel, is_read))
+    latest = np.maximum.accumulate(np.where(is_read, np.arange(len(pixel))[:, None], -1))
+    pixel, cut = np.take_along_axis(pixel, latest, 0), step.replay.cut
+    chosen = np.arange(len(pixel)).reshape(len(image), *window.output) if cut is None else cut.pixels()
+    cells = [values[chosen].reshape(*np.shape(chosen), *window.size) for values in (pixel, latest >= 0)]
+    return step(image, window, fill, lambda *_: cells)
+
+
 def edits(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     reads, counts = (
         [at for at, visits in survey.sites.items() if visits[0].kind == kind] for kind in ("windows", "cells_inside")
@@ -171,6 +184,9 @@ def edits(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     if not reads:
         return
     yield from _fills(survey, words, counts)
+    stale = hooking(reads, _left_over)
+    explanation = "The padding is not written, and keeps the values of an earlier window"
+    yield from (Edit("stale_value", explanation, make) for make in (stale, together(stale, _filled(survey, 1, 0))))
     paths = [path for path, part in walk(survey.variant.plan, (Window,)) if isinstance(part, Window)]
     for id, explanation, name, value in _geometries():
         yield Edit(id, explanation, in_plan(paths, partial(_with_field, name, value)))

@@ -13,7 +13,8 @@ from qarith._support.wording import abridged
 from qarith.plans.layout import Movement
 from qarith.plans.rescale import Rescale, VectorBody
 from qarith.plans.window import Window
-from qarith.reference.exact import Real, power_of_two, real
+from qarith.reference.activation import interpolated_table
+from qarith.reference.exact import Real, power_of_two, real, up
 from qarith.runtimes.record import Runtime
 from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking
 from qarith.verify.edits.known import id_for
@@ -136,6 +137,22 @@ def _product_words(survey: Survey) -> Iterator[Word]:
             arrays = [visit.result - visit.operands[3] for visit in place.visits]
             subject = f"The sum before its bias{place.where}"
             yield Word(place.name, subject, "stage", arrays, partial(_without_bias, place), place=place)
+
+
+def _in_table(place: Place, change: Change, moves: bool) -> Make:
+    def hook(step: Step, name: str, x: Real, *rest: Any) -> Real:
+        gain = rest[-1]
+        return step(name, change(up(x * gain)) / gain, *rest)
+
+    return place.hooked(hook)
+
+
+def _table_words(survey: Survey) -> Iterator[Word]:
+    for place in survey.places("approximate"):
+        if not place.where and all(visit.operands[3] is interpolated_table for visit in place.visits):
+            arrays = [up(visit.operands[1] * visit.operands[-1]) for visit in place.visits]
+            subject = f"The position in the table of {place.name}"
+            yield Word("position", subject, "stage", [np.concatenate(arrays, axis=None)], partial(_in_table, place))
 
 
 def _rescaling(place: Place, names: Sequence[str], change: Change, moves: bool) -> Make:
@@ -294,5 +311,14 @@ def _fill_words(survey: Survey) -> Iterator[Word]:
 
 
 def words_of(survey: Survey) -> list[Word]:
-    kinds = _formula_words, _statistics, _fill_words, _product_words, _plan_words, _rescaling_words, _argument_words
+    kinds = (
+        _formula_words,
+        _statistics,
+        _fill_words,
+        _product_words,
+        _table_words,
+        _plan_words,
+        _rescaling_words,
+        _argument_words,
+    )
     return [word for kind in kinds for word in kind(survey)]
