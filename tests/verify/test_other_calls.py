@@ -103,3 +103,28 @@ def test_a_whole_sequence(kernel, words):
     layer = random_layer(inputs=4, cells=6)
     x = random_input(layer, 3, 4)
     assert words in told(kernel(np.asarray(x).astype(int), layer), ops.lstm, x, layer)
+
+
+def test_the_places_of_a_slice_are_recovered():
+    args = IMAGE, (0, 1, 1, 0), (2, 6, 7, 8), (1, 2, 2, 1)
+    assert "row from 0, 4, 5 instead of 1, 3, 5" in told(CODES[:, [0, 4, 5], 1::2], ops.strided_slice, *args)
+
+
+def test_a_sign_that_is_tested_on_the_raw_code():
+    codes, zero_point = EVERY_CODE.data.astype(int), 40
+    centred, x = codes - zero_point, QTensor(codes, QParams(2**-4, zero_point))
+    got = planted.requantize(np.where(codes < 0, centred, 4 * centred), 2**-4, 3)
+    assert "whose sign is tested" in told(got, ops.leaky_relu, x, QParams(2**-2, 3), alpha=0.25)
+
+
+def test_a_stuck_bit():
+    assert "bit 2 stuck at 1" in told(run(ops.tanh, EVERY_CODE) | 4, ops.tanh, EVERY_CODE)
+
+
+def test_check_reaches_a_long_sum_of_a_mean():
+    def kernel(x, axes, output):
+        total = (x.data.astype(int) - x.qparams.zero_point).sum(axis=axes)
+        right = run(ops.mean, x, axes, output)
+        return np.where(np.abs(total) < 2**15, right, output.zero_point)
+
+    assert not verify.check(kernel, ops.mean, **TFLM).ok

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qarith._support.arguments import integer
 from qarith.ops.cases.draw import Draw, Positional
 from qarith.tensor import QTensor
 
@@ -25,6 +26,9 @@ def strided_slice_case(draw: Draw) -> Positional:
     x = drawn_tensor(draw)
     strides = draw.rng.choice((1, 1, 2, -1, -2), len(x.shape))
     first, last = draw.rng.integers(0, 2, len(x.shape)), np.array(x.shape)
+    if draw.turn % 3 == 2:
+        # Both ends are counted from the other side, and the last cell is left out.
+        first, last = first * (last > 2) - last, np.full_like(last, -1)
     return x, np.where(strides > 0, first, -1 - first), np.where(strides > 0, last, -1 - last), strides
 
 
@@ -47,8 +51,12 @@ def pad_case(draw: Draw) -> Positional:
 
 
 def concatenation_case(draw: Draw) -> Positional:
-    x = drawn_tensor(draw)
-    return [x, *(QTensor(draw.codes(x.shape), x.qparams) for _ in range(1 + draw.turn % 2))], x.qparams
+    """Half of the cases join tensors of unequal lengths."""
+    x, axis = drawn_tensor(draw), draw.options.get("axis", 0)
+    is_joined = np.arange(len(x.shape)) == integer(axis, "axis", -4, 3) % len(x.shape)
+    longer = is_joined if draw.turn % 8 >= 4 else 0
+    shapes = (tuple(np.add(x.shape, longer * more).tolist()) for more in (3, 1)[: 1 + draw.turn % 2])
+    return [x, *(QTensor(draw.codes(shape), x.qparams) for shape in shapes)], x.qparams
 
 
 def slice_case(draw: Draw) -> Positional:

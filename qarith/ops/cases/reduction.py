@@ -7,6 +7,9 @@ from qarith.ops.cases.draw import Draw, Positional
 from qarith.plans.reduction import plan_axes
 from qarith.tensor import QTensor
 
+# One sum is long enough to overflow 16 bits.
+_LONG_TURN = 4
+
 
 def _layout(draw: Draw) -> tuple[Shape, tuple[int, ...]]:
     """A shape and its axes: an image's pixels, the last axis or a middle one. Odd turns have 4 terms, and so ties.
@@ -14,6 +17,8 @@ def _layout(draw: Draw) -> tuple[Shape, tuple[int, ...]]:
     The user may state either. Axes that come without a shape are those of an image.
     """
     rows, columns = (2, 2) if draw.turn % 2 else (3, 5)
+    if draw.turn == _LONG_TURN and draw.spec.name in ("mean", "sum"):
+        rows, columns = 23, 25
     image = (3, rows, columns, draw.width)
     stated_shape, stated_axes = draw.shapes.get("x"), draw.options.get("axes", draw.options.get("axis"))
     if stated_axes is not None:

@@ -57,12 +57,19 @@ def fully_connected_case(draw: Draw) -> Positional:
     return weighted_case(draw, draw.shape("x", (5, weights[1])), weights, 0)
 
 
+def _is_large(draw: Draw) -> bool:
+    """A few cases have a window that reaches two cells into the padding, and more channels than a vector holds."""
+    return draw.turn % 16 in (12, 13) and not draw.shapes and not {"x", "weights"} & draw.options.keys()
+
+
 def _window(draw: Draw) -> tuple[int, int]:
+    if _is_large(draw):
+        return (5, 4) if draw.turn % 2 else (4, 5)
     return ((3, 3), (1, 1), (2, 3))[draw.turn // 2 % 3]
 
 
 def conv_2d_case(draw: Draw) -> Positional:
-    channels = draw.shape("x", (1, 1, 1, 3))[3]
+    channels = draw.shape("x", (1, 1, 1, 19 if _is_large(draw) else 3))[3]
     weights = draw.shape("weights", (draw.units, *_window(draw), channels))
     return weighted_case(draw, draw.shape("x", draw.image(weights[1:3], weights[3])), weights, 0)
 
@@ -75,6 +82,6 @@ def depthwise_conv_2d_case(draw: Draw) -> Positional:
 
 
 def transpose_conv_case(draw: Draw) -> Positional:
-    channels = draw.shape("x", (1, 1, 1, 3))[3]
+    channels = draw.shape("x", (1, 1, 1, 19 if _is_large(draw) else 3))[3]
     weights = draw.shape("weights", (draw.units, *_window(draw), channels))
     return weighted_case(draw, draw.shape("x", (2, 2 + draw.turn % 2, 3, weights[3])), weights, 0)

@@ -60,12 +60,17 @@ def _deeper(depth: int, codes: Array) -> Array:
     return np.tile(codes, _DEEPER) if codes.shape[-1] == depth else codes
 
 
-def _coarser(arguments: Arguments, gain: int) -> Arguments:
-    """So that a larger sum does not saturate the output."""
+def _off_the_rails(trial: Trial, arguments: Arguments, fit: Fit) -> Trial:
+    """A saturated output hides what its sum did, so it gets a coarser scale."""
     output = arguments.get("output_qparams")
-    if not isinstance(output, QParams):
-        return arguments
-    return arguments | {"output_qparams": QParams(output.scale * gain, output.zero_point, output.dtype)}
+    if trial.spec.output_qparams != "observed" or not isinstance(output, QParams) or "rescaled" not in trial.trace:
+        return trial
+    if np.isin(trial.expected, trial.rails).mean() < 0.5:
+        return trial
+    low, high = type_range(output.dtype)
+    gain = 2 ** int(np.abs(trial.trace["rescaled"]).max() * 4 // (high - low)).bit_length()
+    middle = (low + high + 1) // 2
+    return fit(arguments | {"output_qparams": QParams(output.scale * gain, middle, output.dtype)})
 
 
 def _extremes(spec: OperatorSpec, trial: Trial, drawn: Arguments, rng: np.random.Generator) -> Iterator[Arguments]:
@@ -81,9 +86,7 @@ def _extremes(spec: OperatorSpec, trial: Trial, drawn: Arguments, rng: np.random
         forms += [_with_codes(form, spec.parameters, _largest_weights, least_rank=2) for form in forms]
     patterns = ("high", "low", "by channel", "anywhere", "one peak") if plan.time_axis is None else ("high", "low")
     for form, sides in product(reversed(forms), patterns):
-        extreme = _with_codes(form, spec.signals, partial(_at_rails, rng, sides))
-        is_observed = spec.output_qparams == "observed" and form is not drawn
-        yield _coarser(extreme, 8 * _DEEPER) if is_observed else extreme
+        yield _with_codes(form, spec.signals, partial(_at_rails, rng, sides))
 
 
 def _further(
@@ -96,7 +99,23 @@ def _further(
                 candidate = fit(extreme)
                 if (further := furthest(marks, reach(candidate))) != marks:
                     marks = further
-                    yield candidate
+                    yield _off_the_rails(candidate, extreme, fit)
+
+
+def _deepest(
+    trials: Sequence[Trial], drawn: Sequence[Arguments], fit: Fit, rng: np.random.Generator
+) -> Iterator[Trial]:
+    """Rows of more than 256 unlike values, which an index of 8 bits cannot count."""
+    trial, arguments = max(zip(trials, drawn, strict=True), key=lambda pair: pair[0].call.inputs[0].shape[-1:])
+    if trial.call.plan.locality != "row":
+        return
+
+    def shuffled(codes: Array) -> Array:
+        return rng.permuted(_deeper(trial.call.inputs[0].shape[-1], codes), axis=-1)
+
+    with suppress(QarithError):
+        deep = _with_codes(arguments, (*trial.spec.signals, *trial.spec.parameters), shuffled)
+        yield _off_the_rails(fit(deep), deep, fit)
 
 
 def _rivals(right: Observation) -> list[Edit]:
@@ -150,4 +169,5 @@ def _telling(
 def searched(trials: Sequence[Trial], drawn: Sequence[Arguments], fit: Fit, seed: int) -> list[Trial]:
     """`drawn` holds the positional arguments of the `trials`."""
     rng = np.random.default_rng([seed, len(trials), 1])
-    return list(_further(trials, drawn, fit, rng))[:_MOST_FOUND] + list(_telling(trials, drawn, fit, rng))
+    further = list(_further(trials, drawn, fit, rng))[:_MOST_FOUND]
+    return [*further, *_telling(trials, drawn, fit, rng), *_deepest(trials, drawn, fit, rng)]
