@@ -80,6 +80,11 @@ MODELS = {
     "weights on ties": lambda: call(ops.resize_bilinear, QTensor([[[[-128], [127]]]], UNIT), (1, 8192)),
     "HARD_SWISH at its largest multiplier": lambda: unchecked("HARD_SWISH", [noise(9)], (9,), QParams(1.01 / 128)),
     "HARD_SWISH beyond it": lambda: unchecked("HARD_SWISH", [noise(9)], (9,), QParams(1 / 128)),
+    "HARD_SWISH past 16 bits": lambda: call(
+        ops.hard_swish, QTensor(CODES + 128, QParams(1, 0, "uint8")), QParams(1.001 / 128, 255, "uint8")
+    ),
+    "SUM of just 2**31": lambda: call(ops.sum, QTensor([[64, 64], [64, 63], [-64, -64]], UNIT), 1, QParams(2**-24)),
+    "FLOOR_DIV just below a whole quotient": lambda: call(ops.floor_div, np.float32([1, 2]), np.float32([0.1, 0.2])),
     "L2 to another zero point": lambda: unchecked("L2_NORMALIZATION", [noise((2, 5))], (2, 5), QParams(1 / 128, 9)),
     "a slope on a tie": lambda: call(ops.leaky_relu, QTensor(CODES, UNIT), UNIT, alpha=32.5 / 256),
     "a square with bounds": square_with_bounds,

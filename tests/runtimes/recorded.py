@@ -38,10 +38,11 @@ class Case:
     def types(self):
         return {tensor.dtype.name for tensor in self.model.tensors}
 
-    def departure(self, name, runtime=None):
+    def departure(self, name, runtime=None, backend="reference"):
         """How qarith departs from what was recorded for `name`, or None. `runtime` can stand in for that record."""
         wanted = list(zip(*self.outputs[name], strict=True))
-        backend = "cpu" if "lstm" in self.operators else "reference"  # The formulas are slow over many steps.
+        if "lstm" in self.operators:
+            backend = "cpu"  # The formulas are slow over many steps.
         try:
             interpreter = tflite.Interpreter(self.model, runtime or name, backend)
             count = len(self.inputs[0]) if self.inputs else max(len(wanted), 1)
@@ -101,11 +102,11 @@ class LayerNormCase:
 
     operators, types = frozenset({"qlstm_layer_norm"}), frozenset({"int16"})
 
-    def departure(self, name, runtime=None):
+    def departure(self, name, runtime=None, backend="reference"):
         x, weight, scale, bias = (self.arrays[key] for key in ("x", "weight", "weight_scale", "bias"))
         weight = QTensor(weight, QParams(scale, 0, "int16"))
         try:
-            got = ops.qlstm_layer_norm(x, weight, bias, runtime=runtime or name, backend="reference")
+            got = ops.qlstm_layer_norm(x, weight, bias, runtime=runtime or name, backend=backend)
         except UnsupportedError as error:
             return f"only qarith refuses: {error}"
         return None if np.array_equal(got.data, self.outputs[name][0]) else "the codes differ"

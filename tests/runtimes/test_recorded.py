@@ -36,6 +36,12 @@ def test_every_recorded_output_and_refusal_is_predicted(name):
     assert {case.name: found for case in cases if (found := case.departure(name))} == {}
 
 
+@pytest.mark.parametrize("name", ["litert_opt_arm64", "tflm_cmsis_nn"])
+def test_the_kernels_give_what_was_recorded_where_no_live_test_reaches(name):
+    cases = [case for case in recorded.cases() if name in case.outputs and "lstm" not in case.operators]
+    assert {case.name: found for case in cases if (found := case.departure(name, backend="cpu"))} == {}
+
+
 def test_each_field_changes_a_recorded_result():
     holders = flips.holders()
     assert set(UNRECORDED) <= set(holders)

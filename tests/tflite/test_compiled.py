@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from qarith import DomainError, QParams, UnsupportedError, formats, runtimes, tflite
+from qarith import DomainError, QParams, UnsupportedError, formats, ops, runtimes, tflite
 from qarith.graph.compiled import Compiled, can_compile
 from qarith.graph.executor import Executor
 from qarith.graph.program import Program
 from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.running import run_model
+from scripts.aimed_models import call
 from tests.live.random_models import random_case
 from tests.random_layers import random_input
 from tests.tflite.models import dense, recurrent
@@ -76,6 +77,25 @@ def test_run_many_is_run_after_run(backend, reset, threads):
         wanted.append(single.run(one)[0])
     assert_array_equal(many.run_many(x, reset=reset)[0], np.array(wanted)[np.arange(turns) % 5], strict=True)
     assert_array_equal(many.run(x[1])[0], single.run(x[1])[0])
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_many_turns_on_two_threads_keep_their_order_and_the_last_state(reset, threads):
+    threads(2)
+    interpreter, x = tflite.Interpreter(delay(), "litert_ref"), np.zeros((2**21, 2), np.int8)
+    x[:, 0], x[-1, 1] = np.arange(len(x)) % 101, 1
+    wanted = np.full_like(x, [7, 8]) if reset else np.concatenate([[[7, 8]], x[:-1]])
+    assert_array_equal(interpreter.run_many(x, reset=reset)[0], wanted)
+    assert_array_equal(interpreter.run(x[0])[0], x[-1])
+
+
+def test_run_many_around_a_step_that_is_left_to_python():
+    model, _ = call(ops.gather, np.float32([0, 0, 0]), np.int32([2, 0]))
+    x = np.arange(12, dtype=np.float32).reshape(4, 3)
+    indices = np.int32([[2, 0], [1, 1], [0, 2], [2, 1]])
+    assert_array_equal(
+        tflite.Interpreter(model, "litert_ref").run_many(x, indices)[0], np.take_along_axis(x, indices, 1)
+    )
 
 
 @pytest.mark.parametrize(
