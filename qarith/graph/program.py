@@ -31,6 +31,8 @@ def _check_runnable(graph: Graph) -> None:
     for index in (*graph.variables, *graph.inputs):
         if graph.tensors[index].data is not None:
             raise UnsupportedError(f"{graph.label(index)} is a constant, and also a variable or an input")
+        if graph.tensors[index].dtype.hasobject and index in graph.variables:
+            raise UnsupportedError(f"{graph.label(index)} is marked as a variable, but holds no numbers")
     if len(set(graph.inputs)) < len(graph.inputs):
         raise FormatError("the model lists one of its inputs twice")
 

@@ -173,6 +173,8 @@ def require_one_type(operator: str, *tensors: QParams) -> None:
     *others, last = (qparams.dtype.name for qparams in tensors)
     if set(others) != {last}:
         raise UnsupportedError(f"{operator.upper()} needs one type, not {', '.join(others)} and {last}")
+    if tensors[0].dtype.itemsize > 2:
+        raise UnsupportedError(f"no runtime rescales {last} in {operator.upper()}: give plain integers, with no scale")
     require_symmetric_int16(operator, *tensors)
 
 

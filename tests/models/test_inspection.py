@@ -9,6 +9,7 @@ from qarith.tflite.builder import GraphBuilder, scaled_bias
 from qarith.tflite.lstm_reading import GATE_SLOTS
 from qarith.tflite.lstm_writing import add_lstm
 from qarith.verify.models.inspection import inspect_model
+from tests.live.random_models import KINDS, random_case
 from tests.models.samples import dense_chain, lstm_model
 from tests.random_layers import RUNTIMES, random_layer
 
@@ -136,3 +137,11 @@ def test_constants_are_given_around_an_operator_that_we_lack():
     stage = result["operators"][1]["constants"]["tflm"]["output"]
     exact = Fraction(float(np.float32(0.031))) / 128 / Fraction(float(np.float32(0.11)))
     assert (stage["multiplier"], stage["shift"]) == (round(exact * 2**39), -8)
+
+
+def test_every_kind_of_model_can_be_inspected():
+    for kind in KINDS:
+        if kind.endswith(("int8", "float32", "any")):
+            model = random_case(kind, 0).model
+            text = str(inspect_model(model, runtime="litert_ref"))
+            assert model.operators[-1].name in text, kind

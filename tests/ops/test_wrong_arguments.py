@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qarith import DomainError, QParams, QTensor, dumps, explore, ops, runtimes, tflite, verify
+from qarith import DomainError, QParams, QTensor, UnsupportedError, dumps, explore, ops, runtimes, tflite, verify
 from tests.random_layers import random_layer
 
 Q, LAYER = QParams(0.1), random_layer("float32", inputs=2)
@@ -29,6 +29,13 @@ CALLS = {
 def test_a_wrong_kind_is_named(name, wrong):
     with pytest.raises(DomainError, match=name):
         CALLS[name](wrong)
+
+
+@pytest.mark.parametrize("op", [ops.add, ops.sub, ops.squared_difference, ops.mul, ops.div])
+def test_wide_codes_are_refused(op):
+    wide = QTensor([1, 2], QParams(0.5, 0, "int32"))
+    with pytest.raises(UnsupportedError, match="plain integers"):
+        op(wide, wide, wide.qparams, **TFLM)
 
 
 def test_a_null_character_in_a_path():

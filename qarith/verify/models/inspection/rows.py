@@ -53,7 +53,8 @@ def stage_cells(stage: Constants) -> list[object]:
     rule = stage.get("rule") or stage.get("method")
     if "vector_rule" in stage:
         rule = f"{rule}; {stage['vector_rule']} in vectors of {stage['lanes']}"
-    clamp = f"{stage['low']}..{stage['high']}" if "low" in stage else None
+    # A float clamp may be open at one end.
+    clamp = f"{stage.get('low', '')}..{stage.get('high', '')}" if {"low", "high"} & stage.keys() else None
     if str(rule).startswith("float") and "scale" in stage:
         return [rule, _listed([f"{scale:.9g}" for scale in np.ravel(stage["scale"])]), None, clamp]
     if "places" in stage:
