@@ -93,12 +93,20 @@ def _reorderings(size: int) -> Iterator[tuple[str, Callable[[Real, int], Real]]]
     for lanes in (2, 4, 8, 16):
         if lanes <= size:
             yield f"in reverse within each group of {lanes}", lambda at, _, lanes=lanes: at ^ (lanes - 1)  # type: ignore[misc]
+    for lanes in (lanes for lanes in (4, 8, 16) if lanes < size):
+        yield f"with the even ones first in each group of {lanes}", partial(_in_groups, lanes, 2)
+        if lanes > 4:
+            yield f"from the two halves of each group of {lanes} in turn", partial(_in_groups, lanes, lanes // 2)
     for group in (group for group in (2, 3, 4, 8, 16, 32, 64, 128, 256) if group < size):
         yield f"from an index that wraps at {group}", lambda at, _, group=group: at % group  # type: ignore[misc]
         yield f"from the first of each group of {group}", lambda at, _, group=group: at - at % group  # type: ignore[misc]
         yield f"from the index divided by {group}", lambda at, _, group=group: at // group  # type: ignore[misc]
     for group in (group for group in range(2, min(size, 65)) if size % group == 0):
         yield f"in another order, as a matrix of {group} columns is when it is transposed", partial(_transposed, group)
+
+
+def _in_groups(lanes: int, columns: int, places: Real, size: int) -> Real:
+    return places - places % lanes + _transposed(columns, np.arange(lanes), lanes)[places % lanes]
 
 
 def _transposed(columns: int, places: Real, size: int) -> Real:

@@ -67,6 +67,7 @@ MODES: dict[str, tuple[str, Mode]] = {
     "nudge_negated": ("subtracts the half that it should add", lambda n, d: _truncated(n - np.sign(n) * (d // 2), d)),
     "positive_only": ("rounds only positive values", lambda n, d: (n + np.where(n < 0, 0, (d // 2))) // d),
     "positive_only_trunc": ("truncates negative values", lambda n, d: _truncated(n + (n >= 0) * (d // 2), d)),
+    "coarse": ("rounds to one bit fewer, and doubles that", lambda n, d: (n + d) // (2 * d) * 2),
     "exact": ("keeps its fraction", lambda n, d: n / d),
 }
 

@@ -172,7 +172,8 @@ def _left_over(step: Step, image: Real, window: Window, fill: float, *_: Any) ->
     pixel, is_read = (cells.reshape(-1, prod(window.size)) for cells in (pixel, is_read))
     latest = np.maximum.accumulate(np.where(is_read, np.arange(len(pixel))[:, None], -1))
     pixel, cut = np.take_along_axis(pixel, latest, 0), step.replay.cut
-    chosen = np.arange(len(pixel)).reshape(len(image), *window.output) if cut is None else cut.pixels()
+    chosen = cut.pixels() if cut else None
+    chosen = np.arange(len(pixel)).reshape(len(image), *window.output) if chosen is None else chosen
     cells = [values[chosen].reshape(*np.shape(chosen), *window.size) for values in (pixel, latest >= 0)]
     return step(image, window, fill, lambda *_: cells)
 
