@@ -44,8 +44,9 @@ def test_transposed_geometry(kernel, stride, padding, slack):
     options = {"stride": stride, "padding": padding, "output_size": tuple(side + slack for side in usual)}
     expected = scattered(x, weights, *options.values()) + bias
     assert (on_both(ops.transpose_conv, x * 1.0, weights * 1.0, bias, **options) == expected).all()
-    codes = QTensor(x + 9, QParams(1, 9)), QTensor(weights, UNIT), bias, UNIT
-    assert (on_both(ops.transpose_conv, *codes, **options, runtime="tflm") == expected).all()
+    for zero_point in (9, -9):
+        codes = QTensor(x + zero_point, QParams(1, zero_point)), QTensor(weights, UNIT), bias, UNIT
+        assert (on_both(ops.transpose_conv, *codes, **options, runtime="tflm") == expected).all()
 
 
 @pytest.mark.parametrize(("runtime", "types"), sorted(set(accepted("transpose_conv", *TYPES)) - {("tflm", "int16")}))
@@ -124,6 +125,12 @@ def test_float_depthwise(channels, units):
     assert (on_both(ops.depthwise_conv_2d, x, weights, bias, activation="relu6") == expected.clip(0, 6)).all()
 
 
+def test_a_depthwise_sum_of_int16_beyond_32_bits():
+    x, weights = QTensor(np.full((1, 25, 25, 2), 32767), WIDE_UNIT), QTensor(np.full((1, 25, 25, 2), 127), UNIT)
+    got = on_both(ops.depthwise_conv_2d, x, weights, np.zeros(2, np.int64), QParams(2**20, 0, "int16"), runtime="tflm")
+    assert got.ravel().tolist() == [round(625 * 32767 * 127 / 2**20)] * 2
+
+
 def test_xnnpack_takes_int4_rows_of_whole_bytes():
     """It rounds 0.5 to even, and its fallback rounds up."""
 
@@ -178,6 +185,12 @@ def test_xnnpack_on_arm_has_no_one_result_where_the_lowest_codes_meet_twice(back
     assert run(-128, -127).data.item() == 64
     with pytest.raises(UnsupportedError, match="-128 meets -128 twice"):
         run(-128, -128)
+
+
+def test_each_thread_of_a_batch_matmul_packs_the_right_side(threads):
+    threads(2)
+    a, b = small(64, 96, 128).astype(np.float32), small(128, 128).astype(np.float32)
+    assert (ops.batch_matmul(a, b) == a @ b).all()
 
 
 def test_batch_matmul_of_the_lowest_int16():

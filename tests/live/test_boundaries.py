@@ -25,7 +25,7 @@ def unchecked(name, arguments, output_shape, output_qparams, **options):
 
 
 def image_mean(qparams, output, reach=128):
-    return call(ops.mean, noise((8, 2, 2, 17), qparams, reach), (1, 2), output, keep_dims=True)
+    return call(ops.mean, noise((99, 2, 2, 17), qparams, reach), (1, 2), output, keep_dims=True)
 
 
 def square_with_bounds():

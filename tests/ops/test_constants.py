@@ -125,6 +125,6 @@ def test_the_cell_products_of_litert_send_ties_away():
 
 @pytest.mark.parametrize(("runtime", "rounded"), [("tflm", float), ("tflm_cmsis_nn", lambda x: float32(fraction(x)))])
 def test_the_root_of_rsqrts_scale_is_as_wide_as_its_product(runtime, rounded):
-    x, output = QTensor([1], QParams(0.7)), QParams(0.013)
+    x, output = QTensor([1], QParams(0.02)), QParams(0.013)
     step = rounded(float(rounded(float(x.qparams.scale) ** 0.5)) * float(output.scale))
     assert pair(ops.constants(ops.rsqrt, x, output, runtime=runtime)["output"]) == decompose(2**-20 / float(step))
