@@ -128,3 +128,8 @@ def test_check_reaches_a_long_sum_of_a_mean():
         return np.where(np.abs(total) < 2**15, right, output.zero_point)
 
     assert not verify.check(kernel, ops.mean, **TFLM).ok
+
+
+def test_an_offset_on_the_negative_side():
+    got = run(ops.tanh, EVERY_CODE) + 3 * (EVERY_CODE.data < 5)
+    assert "3 too high, but only where the input is negative" in told(got, ops.tanh, EVERY_CODE)

@@ -44,4 +44,4 @@ def unknowns_of(survey: Survey) -> Iterator[Unknown]:
         yield from constants.unknowns(word)
     yield from (*clamps.unknowns(survey), *windows.unknowns(survey))
     for word in words:
-        yield from widths.unknowns(word)
+        yield from (*constants.one_sided_unknowns(survey, word), *widths.unknowns(word))

@@ -1,5 +1,6 @@
 """A constant or a value is wrong: it is zero, negated, another one or applied elsewhere, or it is solved for."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from qarith.plans.rescale import Rescale
 from qarith.plans.window import Window
 from qarith.reference.exact import Real, real, wrap
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor
-from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, together
+from qarith.verify.edits.edit import Edit, Make, Place, Survey, Unknown, together
 from qarith.verify.edits.words import Change, Word, all_arguments, in_arguments, in_plan, spelled
-from qarith.verify.parts import part_at, parts_of, walk
+from qarith.verify.parts import edited_at, part_at, parts_of, walk
 from qarith.verify.replay import Address, Step, Variant
 
 _CHANGES: dict[str, tuple[str, Change]] = {
@@ -201,8 +203,27 @@ def _exchanged(survey: Survey) -> Iterator[Edit]:
                 yield Edit(id, f"These are in another order: {moves}", make, replans=within is in_arguments)
 
 
+def _with_part(to: Any, source: Any, holder: Any) -> Any:
+    return edited_at(holder, (to,), lambda _: parts_of(holder)[source])
+
+
+def _borrowed_rescalings(survey: Survey) -> Iterator[Edit]:
+    """One multiplier and shift serve two stages, in every part of the plan that has both."""
+    holders = defaultdict(list)
+    for path, holder in walk(survey.variant.plan, (Rescale,)):
+        for pair in permutations([key for key, part in parts_of(holder).items() if isinstance(part, Rescale)], 2):
+            holders[pair].append(path)
+    for (to, source), paths in holders.items():
+        explanation = (
+            f"The multiplier and shift of {spelled((*paths[0], to))} are those of {spelled((*paths[0], source))}"
+        )
+        explanation += ", and likewise in the others" if len(paths) > 1 else ""
+        yield Edit("wrong_constant", explanation, in_plan(paths, partial(_with_part, to, source)))
+
+
 def crossed(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     """The edits that are not of one word."""
+    yield from _borrowed_rescalings(survey)
     yield from (*_mixed_up(words), *_misplaced(words), *_other_words(survey, words), *_exchanged(survey))
 
 
@@ -230,3 +251,23 @@ def unknowns(word: Word) -> Iterator[Unknown]:
         yield Unknown(partial(_acting_as, word), 32 if word.name == "shift" else 2 ** max(word.bits, 9), origin)
     if not word.is_minor and word.values.any() and not (word.is_integer and word.is_scalar) and word.role != "dump":
         yield Unknown(partial(_with_gain, word), 2**12 * _GAIN_STEPS)
+
+
+def _offset_on_one_side(place: Place, subject: str, is_negative: bool, offset: int) -> Edit:
+    def hook(step: Step, values: Real) -> Real:
+        variant, cut = step.replay.variant, step.replay.cut
+        x = cut.operand(variant.inputs[0]) if cut else variant.inputs[0]
+        is_chosen = (x < variant.plan.operands()[0].zero_point) == is_negative
+        return step(values) + np.where(is_chosen, offset, 0)
+
+    effect = f"is {abs(offset)} too {'high' if offset > 0 else 'low'}"
+    side = "negative" if is_negative else "not negative"
+    return Edit("wrong_value", f"{subject} {effect}, but only where the input is {side}", place.hooked(hook))
+
+
+def one_sided_unknowns(survey: Survey, word: Word) -> Iterator[Unknown]:
+    """A function of one code often has a branch for each sign."""
+    is_of_one_code = survey.variant.plan.locality == "element" and len(survey.variant.inputs) == 1
+    if is_of_one_code and word.place and word.is_integer and word.name in ("rescaled", "dump"):
+        for is_negative in (True, False):
+            yield Unknown(partial(_offset_on_one_side, word.place, word.subject, is_negative), 2 ** max(word.bits, 9))
