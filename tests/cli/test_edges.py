@@ -90,6 +90,7 @@ def test_a_fault_of_ours_is_no_mismatch(cli, model, monkeypatch):
 def test_ctrl_c_during_start_up(model, module):
     code = f"""
 import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
 sys.addaudithook(lambda event, what: (event, what[:1]) == ("import", ("{module}",)) and signal.raise_signal(2))
 from qarith.cli import main
 sys.exit(main())"""
