@@ -96,6 +96,12 @@ class IntegerLstm(Recurrent):
     saturates_cell_update: bool = True
     keeps_state: bool = True
 
+    @property
+    def keeps_sequences_apart(self) -> bool:
+        has_peepholes = any(gate.peephole is not None for gate in self.gates.values())
+        has_vector_body = self.projection_output is not None and self.projection_output.rescale.vector is not None
+        return not (self.time_major and (has_peepholes or has_vector_body))
+
     def faults(self) -> tuple[Fault, ...]:
         found = (
             fault for gate in self.gates.values() for fault in (gate.fault, gate.input.fault, gate.recurrent.fault)

@@ -76,3 +76,8 @@ class Plan(Protocol):
     def time_axis(self) -> int | None:
         """The axis of the first operand and of the output along which a state is carried."""
         return None
+
+    @property
+    def keeps_sequences_apart(self) -> bool:
+        """Whether every stage of a sequence has the same bits, whatever else is in its batch."""
+        return False

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qarith import FormatError, QarithError, dumps, ops, runtimes, tflite
+from qarith import FormatError, QarithError, QTensor, dumps, ops, runtimes, tflite
 from qarith.ops.spec import SPECS
 from qarith.verify.cases import CASES
 from qarith.verify.vectors import model_vectors, operator_vectors, verify_vector_set
+from scripts.aimed_models import call
 from tests.random_layers import random_input, random_layer
 from tests.tools import run
 from tests.verify import planted
@@ -209,6 +210,24 @@ def test_a_failed_write_keeps_the_earlier_set(step, error, tmp_path, monkeypatch
     with pytest.raises((FormatError, KeyboardInterrupt)):
         operator_vectors(ops.requantize, cases=2).save(tmp_path / "set", ["hex"])
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("time_major", [False, True])
+@pytest.mark.parametrize("options", [{}, {"peephole": True, "projection": True, "outputs": 11, "gain": 3}], ids=str)
+def test_many_invocations_have_the_stages_of_each_alone(time_major, options, monkeypatch):
+    monkeypatch.setattr("qarith.verify.vectors.stage_log._MOST_WAITING_VALUES", 500)
+    layer, state = random_layer(**options), None
+    x = random_input(layer, 32, *((2, 3) if time_major else (3, 2)))
+    model, _ = call(ops.lstm, QTensor(x[0], layer.quantization.input), layer, time_major=time_major)
+    arrays = model_vectors(model, x, runtime="litert_opt").arrays
+    for invocation, codes in enumerate(x):
+        alone = ops.lstm(
+            codes, layer, runtime="litert_opt", state=state, time_major=time_major, trace=True, backend="reference"
+        )
+        state = alone.state
+        for stage in ("forget_gate.recurrent", "output_gate.activation", "cell", "hidden"):
+            ours = arrays[f"operator0_stage_{stage.replace('.', '_')}"][invocation]
+            assert np.array_equal(ours, alone.trace[stage])
 
 
 def test_only_an_earlier_set_is_written_over(tmp_path):

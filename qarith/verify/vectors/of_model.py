@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
-
-import numpy as np
 
 from qarith import formats, runtimes
 from qarith._support.arguments import Array, integer
@@ -12,6 +11,8 @@ from qarith._support.wording import counted
 from qarith.dumps import encoders
 from qarith.graph.executor import Moment
 from qarith.graph.structure import Graph
+from qarith.ops.calls import Step, prepare
+from qarith.plans.protocol import Plan
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress
@@ -21,9 +22,13 @@ from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.models.running import recorded
 from qarith.verify.stage_words import word
 from qarith.verify.vectors import manifest
-from qarith.verify.vectors.columns import Column, Columns, argument_columns, constant_columns, exportable, stage_columns
+from qarith.verify.vectors.columns import Column, Columns, argument_columns, constant_columns, exportable
 from qarith.verify.vectors.exported_files import Contents, Files
 from qarith.verify.vectors.sets import STEPS, VectorSet
+from qarith.verify.vectors.stage_log import StageLog
+
+# Fewer invocations are over before a kernel is compiled.
+_WORTH_COMPILING = 32
 
 
 class _Operators:
@@ -32,7 +37,7 @@ class _Operators:
     def __init__(self, runner: RuntimeRunner, all_stages: bool) -> None:
         self._runner, self._all_stages = runner, all_stages
         self.steps: dict[int, OperatorSteps] = {}
-        self._stages: dict[int, list[Columns]] = defaultdict(list)
+        self._stages: dict[int, StageLog] = defaultdict(StageLog)
 
     def watching(self, moments: Iterator[Moment]) -> Iterator[Moment]:
         for moment in moments:
@@ -40,22 +45,28 @@ class _Operators:
             if position not in self.steps:
                 self.steps[position] = OperatorSteps(runner.graph, position, runner.operation_at(moment))
             if self._all_stages or self.steps[position].operation.call.plan.time_axis is not None:
-                call = runner.operation_at(moment).call
-                self._stages[position].append(stage_columns(call, call.trace()))
+                self._stages[position].add(runner.operation_at(moment).call, runner.operation(position) is not None)
             yield moment
 
     def columns(self, position: int) -> Columns:
         """Those that are no tensor of the model."""
-        steps, stages = self.steps[position], self._stages[position]
+        steps = self.steps[position]
         constants = constant_columns(steps.operation.call, steps.recipe)
         # The steps have a pair such as the stride as two constants of their own.
         options = {name: value for name, value in steps.options.items() if f"{name}_height" not in constants}
         columns = {
             name: column for name, column in (argument_columns(options) | constants).items() if name not in steps.roles
         }
-        for name, (_, meaning) in stages[0].items() if stages else ():
-            columns[name] = Column(np.stack([each[name].values for each in stages]), meaning)
-        return columns
+        return columns | self._stages[position].columns()
+
+
+def _kernels_for_sequences(plan: Plan) -> Step:
+    """The reference is slow over the steps of a sequence. Only in integers are a kernel's bits the same."""
+    reference = prepare(plan, "reference")
+    if plan.time_axis is None:
+        return reference
+    kernel = cache(lambda: prepare(plan, "cpu"))
+    return lambda x, *states: (reference if x.dtype.kind == "f" else kernel())(x, *states)
 
 
 def _tensor_meaning(graph: Graph, index: int, roles: Mapping[str, int]) -> str:
@@ -128,7 +139,10 @@ def model_vectors(
     if inputs is None:
         seed = 0 if seed is None else integer(seed, "seed", 0)
         inputs = seeded_inputs(graph, seed, None)
-    stimulus, runner = Stimulus.of(graph, inputs, reset), lineup.first
+    stimulus = Stimulus.of(graph, inputs, reset)
+    if len(stimulus) >= _WORTH_COMPILING:
+        lineup = Lineup(graph, [record], _kernels_for_sequences, [record])
+    runner = lineup.first
     operators = _Operators(runner, stages)
     moments = operators.watching(moments[record.name] for moments in lineup.walk(stimulus, progress))
     written = [index for position in graph.working for index in runner.outputs_of(position)]
