@@ -40,6 +40,17 @@ def svdf_with_zero_points():
     return call(ops.svdf, noise((2, 3), reach=5), weights, taps, np.zeros(4, np.int32), state, QParams(4))
 
 
+def svdf_with_bias_scale(state_scale, taps_scale, steps_off):
+    """The bias's scale lies so many float32 values from the product of the two others."""
+    weights, taps = noise((4, 3), reach=5), noise((4, 2), QParams(taps_scale, 0, "int16"), 5)
+    state = QTensor(np.zeros((2, 8), int), QParams(state_scale, 0, "int16"))
+    model, inputs = call(ops.svdf, noise((2, 3), reach=5), weights, taps, np.zeros(4, np.int32), state, QParams(64))
+    tensors, bias = list(model.tensors), model.operators[0].inputs[3]
+    product = np.float32(state_scale) * np.float32(taps_scale)
+    tensors[bias] = replace(tensors[bias], qparams=QParams(product + steps_off * np.spacing(product), 0, "int32"))
+    return replace(model, tensors=tuple(tensors)), inputs
+
+
 def floor_div_by_zero():
     model, ((a, b),) = call(ops.floor_div, np.float32([1, 2]), np.float32([1, 2]))
     return model, [[a, b - 1]]
@@ -92,6 +103,9 @@ MODELS = {
     "SUB at a multiplier of 1": lambda: sub(1),
     "FLOOR_DIV of floats by 0": floor_div_by_zero,
     "SVDF with a weights' zero point": svdf_with_zero_points,
+    "SVDF whose product of scales float32 cannot hold": lambda: svdf_with_bias_scale(30.3, 71.7, 0),
+    "SVDF with a bias's scale just near enough": lambda: svdf_with_bias_scale(11.3, 13.9, 1),
+    "SVDF with a bias's scale just too far": lambda: svdf_with_bias_scale(11.3, 13.9, -1),
     "BATCH_MATMUL below a multiplier of 256": lambda: matmul(255),
     "BATCH_MATMUL at a multiplier of 256": lambda: matmul(256),
     "BATCH_MATMUL of two inputs at 256": lambda: matmul(256, is_constant=False),

@@ -24,7 +24,7 @@ class Svdf(Form):
             bias, state, taps = (
                 single_scale(operands.tensor(self.slot(name))) for name in ("bias", "state", "time_weights")
             )
-            traits["wrong_bias_scale"] = abs(bias - float(np.float32(state * taps))) >= _BIAS_SCALE_TOLERANCE
+            traits["wrong_bias_scale"] = abs(bias - state * taps) >= _BIAS_SCALE_TOLERANCE
         return traits
 
     def read(self, operands: Operands) -> dict[str, Any]:
