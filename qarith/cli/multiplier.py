@@ -18,8 +18,11 @@ def _scale(text: str) -> float:
 @click.command("multiplier", context_settings={"ignore_unknown_options": True})
 @click.argument("scales", metavar="SCALE | INPUT WEIGHT OUTPUT", nargs=-1, required=True)
 @click.option("--acc", type=int, metavar="N", multiple=True, help="Also rescale this accumulator under each rule.")
+@click.option(
+    "--bits", type=click.IntRange(2, 32), default=32, show_default=True, help="The multiplier's width, with its sign."
+)
 @json_option
-def command(scales: tuple[str, ...], acc: tuple[int, ...], as_json: bool) -> int:
+def command(scales: tuple[str, ...], acc: tuple[int, ...], bits: int, as_json: bool) -> int:
     """Turn a scale into a multiplier and a shift.
 
     Give the real multiplier, or the scales of the input, the weights and the output. Those three are first taken back
@@ -31,5 +34,5 @@ def command(scales: tuple[str, ...], acc: tuple[int, ...], as_json: bool) -> int
     """
     from qarith.explore.multiplier import describe_multiplier
 
-    show(describe_multiplier([_scale(text) for text in scales], acc), as_json)
+    show(describe_multiplier([_scale(text) for text in scales], acc, bits), as_json)
     return 0

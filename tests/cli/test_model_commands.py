@@ -148,6 +148,20 @@ def test_multiplier_shows_where_the_rules_differ(cli):
     assert rules == [[1, 1, 0, 0], [-1, 0, 0, -1]]
 
 
+def test_multiplier_of_a_stated_width(cli):
+    """0.1 is 0.8 * 2**-3, and 0.8 * 2**7 is 102.4."""
+    result = json.loads(cli("multiplier", "0.1", "--bits", 8, "--acc", 10240, "--json")[1])
+    assert (result["bits"], result["multiplier"], result["shift"], result["reduced_multiplier"]) == (
+        8,
+        102,
+        -3,
+        102 << 8,
+    )
+    assert result["relative_error"] == pytest.approx(-0.4 / 102.4)
+    assert set(result["accumulators"][0]["rules"].values()) == {1020}
+    assert "2**(shift - 7)" in cli("multiplier", "0.1", "--bits", 8)[1]
+
+
 BAD_INPUT = {
     "verify": "give a model",
     "verify none.tflite": "cannot read none.tflite",
