@@ -96,7 +96,7 @@ def _table(trial: Trial, found: Sequence[Hypothesis], values: Sequence[Real]) ->
     elif trial.call.plan.locality == "element" and trial.inputs[0].shape == trial.shape:
         rows.append([trial.spec.signals[0], *map(number, trial.inputs[0].flat[positions])])
     rows += [[f"with {h.cause()}", *map(number, v[positions])] for h, v in zip(found, values, strict=True)]
-    return Table("To tell the causes apart, run the kernel on report.separating_input", ["element", *indices], rows)
+    return Table("An input that tells the causes apart (in Python, report.separating_input)", ["element", *indices], rows)
 
 
 def separate(trial: Trial, found: Sequence[Hypothesis]) -> Evidence:
@@ -134,4 +134,5 @@ def more_telling(trial: Trial, doubtful: Sequence[Hypothesis]) -> Evidence:
     best = max(_candidates(trial), key=worth, default=None)
     if best is None:
         return Evidence()
-    return Evidence([Text("To find out, run the kernel on report.separating_input.")], dict(best.arguments))
+    inputs = f"the cases of `qarith vectors {trial.spec.name}` or, in Python, on report.separating_input"
+    return Evidence([Text(f"To find out, run the kernel on {inputs}.")], dict(best.arguments))

@@ -72,7 +72,7 @@ def test_the_separating_input_separates():
     args = [report.separating_input.get(name, 0) for name in ("acc", "scale", "zero_point")]
     first, second = (planted.requantize(*args, ids) for ids in named(report)[:2])
     assert not np.array_equal(first, second)
-    assert "To tell the causes apart" in str(report)
+    assert "tells the causes apart" in str(report)
 
 
 def test_two_names_for_one_arithmetic():
