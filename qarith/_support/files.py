@@ -46,13 +46,9 @@ def _note(path: Path, role: str) -> None:
             raise DomainError(f"{path} is an input, and the output would replace it: choose another name")
 
 
-def note_output(path: Path) -> None:
-    _note(path, "output")
-
-
 def require_writable(path: Path) -> None:
     """Renaming would replace even a file that may not be written."""
-    note_output(path)
+    _note(path, "output")
     if path.exists() and not (path.stat().st_mode & _ANYONE_WRITES and os.access(path, os.W_OK)):
         raise FormatError(f"cannot write {path}: it is read-only")
 

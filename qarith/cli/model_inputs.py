@@ -144,8 +144,9 @@ def load_runtime(text: str) -> Runtime:
     """A runtime by name, or the record in a .json file, as `qarith runtimes NAME --json` prints one."""
     if not text.lower().endswith(".json"):
         return runtimes.get(text)
+    data = read_bytes(text)
     try:
-        record = Runtime.from_dict(json.loads(read_bytes(text)))
+        record = Runtime.from_dict(json.loads(data))
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{text} is not a runtime's record: {error}") from None
     # An edited record must not pass for the built-in one.

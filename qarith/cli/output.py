@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from qarith._support.files import note_output
+from qarith._support.files import require_writable
 from qarith.errors import DomainError
 from qarith.report import print_document
 
@@ -19,7 +19,12 @@ class _NewFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not os.path.isdir(Path(value).parent):
             raise DomainError(f"cannot write {value}: its folder does not exist")
-        note_output(Path(value))
+        if os.path.isfile(value) or not os.path.exists(value):  # A device, such as /dev/null, can take several.
+            require_writable(Path(value))
+            outputs, target = ctx.meta.setdefault("qarith.outputs", set()) if ctx else set(), os.path.realpath(value)
+            if target in outputs:
+                raise DomainError(f"{value} is given for two outputs: give a different name to each")
+            outputs.add(target)
         return super().convert(value, param, ctx)
 
 

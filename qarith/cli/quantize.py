@@ -64,8 +64,6 @@ def command(
     calibration = Calibration(method) if percentile is None else Calibration(method, percentile)
     graph, record = formats.open_graph(model_file), load_runtime(runtime) if runtime else None
     program = float_program(graph)
-    if output.resolve() in [path.resolve() for path in (model_file, *data)]:
-        raise DomainError(f"{output} is an input of this command: name another file with -o")
     ideal = IdealModel.of(program, read_samples(graph, data, data_format, names), reset)
     with progress("calibrating") as advance:
         quantized = quantized_graph(ideal, signal_type(dtype), record, calibration, parsed_ranges(settings), advance)

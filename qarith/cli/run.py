@@ -38,7 +38,7 @@ def _checked_formats(paths: Sequence[Path], format: str | None, outputs: int, al
     if paths and not (len(paths) == 1 and formats[0] in _BUNDLES):
         if all_tensors:
             raise DomainError("--all-tensors needs one .npz or .h file as -o")
-        if len(set(paths)) != outputs or len(paths) != outputs:
+        if len(paths) != outputs:
             raise DomainError(f"give a different -o for each of the model's outputs ({outputs}), or one .npz or .h")
     return formats
 

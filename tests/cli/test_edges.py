@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from qarith import example
 from tests.tflite.models import dense
 
 ROOT = Path(__file__).parents[2]
@@ -48,9 +49,30 @@ def test_no_output_replaces_an_input(cli, model, arguments):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_record_that_would_be_replaced_is_not_called_damaged(cli, model):
+    Path("r.json").write_text('{"base": "tflm"}')
+    _, _, message = cli("run", model, "--runtime", "r.json", "-o", "r.json", "--output-format", "csv")
+    assert message.startswith("qarith: r.json is an input")
+
+
+@pytest.mark.parametrize("command", ["quantize", "explore"])
+@pytest.mark.parametrize(
+    ("output", "cause"), [("./page", "two outputs"), ("kept", "read-only"), ("samples.npy", "would replace it")]
+)
+def test_a_bad_output_is_refused_before_another_is_written(cli, model, command, output, cause):
+    np.save("samples.npy", np.load(example.SAMPLES)["input0"][:2])
+    Path("kept").touch(0o400)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, message = cli(command, example.FLOAT_MODEL, "--data", "samples.npy", "--html", "page", "-o", output)
+    assert (status, cause in message) == (2, True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
 def test_a_set_of_vectors_is_replaced_unless_it_is_an_input_or_read_only(cli, model):
     assert cli("vectors", model, *QUICK[:2], "-o", "set", "--format", "npz")[0] == 0
+    Path("set/model.tflite").chmod(0o600)
     assert cli("vectors", model, *QUICK[:2], "-o", "set", "--format", "npz")[0] == 0
+    assert stat.S_IMODE(Path("set/model.tflite").stat().st_mode) == 0o600
     assert "would replace it" in cli("vectors", "set/model.tflite", *QUICK[:2], "-o", "set", "--format", "npz")[2]
     Path("set/manifest.json").chmod(0o444)
     status, _, message = cli("vectors", model, *QUICK[:2], "-o", "set", "--format", "npz")

@@ -49,6 +49,9 @@ def write_folder(directory: Path, files: Mapping[str, bytes]) -> None:
                 require_writable(replaced)
             shutil.copymode(target, draft)
         for name, data in files.items():
+            if (target / name).is_file():
+                (draft / name).touch()
+                shutil.copymode(target / name, draft / name)
             (draft / name).write_bytes(data)
         _swap_in(draft, target)
     except OSError as error:

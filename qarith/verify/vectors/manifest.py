@@ -96,8 +96,9 @@ def read_manifest(directory: Path) -> dict[str, Any]:
     path = directory / MANIFEST
     if not path.is_file():
         raise FormatError(f"{directory} is not a vector set: it has no {MANIFEST}")
+    data = read_bytes(path)
     try:
-        manifest = json.loads(read_bytes(path))
+        manifest = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is damaged: {error}") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
