@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from math import lcm
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from qarith.fixedpoint.rescaling import (
 )
 from qarith.fixedpoint.words import cast, clamp, wrap32
 from qarith.kernels.backend import cpu_kernel
-from qarith.kernels.buffers import Step, flat, launch, over_rows, rounded_up
+from qarith.kernels.buffers import FixedTypes, Step, flat, launch, over_rows, rounded_up
 from qarith.kernels.lanes import LANES, load, prefetch, store
 from qarith.kernels.narrowing import nearest_int32, store_codes
 from qarith.kernels.recording import rearranged, recordable
@@ -182,6 +182,12 @@ def requantized(acc: Word, scaling: Any, limits: Limits) -> Word:
 
 
 @body
+def _usual_vector(acc: Array, at: int, scaling: Any) -> Word:
+    prefetch(acc, at + _PREFETCH_ELEMENTS)
+    return rescaled_down(load(acc, at, LANES), scaling)
+
+
+@body
 def requantize_rows(stage: OutputStage, acc: Array, out: Array, first: int, size: int) -> None:
     """So many outputs from flat position `first`. The last row may be short.
 
@@ -196,13 +202,11 @@ def requantize_rows(stage: OutputStage, acc: Array, out: Array, first: int, size
             scaling, source, target = load_scaling(table, column), first_sum + column, first + column
             while target < usual_end:
                 four = (
-                    rescaled_down(load(acc, source, LANES), scaling),
-                    rescaled_down(load(acc, source + stride, LANES), scaling),
-                    rescaled_down(load(acc, source + 2 * stride, LANES), scaling),
-                    rescaled_down(load(acc, source + 3 * stride, LANES), scaling),
+                    _usual_vector(acc, source, scaling),
+                    _usual_vector(acc, source + stride, scaling),
+                    _usual_vector(acc, source + 2 * stride, scaling),
+                    _usual_vector(acc, source + 3 * stride, scaling),
                 )
-                for row in range(4):
-                    prefetch(acc, source + row * stride + _PREFETCH_ELEMENTS)
                 places = target, target + channels, target + 2 * channels, target + 3 * channels
                 store_codes(out, places, four, limits)
                 source, target = source + 4 * stride, target + 4 * channels
@@ -272,11 +276,12 @@ def with_tail(step_under: Callable[[str], Step], rule: str, vector: VectorBody |
 
 def _prepare_one_rule(plan: Requantize) -> Step:
     channels = plan.rescale.scale.size
-    stage = partial(launch, _requantize, output_constants(plan, channels, channels))
+    constants = output_constants(plan, channels, channels)
+    stage_for = cache(lambda sum_type: FixedTypes(_requantize, constants).call)
 
     def run(acc: Array, out: Array | None = None) -> Array:
         out = np.empty(acc.shape, plan.dtype) if out is None else out
-        over_rows(stage, flat(acc), out.ravel(), channels, _NANOSECONDS_A_VALUE)
+        over_rows(stage_for(acc.dtype), flat(acc), out.ravel(), channels, _NANOSECONDS_A_VALUE)
         return out
 
     return recordable(run)
