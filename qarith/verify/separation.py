@@ -96,7 +96,9 @@ def _table(trial: Trial, found: Sequence[Hypothesis], values: Sequence[Real]) ->
     elif trial.call.plan.locality == "element" and trial.inputs[0].shape == trial.shape:
         rows.append([trial.spec.signals[0], *map(number, trial.inputs[0].flat[positions])])
     rows += [[f"with {h.cause()}", *map(number, v[positions])] for h, v in zip(found, values, strict=True)]
-    return Table("An input that tells the causes apart (in Python, report.separating_input)", ["element", *indices], rows)
+    return Table(
+        "An input that tells the causes apart (in Python, report.separating_input)", ["element", *indices], rows
+    )
 
 
 def separate(trial: Trial, found: Sequence[Hypothesis]) -> Evidence:
