@@ -48,21 +48,25 @@ def ratios(path: Path, seconds: float) -> list[float]:
     return [timing.peer / timing.ours for timing in (measure(row, seconds) for row in (one, many))]
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.many_models", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seconds", type=float, default=0.5, help="time to spend on each race (default: 0.5)")
-    arguments, results = parser.parse_args(), []
+    arguments, results, differing = parser.parse_args(), [], 0
     for path in sorted(arguments.folder.glob("*.tflite")):
         try:
             results.append(ratios(path, arguments.seconds))
             print(*(f"{ratio:6.2f}" for ratio in results[-1]), path.name, flush=True)
         except QarithError as error:
             print(f"refused {path.name}: {error}")
+        except AssertionError as error:
+            print(error)
+            differing += 1
     for call, column in zip(("run", "run_many"), zip(*results, strict=True), strict=False):
         slower, mean = sum(ratio < 1 for ratio in column), geometric_mean(column)
         print(f"{call}: {len(column)} models, geometric mean {mean:.2f}, {slower} slower, the worst {min(column):.2f}")
+    return int(differing > 0)
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
