@@ -13,10 +13,11 @@ from qarith.errors import DomainError
 
 Rounding = Literal["half_away", "half_up", "half_even", "floor", "trunc"]
 IntegerRule = Literal["double", "double_up", "single", "reduced"]
+Rule = Literal[IntegerRule, "float32", "float64"]
 ROUNDINGS: tuple[str, ...] = get_args(Rounding)
 INTEGER_RULES: tuple[str, ...] = get_args(IntegerRule)
 FLOAT_RULES = ("float32", "float64")
-RULES = INTEGER_RULES + FLOAT_RULES
+RULES: tuple[Rule, ...] = get_args(Rule)
 
 LOWEST_SHIFT = -31
 # The table functions multiply their input by 12288 * scale, held in 15 bits and shifted right by 31 at most.

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from qarith import ops, reference
 from qarith._support.arguments import integer, real, signed_range
-from qarith._support.domains import RULES
+from qarith._support.domains import RULES, Rule
 from qarith.errors import DomainError
 from qarith.plans.rescale import scale_ratio
 from qarith.report import Block, Document, Showable, Table, Text
@@ -34,7 +34,7 @@ def _decomposed(arithmetic: str, scale: float, bits: int) -> dict[str, Any]:
     }
 
 
-def _under_rule(acc: int, scale: float, rule: str, bits: int) -> int | None:
+def _under_rule(acc: int, scale: float, rule: Rule, bits: int) -> int | None:
     if bits < 32:  # The narrow pair's value, which 32 bits hold exactly.
         multiplier, shift = reference.quantize_multiplier(scale, bits)
         scale = multiplier * 2.0 ** (shift - (bits - 1))
