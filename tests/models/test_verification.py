@@ -113,8 +113,8 @@ def test_state_handling_is_named(reset, cause):
     y = output_of(LSTM, "tflm", SEQUENCES, reset=reset)
     assert judged(LSTM, SEQUENCES, y, reset=reset)["ok"]
     got = judged(LSTM, SEQUENCES, y, reset=not reset)
-    assert (cause_ids(got)[-1], got["against"], got["first_mismatch"]["invocation"]) == ([cause], "tflm", 1)
-    assert cause_ids(judged(LSTM, SEQUENCES, y, reset=not reset, runtime="litert_ref"))[-1] == ["runtime:tflm", cause]
+    assert (cause_ids(got)[0], got["against"], got["first_mismatch"]["invocation"]) == ([cause], "tflm", 1)
+    assert cause_ids(judged(LSTM, SEQUENCES, y, reset=not reset, runtime="litert_ref"))[0] == ["runtime:tflm", cause]
 
 
 @pytest.mark.parametrize(
@@ -230,7 +230,8 @@ def test_an_arm_runtimes_values_pass_only_if_it_is_named():
     y = output_of(LSTM, "tflm_cmsis_nn", SEQUENCES[:3])
     got = judged(LSTM, SEQUENCES[:3], y)
     assert (got["ok"], got["matching"], got["against"]) == (False, ["tflm_cmsis_nn"], "tflm")
-    cause = got["causes"][0]
+    plainer, cause = got["causes"]
+    assert plainer["ids"] == ["state_cleared"]
     assert (cause["ids"], list(cause["first_departure"]["fields"])) == (["runtime:tflm_cmsis_nn"], ["lstm.keeps_state"])
     assert "--runtime tflm_cmsis_nn" in cause["explanation"]
     assert judged(LSTM, SEQUENCES[:3], y, runtime="tflm_cmsis_nn")["ok"]

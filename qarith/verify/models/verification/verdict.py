@@ -139,7 +139,7 @@ def _explained(runs: Runs) -> Verdict:
         for name in candidates:
             causes += whole_run_causes.edited_arithmetic(runs, name, rules_only=bool(matching))
     if matching:
-        causes = [*whole_run_causes.other_runtimes(runs, subject), *causes]
+        causes += whole_run_causes.other_runtimes(runs, subject)
     return Verdict(runs, subject, causes, first_bad) if causes else _diagnosed(runs, first_bad)
 
 
