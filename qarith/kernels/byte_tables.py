@@ -40,15 +40,17 @@ def look_up_register(typing: Any, table: types.Array, x: types.Array, out: types
     """AVX2 at least. For `REGISTER` values from flat position `at`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def pointer(argument: int, position: Any, count: int) -> Any:
-            first = address(context, builder, signature.args[argument], values[argument], position, I64(count))
+        entries, read, written, place = values
+
+        def pointer(kind: types.Array, array: Any, position: Any, count: int) -> Any:
+            first = address(context, builder, kind, array, position, I64(count))
             return builder.bitcast(first, ir.VectorType(_BYTES.element, count).as_pointer())
 
         def part(position: int, count: int) -> Any:
-            return builder.load(pointer(0, I64(position), count), align=1)
+            return builder.load(pointer(table, entries, I64(position), count), align=1)
 
-        codes = builder.load(pointer(1, values[3], REGISTER), align=1)
+        codes = builder.load(pointer(x, read, place, REGISTER), align=1)
         found = (_by_halves if HAS_VBMI else _by_sixteens)(builder, codes, part)
-        builder.store(found, pointer(2, values[3], REGISTER), align=1)
+        builder.store(found, pointer(out, written, place, REGISTER), align=1)
 
     return types.none(table, x, out, types.int64), generate

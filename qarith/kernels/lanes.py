@@ -36,7 +36,7 @@ def _move_whole(builder: Any, pointer: Any, stored: Any) -> Any:
 
 def _move(context: Any, builder: Any, kinds: Any, values: Any, stored: Any = None) -> Any:
     """Load, or store `stored`, and touch nothing past the first `count` lanes: by a mask, or through a buffer."""
-    (array_type, count_type), (array, at, count, *_) = kinds, values
+    (array_type, count_type), (array, at, count) = kinds, values
     vector = context.get_value_type(Lanes(array_type.dtype))
     first = address(context, builder, array_type, array, at, count)
     pointer, size = builder.bitcast(first, vector.as_pointer()), array_type.dtype.bitwidth // 8
@@ -89,8 +89,9 @@ def store(typing: Any, array: types.Array, at: types.Integer, count: types.Integ
     """The first `count` lanes to flat position `at`, saturated to the array's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored = saturated(context, builder, values[3], lanes, array.dtype)
-        _move(context, builder, (array, _count_type(count)), values, stored)
+        *place, vector = values
+        stored = saturated(context, builder, vector, lanes, array.dtype)
+        _move(context, builder, (array, _count_type(count)), place, stored)
 
     return types.none(array, types.int64, _count_type(count), lanes), generate
 
@@ -100,9 +101,10 @@ def flip_signs(typing: Any, source: Any, source_at: Any, target: Any, target_at:
     """AVX-512 only. Copies up to four vectors of bytes, with the top bit of each inverted if they are signed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector, size = ir.VectorType(ir.IntType(8), 4 * LANES), values[4]
-        start = builder.bitcast(address(context, builder, source, values[0], values[1], size), vector.as_pointer())
-        end = builder.bitcast(address(context, builder, target, values[2], values[3], size), vector.as_pointer())
+        read, read_at, written, written_at, size = values
+        vector = ir.VectorType(ir.IntType(8), 4 * LANES)
+        start = builder.bitcast(address(context, builder, source, read, read_at, size), vector.as_pointer())
+        end = builder.bitcast(address(context, builder, target, written, written_at, size), vector.as_pointer())
         signs = vector([-128 if source.dtype.signed else 0] * vector.count)
         _move_masked(builder, end, size, vector, builder.xor(_move_masked(builder, start, size, vector, None), signs))
 
@@ -119,7 +121,8 @@ def sum_of(typing: Any, lanes: Lanes) -> Any:
     """The sum of integer lanes, as an int64."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide = convert(context, builder, values[0], lanes, types.int64)
+        (vector,) = values
+        wide = convert(context, builder, vector, lanes, types.int64)
         return call_llvm(builder, f"llvm.vector.reduce.add.v{LANES}i64", I64, wide)
 
     return types.int64(lanes), generate
@@ -130,7 +133,7 @@ def largest_of(typing: Any, lanes: Lanes) -> Any:
     """Of int32 lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return call_llvm(builder, f"llvm.vector.reduce.smax.v{LANES}i32", I32, values[0])
+        return call_llvm(builder, f"llvm.vector.reduce.smax.v{LANES}i32", I32, *values)
 
     return types.int32(lanes), generate
 
@@ -140,9 +143,10 @@ def prefetch(typing: Any, array: types.Array, at: types.Integer) -> Any:
     """Ask for flat position `at` ahead of time. It may lie outside the array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
+        read, read_at = values
+        data = context.make_array(array)(context, builder, read).data
         for_reading, keep_close, is_data = I32(0), I32(3), I32(1)
-        wanted = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        wanted = builder.bitcast(builder.gep(data, [read_at]), cgutils.voidptr_t)
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, for_reading, keep_close, is_data)
 
     return types.none(array, types.int64), generate
@@ -154,17 +158,19 @@ def copy(typing: Any, source: Any, source_at: Any, target: Any, target_at: Any, 
     lanes = _loaded_type(source)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        read, read_at, written, written_at, length = values
+
         def move(at: Any, count_type: types.Integer, count: Any) -> None:
-            start, end = builder.add(values[1], at), builder.add(values[3], at)
-            loaded = _move(context, builder, (source, count_type), (values[0], start, count))
+            start, end = builder.add(read_at, at), builder.add(written_at, at)
+            loaded = _move(context, builder, (source, count_type), (read, start, count))
             vector = convert(context, builder, loaded, Lanes(source.dtype), lanes.element)
             stored = saturated(context, builder, vector, lanes, target.dtype)
-            _move(context, builder, (target, count_type), (values[2], end, count), stored)
+            _move(context, builder, (target, count_type), (written, end, count), stored)
 
-        last = builder.sub(values[4], I64(LANES))
+        last = builder.sub(length, I64(LANES))
         with builder.if_else(builder.icmp_signed("<", last, I64(0))) as (short, long):
-            with short, builder.if_then(builder.icmp_signed(">", values[4], I64(0))):
-                move(I64(0), types.int64, values[4])
+            with short, builder.if_then(builder.icmp_signed(">", length, I64(0))):
+                move(I64(0), types.int64, length)
             with long:
                 with cgutils.for_range_slice(builder, I64(0), last, I64(LANES), I64) as (at, _):
                     move(at, _ALL_LANES, I64(LANES))

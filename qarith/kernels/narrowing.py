@@ -50,10 +50,11 @@ def store_codes(typing: Any, array: types.Array, places: Any, four: Any, limits:
     """Four whole vectors, to four flat positions, each within the limits and then with their zero point added."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vectors, is_signed = cgutils.unpack_tuple(builder, values[2]), array.dtype.signed
+        written, positions, sums, ends = values
+        vectors, is_signed = cgutils.unpack_tuple(builder, sums), array.dtype.signed
         low, high, zero_point = (
             context.cast(builder, value, kind, types.int64)
-            for value, kind in zip(cgutils.unpack_tuple(builder, values[3]), limits, strict=True)
+            for value, kind in zip(cgutils.unpack_tuple(builder, ends), limits, strict=True)
         )
         bounds = builder.add(low, zero_point), builder.add(high, zero_point)
         if HAS_AVX2 and array.dtype.bitwidth == 8:
@@ -62,8 +63,8 @@ def store_codes(typing: Any, array: types.Array, places: Any, four: Any, limits:
             offset = splat(builder, builder.trunc(zero_point, vectors[0].type.element))
             narrow = (saturated(context, builder, builder.add(v, offset), four.dtype, array.dtype) for v in vectors)
             codes = [_clamped(builder, vector, is_signed, *bounds) for vector in narrow]
-        for position, vector in zip(cgutils.unpack_tuple(builder, values[1]), codes, strict=True):
-            first = address(context, builder, array, values[0], position, I64(LANES))
+        for position, vector in zip(cgutils.unpack_tuple(builder, positions), codes, strict=True):
+            first = address(context, builder, array, written, position, I64(LANES))
             builder.store(vector, builder.bitcast(first, vector.type.as_pointer()), align=1)
 
     return types.none(array, types.UniTuple(types.int64, 4), four, limits), generate

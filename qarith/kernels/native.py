@@ -116,8 +116,9 @@ def make_call(typing: Any, table: Any, row: Any) -> Any:
     """One call of the table at an address. Gives whether the kernel refuses."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = builder.inttoptr(values[0], ir.ArrayType(_WORD, 4).as_pointer())
-        adapter, kernel, words, can_refuse = cgutils.unpack_tuple(builder, builder.load(builder.gep(rows, values[1:])))
+        start, index = values
+        rows = builder.inttoptr(start, ir.ArrayType(_WORD, 4).as_pointer())
+        adapter, kernel, words, can_refuse = cgutils.unpack_tuple(builder, builder.load(builder.gep(rows, [index])))
         return builder.and_(builder.call(builder.inttoptr(adapter, _ADAPTER.as_pointer()), (kernel, words)), can_refuse)
 
     return types.int64(types.int64, types.int64), generate
@@ -128,7 +129,8 @@ def copy_bytes(typing: Any, target: Any, source: Any, size: Any) -> Any:
     """Between two addresses. A size that is a constant becomes one load and one store."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = (builder.inttoptr(value, cgutils.voidptr_t) for value in values[:2])
-        cgutils.raw_memcpy(builder, *pointers, values[2], 1)
+        *addresses, length = values
+        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in addresses)
+        cgutils.raw_memcpy(builder, *pointers, length, 1)
 
     return types.none(types.int64, types.int64, types.int64), generate

@@ -89,9 +89,10 @@ def _table_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> b
 
 @body
 def _float_row(x: Array, out: Array, start: int, stop: int, constants: Any) -> bool:
+    (beta,) = constants
     top, total = np.float64(maximum(x, start, stop)), 0.0
     for at in range(start, stop):
-        out[at] = math.exp(constants[0] * (x[at] - top))
+        out[at] = math.exp(beta * (x[at] - top))
         total += np.float64(out[at])
     for at in range(start, stop):
         out[at] = out[at] / total

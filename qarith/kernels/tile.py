@@ -171,11 +171,12 @@ def make_tiles(tiling: Tiling, kind: type[Tile] = Tile) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         tile = kind(tiling, context, builder, signature.args, values)
-        tile.arrays["out"] = signature.args[3], values[3]
-        rows, panels, steps = (cgutils.unpack_tuple(builder, bounds) for bounds in values[5:])
+        (_, _, _, out_type, *_), (_, _, _, out, pitch, *ranges) = signature.args, values
+        tile.arrays["out"] = out_type, out
+        rows, panels, steps = (cgutils.unpack_tuple(builder, bounds) for bounds in ranges)
         builder.assume(builder.icmp_signed("<=", tile.after(steps[0], tiling.span), steps[1]))
         with _counting(builder, panels, tiling.panels) as panel, _counting(builder, rows, tiling.rows) as row:
-            tile.write(row, panel, steps, values[4])
+            tile.write(row, panel, steps, pitch)
         return builder.sub(panels[1], builder.urem(builder.sub(panels[1], panels[0]), I64(tiling.panels)))
 
     @intrinsic
