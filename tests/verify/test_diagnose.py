@@ -105,7 +105,7 @@ def test_one_wrong_value_names_no_cause(position, step):
         (lambda y: y + 3 * (np.arange(19) == 4), "Only 1 of 19 channels have errors: 4"),
         (lambda y: y + 3 * (np.arange(1500) == 9)[:, None], "Only 1 of 1500 rows have errors: 9"),
         (lambda y: y + 3 * (np.arange(19) > 15), "after the last whole vector of 4 in each row"),
-        (lambda y: y - 3 * (ACC < 0), "negative accumulator"),
+        (lambda y: y - RNG.integers(1, 6, y.shape) * (ACC < 0), "negative accumulator"),
         (lambda y: np.rint(0.7 * y), "close to 0.7 * expected"),
     ],
 )
