@@ -6,9 +6,10 @@ from math import prod
 import numpy as np
 import pytest
 
-from qarith import QarithError, QTensor, verify
+from qarith import QarithError, QTensor, tflite, verify
 from qarith.formats import open_graph
 from qarith.kernels import backend
+from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.common.seeding import seeded_inputs
 from tests.tflite.models import UNIT, one_operator
 
@@ -64,6 +65,20 @@ def test_one_wrong_value_in_the_last_piece_is_found(name, monkeypatch):
 
     monkeypatch.setattr(backend, "prepare", spoilt)
     assert verified(model_of(name, 260)).kernels["tflm"].tally.mismatches == 1
+
+
+def test_float_arithmetic_is_checked_in_pieces_too():
+    def float_tanh(size):
+        builder = GraphBuilder()
+        x = builder.signal("x", (size, 16), None)
+        return tflite.Model.of(
+            builder.graph([x], [builder.operator("TANH", [x], builder.signal("y", (size, 16), None))])
+        )
+
+    verified(float_tanh(4))
+    result, peak = peak_of(lambda: verified(float_tanh(2**16)))
+    assert result.ok
+    assert peak < 4 * 2 * 4 * 2**20
 
 
 def test_a_large_call_is_diagnosed_around_its_first_wrong_value():

@@ -10,7 +10,7 @@ from qarith._support.arguments import Array
 from qarith.ops.calls import Call
 from qarith.plans.layout import Movement
 from qarith.plans.window import Window
-from qarith.reference.float_bound import is_float_arithmetic
+from qarith.reference.float_bound import disagree, is_float_arithmetic
 from qarith.verify.cuts import Cut, Elements, Pixels, Rows
 from qarith.verify.models.common.slabs import Slabs, first_signal_shape
 from qarith.verify.parts import walk
@@ -28,11 +28,18 @@ def _row_weight(call: Call) -> int:
 
 
 def is_worth_pieces(call: Call) -> bool:
-    """Data movement takes few arrays. So does float arithmetic, which is judged by a bound on the whole."""
+    """Data movement takes few arrays."""
     if isinstance(call.plan, Movement) or call.plan.time_axis is not None or len(call.outputs) > 1 or not call.shape:
         return False
     weight = max(prod(call.shape[:-1]) * _row_weight(call), call.inputs[0].size)
-    return weight > _LARGE and not is_float_arithmetic(call.plan, call.inputs)
+    return weight > _LARGE
+
+
+def _same(trial: Trial, ours: Array, theirs: Array) -> bool:
+    """Float sums are allowed no spread here: if they need one, the whole call decides."""
+    if ours.shape == theirs.shape and is_float_arithmetic(trial.call.plan, trial.call.inputs):
+        return not disagree(ours, theirs, lambda: np.zeros(1)).any()
+    return np.array_equal(ours, theirs)
 
 
 def _cuts(trial: Trial) -> Iterator[Cut]:
@@ -53,7 +60,7 @@ def _agrees_in_cuts(trial: Trial, output: Array) -> bool:
     # Every cut of windows takes the whole image, which is therefore converted once.
     inputs = trial.inputs if trial.call.plan.locality == "window" else trial.call.inputs
     variant, flat = Variant(trial, trial.call.plan, inputs), output.reshape(-1)
-    return all(np.array_equal(Replay(variant, cut).run(), flat[cut.positions.ravel()]) for cut in _cuts(trial))
+    return all(_same(trial, Replay(variant, cut).run(), flat[cut.positions.ravel()]) for cut in _cuts(trial))
 
 
 def _agrees_in_slabs(slabs: Slabs, output: Array, output_axis: int) -> bool:
@@ -63,7 +70,8 @@ def _agrees_in_slabs(slabs: Slabs, output: Array, output_axis: int) -> bool:
     for start in range(0, slabs.length, slabs.thickness):
         stretch = slice(start, start + slabs.thickness)
         call = slabs.cut(stretch).call
-        if not np.array_equal(np.moveaxis(call.step("reference")(*call.inputs), output_axis, 0), by_place[stretch]):
+        ours = np.moveaxis(call.step("reference")(*call.inputs), output_axis, 0)
+        if not _same(slabs.whole, ours, by_place[stretch]):
             return False
     return True
 
