@@ -36,4 +36,6 @@ def percent(share: float) -> str:
 
 def printable(text: str) -> str:
     """`text` on one line, its control characters spelt out so that they cannot drive a terminal."""
+    if text.isprintable():  # A printed tensor may have a billion characters.
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
