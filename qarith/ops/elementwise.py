@@ -165,7 +165,7 @@ def minimum(
     return call_on_raw_codes("minimum", {"a": a, "b": b}, output_qparams, runtime, INTEGERS)
 
 
-@operator(
+_floor_operator = operator(
     signals=_PAIR,
     cases=cases.floor_division_case,
     quantizing=ON_FLOATS,
@@ -173,19 +173,15 @@ def minimum(
     output_qparams=None,
     types=_SIGNED[:3],
 )
+
+
+@_floor_operator
 def floor_div(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a // b, of floats or plain signed integers."""
     return plain_call("floor_div", {"a": a, "b": b}, None, runtime, types=_SIGNED)
 
 
-@operator(
-    signals=_PAIR,
-    cases=cases.floor_division_case,
-    quantizing=ON_FLOATS,
-    domains=_DIVISOR,
-    output_qparams=None,
-    types=_SIGNED[:3],
-)
+@_floor_operator
 def floor_mod(a: Values, b: Values, *, runtime: RuntimeLike | None = None, backend: Backend = "cpu") -> Call[Signal]:
     """a % b, of floats or plain signed integers. It has b's sign."""
     return plain_call("floor_mod", {"a": a, "b": b}, None, runtime, types=_SIGNED)
