@@ -128,9 +128,11 @@ def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
         return None
     invocations = list(_invocations(first_bad, position, index))
     first = next((each for each in invocations if each.fails), None)
-    if first is None or isinstance(runner.operation_at(first.moment).call.plan, Movement):
+    if first is None:
         return None
     whole_call = trial_of(runner.operation_at(first.moment))
+    if isinstance(whole_call.call.plan, Movement):
+        return None
     if is_large(whole_call) and (diagnosis := _in_a_slab(whole_call, first, position)):
         return diagnosis
     start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.moment.output.size)
