@@ -89,10 +89,10 @@ class Verdict:
         """Where to look next, if no cause was found."""
         if self.ok or self.causes or self.first_bad is None:
             return []
-        outputs = [apart for index, apart in self.differences().items() if index in self.runs.lineup.graph.outputs]
-        outputs_match = bool(outputs) and not any(apart.any() for apart in outputs)
-        tensors_differ = any(a.any() for place, a in self.differences().items() if not isinstance(place, Stage))
-        return [*self.first_bad.notes(), *([_STALE_DUMPS] if outputs_match and tensors_differ else [])]
+        differs = {place: apart.any() for place, apart in self.differences().items() if not isinstance(place, Stage)}
+        outputs = [is_wrong for index, is_wrong in differs.items() if index in self.runs.lineup.graph.outputs]
+        only_inner_tensors_differ = bool(outputs) and not any(outputs) and any(differs.values())
+        return [*self.first_bad.notes(), *([_STALE_DUMPS] if only_inner_tensors_differ else [])]
 
     def to_dict(self) -> dict[str, Any]:
         departure = None
