@@ -14,6 +14,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, serialize, sigutils, types
+from numba.core.runtime import rtsys
 
 from qarith._support.files import write_bytes
 from qarith.errors import FormatError
@@ -88,6 +89,11 @@ class _SourceKeyedCache(caching.FunctionCache):
         self._cache_file = self
         self._folder = Path(self.cache_path)
         self._function, self._compiler = function, compiler
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own would first load all that it needs to compile, which can take longer than a short run."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         enclosed = list(_enclosed(self._function))
