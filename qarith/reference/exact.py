@@ -58,7 +58,7 @@ def multiply_add(a: Real, b: Real, c: Real, fused: bool) -> Real:
 
 
 def saturate(value: Real, bits: int) -> Real:
-    return np.clip(value, -(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
+    return np.minimum(np.maximum(value, -(2.0 ** (bits - 1))), 2.0 ** (bits - 1) - 1)
 
 
 def wrap(value: Real, bits: int = 32) -> Real:

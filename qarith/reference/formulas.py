@@ -4,6 +4,8 @@ A word in Qm.n has a sign, m integer bits and n fraction bits: its code is its v
 adds their integer bits, so a product is followed by a saturating left shift back to the format that is wanted.
 """
 
+from functools import cache
+
 import numpy as np
 
 from qarith.reference.exact import Real, away, bit_length, high_mul, power_of_two, saturate, to_float32, up
@@ -27,6 +29,7 @@ def reduce_multiplier(multiplier: Real) -> Real:
     return saturate(up(multiplier / 2**16), 16)
 
 
+@cache
 def _constant(value: Real, bits: int, integer_bits: int = 0) -> Real:
     """The code of a real constant, rounded first to 32 bits and then to `bits`."""
     return away(away(value * 2.0 ** (31 - integer_bits)) / 2.0 ** (32 - bits))
