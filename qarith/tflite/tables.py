@@ -5,8 +5,8 @@ there. The generated schema code verifies nothing, and passes over a field that 
 """
 
 import struct
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
@@ -21,6 +21,19 @@ Table = Mapping[str, Any]
 # The runtimes read a buffer's numbers where they lie.
 _BUFFER_ALIGNMENT = 16
 _MOST_TABLES_IN_A_LIST = 2 * MAX_TENSORS
+_NUMBERS = {kind: struct.Struct(f"<{kind}") for kind in NUMBER_TYPES}
+_ITEM_TYPES = {kind: np.dtype(f"<{kind}") for kind in (*NUMBER_TYPES, "H")}
+_signed, _unsigned = _NUMBERS["i"].unpack_from, _NUMBERS["I"].unpack_from
+
+
+class _Outline(NamedTuple):
+    """Which fields a table has, each with its offset. Tables that are alike share the directory that says so."""
+
+    defaults: dict[str, Any]
+    numbers: list[tuple[str, Callable[..., tuple[Any, ...]], int]]
+    parts: list[tuple[str, Field, int]]
+    # Where the last number ends.
+    extent: int
 
 
 class Decoder:
@@ -34,69 +47,77 @@ class Decoder:
         self.end = 0
         # Parts may be shared, so that a small file could otherwise unfold without bound.
         self._allowance = 4 * len(data) + 2**16
+        self._outlines: dict[tuple[str, int], _Outline] = {}
 
     def root(self) -> Table:
-        return self._table("Model", self._target(0))
+        return self._table("Model", 0)
 
     def array(self, dtype: np.dtype[Any], count: int, start: int) -> np.ndarray[Any, Any]:
         self._claim(start, count * dtype.itemsize)
         return np.frombuffer(self.data, dtype, count, start)
 
     def _claim(self, start: int, size: int) -> None:
-        if start < 0 or start + size > len(self.data):
+        end = start + size
+        if start < 0 or end > len(self.data):
             raise ValueError("outside the file")
-        self.end = max(self.end, start + size)
+        if end > self.end:
+            self.end = end
         self._allowance -= size
         if self._allowance < 0:
             raise DomainError("its parts overlap far more than any writer makes them")
 
-    def _number(self, kind: str, position: int) -> Any:
-        if position < 0:
-            raise ValueError("outside the file")
-        return struct.unpack_from(f"<{kind}", self.data, position)[0]
-
-    def _target(self, position: int) -> int:
-        return position + self._number("I", position)
-
-    def _offsets(self, position: int) -> tuple[int, ...]:
-        """Of each slot's value from the table's start, or 0 for a slot that is not set."""
-        directory = position - self._number("i", position)
-        size = self._number("H", directory)
+    def _outline(self, kind: str, directory: int) -> _Outline:
+        self._claim(directory, 2)
+        (size,) = struct.unpack_from("<H", self.data, directory)
         self._claim(directory, size)
-        self._claim(position, 4)
-        return struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.data, directory + 4)
-
-    def _table(self, kind: str, position: int) -> Table:
-        fields, offsets = layout(kind), dict(enumerate(self._offsets(position)))
-        table: dict[str, Any] = {}
-        for name, field in fields.items():
-            offset = offsets.pop(field.slot, 0)
+        # Of each slot's value from the table's start, or 0 for a slot that is not set.
+        offsets = dict(enumerate(struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.data, directory + 4)))
+        defaults, numbers, parts, extent = {}, [], [], 4
+        for name, field in layout(kind).items():
             if field.default is not None:
-                table[name] = self._number(field.type, position + offset) if offset else field.default
-                self.end = max(self.end, position + offset + struct.calcsize(f"<{field.type}"))
-            elif offset and field.type != UNION:
-                table[name] = self._pointed_at(name, field, self._target(position + offset))
-            elif offset and (member := table[f"{name}_type"]):
-                if member in UNIONS[name]:
-                    table[name] = self._table(UNIONS[name][member], self._target(position + offset))
-                else:
-                    self.unknown.add(f"{name} of kind {member}")
+                defaults[name] = field.default
+            offset = offsets.pop(field.slot, 0)
+            if offset and field.default is not None:
+                numbers.append((name, _NUMBERS[field.type].unpack_from, offset))
+                extent = max(extent, offset + _NUMBERS[field.type].size)
+            elif offset:
+                parts.append((name, field, offset))
         self.unknown.update(f"field {slot} of {kind}" for slot, offset in offsets.items() if offset)
+        outline = self._outlines[kind, directory] = _Outline(defaults, numbers, parts, extent)
+        return outline
+
+    def _table(self, kind: str, pointer: int) -> Table:
+        data = self.data
+        position = pointer + _unsigned(data, pointer)[0]
+        directory = position - _signed(data, position)[0]
+        outline = self._outlines.get((kind, directory)) or self._outline(kind, directory)
+        self._claim(position, outline.extent)
+        table = outline.defaults.copy()
+        for name, unpack, offset in outline.numbers:
+            (table[name],) = unpack(data, position + offset)
+        for name, field, offset in outline.parts:
+            if field.is_list or field.type == TEXT:
+                table[name] = self._sequence(name, field.type, position + offset)
+            elif field.type != UNION:
+                table[name] = self._table(field.type, position + offset)
+            elif (member := table[f"{name}_type"]) in UNIONS[name]:
+                table[name] = self._table(UNIONS[name][member], position + offset)
+            elif member:
+                self.unknown.add(f"{name} of kind {member}")
         return table
 
-    def _pointed_at(self, name: str, field: Field, position: int) -> Any:
-        if not field.is_list and field.type != TEXT:
-            return self._table(field.type, position)
-        count, start = self._number("I", position), position + 4
-        if field.type == TEXT:
+    def _sequence(self, name: str, kind: str, pointer: int) -> Any:
+        position = pointer + _unsigned(self.data, pointer)[0]
+        (count,), start = _unsigned(self.data, position), position + 4
+        if kind in _ITEM_TYPES:
+            return self.array(_ITEM_TYPES[kind], count, start)
+        if kind == TEXT:
             self._claim(start, count + 1)  # With its closing null.
             return self.data[start : start + count]
-        if len(field.type) == 1:
-            return self.array(np.dtype(f"<{field.type}"), count, start)
         self._claim(start, 4 * count)
         if count > _MOST_TABLES_IN_A_LIST:
             raise DomainError(f"it lists {count:,} {name}; the limit is {_MOST_TABLES_IN_A_LIST:,}")
-        return [self._table(field.type, self._target(start + 4 * index)) for index in range(count)]
+        return [self._table(kind, pointer) for pointer in range(start, start + 4 * count, 4)]
 
 
 def _encoded_list(builder: Any, field: Field, values: Any) -> int:
