@@ -21,10 +21,10 @@ def check_shape(shape: Sequence[int], name: str) -> None:
     """Refuse a shape before anything is allocated for it."""
     if len(shape) > MAX_RANK:
         raise DomainError(f"{name} has rank {len(shape)}; the limit is {MAX_RANK}")
-    if any(size < 0 for size in shape):
+    if len(shape) and min(shape) < 0:
         raise DomainError(f"{name} has a negative size in its shape {list(shape)}")
     # An empty axis must not hide a huge one: loops still run over the others.
-    if prod(max(size, 1) for size in shape) > MAX_TENSOR_ELEMENTS:
+    if prod(filter(None, shape)) > MAX_TENSOR_ELEMENTS:
         raise TooLargeError(f"{name} has shape {list(shape)}, over the limit of {MAX_TENSOR_ELEMENTS:,} elements")
 
 

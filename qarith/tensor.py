@@ -18,6 +18,7 @@ from qarith._support.arguments import (
     integer,
     integers,
     integers_within,
+    name_of,
     real,
     reals,
     type_range,
@@ -59,22 +60,26 @@ class QParams:
         self, scale: ArrayLike, zero_point: ArrayLike = 0, dtype: DTypeLike = "int8", axis: int | None = None
     ) -> None:
         code_type = element_type(dtype, "dtype", CODE_TYPES)
-        scales = reals(scale, "scale", np.float32)
-        if (scales <= 0).any():
+        scales: Any = reals(scale, "scale", np.float32)
+        if np.count_nonzero(scales <= 0):
             raise DomainError(f"scale must be positive in float32, but is {scales.min()}")
-        zero_points = integers_within(zero_point, f"the zero point of {code_type}", *type_range(code_type))
+        zero_points: Any = integers_within(
+            zero_point, f"the zero point of {name_of(code_type)}", *type_range(code_type)
+        )
         if axis is None:
             if scales.size != 1 or zero_points.size != 1:
                 raise DomainError("without an axis there must be exactly one scale and one zero point")
-            fields = {"scale": scales.flat[0], "zero_point": int(zero_points.flat[0])}
+            scales, zero_points = scales.flat[0], zero_points.item()
+            numbers: tuple[Any, Any] = float(scales), zero_points
         else:
             axis = integer(axis, "axis")
             if scales.ndim != 1 or scales.size == 0 or zero_points.shape not in ((), (1,), scales.shape):
                 raise DomainError("with an axis, scale must be a list, and zero_point one value or a list as long")
-            zero_points = np.broadcast_to(zero_points.astype(np.int64), scales.shape)
-            fields = {"scale": frozen_copy(scales), "zero_point": frozen_copy(zero_points)}
-        identity = (scales.tobytes(), zero_points.astype(np.int64).tobytes(), code_type.name, axis)
-        vars(self).update(fields, dtype=code_type, axis=axis, _identity=identity)
+            scales, zero_points = frozen_copy(scales), np.full(scales.shape, zero_points, np.int64)
+            zero_points.setflags(write=False)
+            numbers = scales.tobytes(), zero_points.tobytes()
+        identity = numbers, name_of(code_type), axis
+        vars(self).update(scale=scales, zero_point=zero_points, dtype=code_type, axis=axis, _identity=identity)
 
     @classmethod
     def from_range(cls, low: float, high: float, dtype: DTypeLike = "int8", symmetric: bool = False) -> QParams:

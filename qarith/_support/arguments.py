@@ -17,6 +17,7 @@ Option = TypeVar("Option")
 Kind = TypeVar("Kind")
 # A longer list of options is sorted, and comes with the nearest.
 _READ_AT_A_GLANCE = 11
+_FEW_VALUES = 4096
 
 
 def as_array(value: object, name: str) -> Array:
@@ -32,6 +33,13 @@ def _contents(array: Array) -> str:
     return "text" if array.dtype.kind in "SU" else f"{array.dtype.name} values"
 
 
+def extremes(array: Array) -> tuple[Any, Any]:
+    """The least and the greatest value as Python numbers, or NaN. On a few values, a reduction is slow to start."""
+    if array.size <= _FEW_VALUES:
+        return array.item(array.argmin()), array.item(array.argmax())
+    return array.min().item(), array.max().item()
+
+
 def integers_within(value: object, name: str, low: int, high: int) -> Array:
     """`value` as an array of its own integer type, every element in [low, high]."""
     array = as_array(value, name)
@@ -43,7 +51,7 @@ def integers_within(value: object, name: str, low: int, high: int) -> Array:
         raise DomainError(f"{name} must hold integers, not {_contents(array)}")
     lowest, highest = type_range(array.dtype)
     if array.size and (lowest < low or highest > high):
-        for extreme in (int(array.min()), int(array.max())) if array.ndim else (int(array),):
+        for extreme in extremes(array):
             if not low <= extreme <= high:
                 raise DomainError(f"{name} must lie in [{low}, {high}], but holds {extreme}")
     return array
@@ -63,7 +71,7 @@ def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool 
     if array.dtype != dtype:
         with np.errstate(over="ignore", invalid="ignore"):
             array = array.astype(dtype)
-    if finite and not np.isfinite(array).all():
+    if finite and np.count_nonzero(np.isfinite(array)) < array.size:
         raise DomainError(f"{name} must be finite in {array.dtype.name}, but holds NaN or infinity")
     return array
 
@@ -109,13 +117,13 @@ def instance(value: object, name: str, kind: type[Kind]) -> Kind:
 
 
 @lru_cache  # NumPy works the name out in Python, which takes microseconds.
-def _name_of(dtype: np.dtype[Any]) -> str:
+def name_of(dtype: np.dtype[Any]) -> str:
     return dtype.name
 
 
 def element_type(dtype: Any, name: str, options: Collection[str]) -> np.dtype[Any]:
     try:
-        type_name = _name_of(np.dtype(dtype))
+        type_name = name_of(np.dtype(dtype))
     except (TypeError, ValueError, SyntaxError):
         type_name = str(dtype)
     return np.dtype(choice(type_name, name, options))

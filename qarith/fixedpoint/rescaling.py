@@ -63,8 +63,11 @@ def quantize_multipliers(scales: Array, bits: int = 32) -> tuple[Array, Array]:
         return np.array(multiplier, np.int64), np.array(shift, np.int64)
     (fraction, exponent), one = np.frexp(scales), 1 << (bits - 1)
     nearest = (fraction * one + 0.5).astype(np.int64)
-    multipliers, shifts = np.where(nearest == one, one >> 1, nearest), np.where(nearest == one, exponent + 1, exponent)
-    return np.where(shifts < -31, 0, multipliers), np.where(shifts < -31, 0, shifts).astype(np.int64)
+    carry = nearest >> (bits - 1)
+    multipliers, shifts = nearest >> carry, exponent + carry
+    is_flushed = shifts < -31
+    multipliers[is_flushed] = shifts[is_flushed] = 0
+    return multipliers, shifts
 
 
 @body

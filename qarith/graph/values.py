@@ -18,7 +18,9 @@ class ValueNotYetKnown(Exception):
 
 def stand_in(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """An array of this shape and type that takes no memory."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
+    array: Array = np.ndarray(shape, dtype, np.zeros(1, dtype), strides=(0,) * len(shape))
+    array.setflags(write=False)
+    return array
 
 
 @dataclass

@@ -36,8 +36,8 @@ class Image(NamedTuple):
 
     def grid(self, counts: tuple[int, int], spacing: tuple[int, int]) -> Array:
         """Flat positions of a grid of pixels in the padded image."""
-        rows, columns = np.arange(counts[0]) * spacing[0], np.arange(counts[1]) * spacing[1]
-        return np.add.outer(rows * self.row_length, columns * self.channels).reshape(-1)
+        down, across = spacing[0] * self.row_length, spacing[1] * self.channels
+        return (np.arange(0, counts[0] * down, down)[:, None] + np.arange(0, counts[1] * across, across)).ravel()
 
 
 class Layer(NamedTuple):

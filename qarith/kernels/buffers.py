@@ -33,10 +33,8 @@ def zero_padded(values: Any, size: int, dtype: DTypeLike) -> Array:
 
 def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
     """Zeros that begin a cache line, so that no vector load straddles two."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = np.zeros(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
 
 
 def plain(array: Array) -> Array:
@@ -81,7 +79,7 @@ class Scratch(PerThread):
             if size > free.size:
                 arrays.append(aligned_zeros(shape, dtype))
             else:
-                arrays.append(free[:size].view(dtype).reshape(shape))
+                arrays.append(np.ndarray(shape, dtype, free))
                 free = free[rounded_up(size, _CACHE_LINE) :]
         self.arrays = tuple(arrays)
 

@@ -46,10 +46,11 @@ class Matrix(NamedTuple):
 
 def centred_weights(product: Product) -> Affine:
     """Weights less their zero point, and a bias that takes the input's zero point off raw codes."""
-    weights = product.weights.astype(np.int16) - np.int16(product.weight_zero_point)
-    bias = product.bias - product.input_zero_point * weights.sum(axis=1, dtype=np.int64)
-    fits_int8 = product.weights.dtype == np.int8 and product.weight_zero_point == 0
-    return weights.astype(np.int8) if fits_int8 else weights, bias.astype(f"int{product.bits}")
+    weights, sum_type = product.weights, np.dtype(np.int32 if product.bits == 32 else np.int64)
+    if weights.dtype != np.int8 or product.weight_zero_point:
+        weights = np.subtract(weights, product.weight_zero_point, dtype=np.int16)
+    bias = product.bias - product.input_zero_point * weights.sum(axis=1, dtype=sum_type).astype(np.int64)
+    return weights, bias.astype(sum_type)
 
 
 def _fit_double_steps(panels: Array) -> Array:
@@ -78,9 +79,10 @@ def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,
     positions = staged_positions(np.arange(0, padded_run, group), form)
     offsets = np.add.outer(np.asarray(run_starts, np.int64), positions).reshape(-1)
     panels = aligned_zeros((len(padded) // PANEL, offsets.size, PANEL * group), weights.dtype)
-    panels[...] = padded.reshape(-1, PANEL, offsets.size, group).swapaxes(1, 2).reshape(panels.shape)
+    word = f"u{group * weights.itemsize}"  # NumPy moves one word sooner than its parts.
+    panels.view(word)[...] = padded.view(word).reshape(-1, PANEL, offsets.size).swapaxes(1, 2)
     if form == OFFSET_BYTES:
-        bias = (bias - 128 * weights.sum(axis=1, dtype=np.int64)).astype(bias.dtype)
+        bias = bias - 128 * weights.sum(axis=1, dtype=bias.dtype)
     doubles = _fit_double_steps(panels) if is_split else np.zeros(0, bool)
     return Matrix(offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles)
 

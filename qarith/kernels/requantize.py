@@ -225,7 +225,7 @@ def _requantize(stage: OutputStage, acc: Array, out: Array) -> None:
 def is_usual(plan: Requantize) -> bool:
     """Usually the output is narrow and every scale is below one half, so nothing can overflow."""
     rule, shift = plan.rescale.rule, plan.rescale.shift
-    return plan.dtype.itemsize < 4 and not rule.startswith("reduced") and bool(shift.max() < 0)
+    return plan.dtype.itemsize < 4 and not rule.startswith("reduced") and not np.count_nonzero(shift >= 0)
 
 
 def _is_shared(plan: Rescale) -> bool:

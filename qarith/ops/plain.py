@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, as_array, integers
+from qarith._support.arguments import Array, as_array, integers, name_of
 from qarith.errors import DomainError, UnsupportedError
 from qarith.ops.calls import Call, Signal
 from qarith.ops.operands import floats, per_tensor, quantized, within_limits
@@ -20,7 +20,7 @@ def _numbers(value: Any, name: str, types: tuple[str, ...]) -> Array:
     if isinstance(value, QTensor):
         raise UnsupportedError(f"{name} is quantized, but the call is on plain numbers")
     array = as_array(value, name)
-    return within_limits(array, name) if array.dtype.name in types else floats(array, name)
+    return within_limits(array, name) if name_of(array.dtype) in types else floats(array, name)
 
 
 def _like(first: Array, value: Any, name: str) -> Array:
@@ -64,7 +64,7 @@ def call_on_raw_codes(
         return plain_call(function, operands, output, runtime, types=types)
     codes = {name: quantized(value, name).data for name, value in operands.items()}
     output = per_tensor(first.qparams if output is None else output)
-    if output.dtype != first.dtype or first.dtype.name not in types:
+    if output.dtype != first.dtype or name_of(first.dtype) not in types:
         raise UnsupportedError(f"{function.upper()} cannot turn {first.dtype} into {output.dtype}")
     call = plain_call(function, codes, None, runtime, types=types)
     return Call(call.plan, call.inputs, output)

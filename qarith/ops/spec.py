@@ -75,11 +75,8 @@ class OperatorSpec(Description):
 
     def bind(self, /, *args: Any, **options: Any) -> dict[str, Any]:
         """The given arguments by name. An operator that is the same on every runtime may be given one all the same."""
-        for name in ("runtime", "backend"):
-            if name not in self.signature.parameters:
-                options.pop(name, None)
         try:
-            return dict(self.signature.bind(*args, **options).arguments)
+            return dict(self.signature.bind(*args, **self._taken(options)).arguments)
         except TypeError as error:
             raise DomainError(f"{self.name}: {error}") from None
 
@@ -89,7 +86,18 @@ class OperatorSpec(Description):
 
     def call(self, /, *args: Any, **options: Any) -> Call[Any]:
         """What `function(*args, **options)` would run, after all of its checks."""
-        return self.plan(**self.bind(*args, **options))
+        try:
+            return self.plan(*args, **self._taken(options))
+        except TypeError:
+            self.bind(*args, **options)  # It names arguments that do not fit the signature.
+            raise
+
+    def _taken(self, options: Arguments) -> Arguments:
+        return {name: options[name] for name in options if name not in self._ignored}
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return {"runtime", "backend"} - self.signature.parameters.keys()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return spec_of, (self.function,)

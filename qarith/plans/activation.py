@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from qarith._support.arguments import name_of
 from qarith._support.domains import TABLE_SCALES
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.tables import table_input_scaling
@@ -97,13 +98,13 @@ def _plan_int16(function: str, x: QParams, output: QParams, polynomial: bool) ->
 def plan_activation(
     function: str, x: QParams, output: QParams, runtime: RuntimeLike | None
 ) -> Activation16 | FixedPointActivation8 | Sampled:
-    record = arithmetic_for(runtime, function, x.dtype.name)
+    record = arithmetic_for(runtime, function, name_of(x.dtype))
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{function.upper()} cannot turn {x.dtype} into {output.dtype}")
     usual = usual_output(function, x.dtype)
     if output != usual:
         detail = f"with an output other than {usual}"
-        arithmetic_for(runtime, function, x.dtype.name, detail, lambda record: _accepts(record, output, usual))
+        arithmetic_for(runtime, function, name_of(x.dtype), detail, lambda record: _accepts(record, output, usual))
     if x.dtype == np.int16:
         return _plan_int16(function, x, output, record.polynomial_at_powers_of_two)
     if record.method != "fixed_point":

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, type_range
+from qarith._support.arguments import Array, Shape, name_of, type_range
 from qarith.errors import UnsupportedError
 from qarith.plans.plain import broadcast_shape
 from qarith.plans.protocol import Constants, Operand
@@ -139,7 +139,7 @@ def _reach(operand: QTensor) -> float:
 def _check_narrowing(operator: str, reach: float, output: QParams, runtime: RuntimeLike | None) -> None:
     if (steps := reach / float(output.scale)) + abs(output.zero_point) > 32766:
         detail = f"with results of up to {steps:.0f} output steps, which its vectors wrap at 16 bits"
-        arithmetic_for(runtime, operator, output.dtype.name, detail, lambda record: not record.narrows_vectors)
+        arithmetic_for(runtime, operator, name_of(output.dtype), detail, lambda record: not record.narrows_vectors)
 
 
 def _left_shift(combination: str, dtype: np.dtype[Any]) -> int:
@@ -160,14 +160,14 @@ def plan_add(
 ) -> Add:
     scales, output_scale = (float(a.qparams.scale), float(b.qparams.scale)), float(output.scale)
     ratios = tuple(scale_ratio(scale, 1, output_scale, "float32") for scale in scales)
-    runtime, record = select(runtime, combination, a.dtype.name, ratio=ratios)
+    runtime, record = select(runtime, combination, name_of(a.dtype), ratio=ratios)
     require_one_type(combination, a.qparams, b.qparams, output)
     shape = broadcast_shape(a.shape, b.shape)
     exponents = [e for scale in (*scales, output_scale) if (e := power_of_two_exponent(scale)) is not None]
     if record.method == "direct" and combination != "squared_difference":
         left_shift, operands, last = _direct(scales, output_scale)
     elif record.shifts_powers_of_two and pot_scale_int16 and len(exponents) == 3:
-        select(runtime, combination, a.dtype.name, shifts_a_broadcast=_is_broadcast(a, b, shape))
+        select(runtime, combination, name_of(a.dtype), shifts_a_broadcast=_is_broadcast(a, b, shape))
         left_shift, operands, last = _shifted(exponents[:2], exponents[2])
     else:
         left_shift, common = _left_shift(combination, a.dtype), 2 * max(scales)
@@ -179,7 +179,7 @@ def plan_add(
         other_factor = step if combination == "squared_difference" else 1
         last = Rescale.by(rule, scale_ratio(step, other_factor, output_scale, record.scale_arithmetic))
         if last.shift > 0:
-            select(runtime, combination, a.dtype.name, enlarges=True)
+            select(runtime, combination, name_of(a.dtype), enlarges=True)
         if vector:
             _check_narrowing(combination, _reach(a) + _reach(b), output, runtime)
     zero_points = a.qparams.zero_point, b.qparams.zero_point
@@ -191,7 +191,7 @@ def plan_mul(
     a: QTensor, b: QTensor, output: QParams, activation: str, same_tensor: bool, runtime: RuntimeLike | None
 ) -> Mul | Sampled:
     ratio = scale_ratio(a.qparams.scale, b.qparams.scale, output.scale, "float32")
-    runtime, record = select(runtime, "mul", a.dtype.name, ratio=ratio)
+    runtime, record = select(runtime, "mul", name_of(a.dtype), ratio=ratio)
     require_one_type("mul", a.qparams, b.qparams, output)
     shape = broadcast_shape(a.shape, b.shape)
     if same_tensor and record.squares:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, name_of
 from qarith.plans.protocol import Constants, Operand, Plan, TensorType
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale, VectorBody, scale_ratio, vector_body
 from qarith.plans.spans import Span, StageSpan
@@ -80,7 +80,7 @@ def plan_quantize(x: Array, output: QParams, runtime: RuntimeLike | None) -> Qua
 
 
 def plan_dequantize(x: QTensor, runtime: RuntimeLike | None) -> Dequantize:
-    record = zero_point_record(runtime, "dequantize", x.dtype.name, x.qparams)
+    record = zero_point_record(runtime, "dequantize", name_of(x.dtype), x.qparams)
     return Dequantize(x.qparams, record.method, vector_body(record.vector_method, record.lanes, x.data.size))
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, Shape, integer, integers_within
+from qarith._support.arguments import Array, Shape, integer, integers_within, name_of
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import MAX_TENSOR_ELEMENTS, check_shape
 from qarith.plans.conversion import zero_point_record
@@ -126,11 +126,12 @@ def _code_tables(sources: Sequence[QParams], output: QParams, runtime: RuntimeLi
     unequal = [position for position, source in enumerate(sources) if source != output]
     if runtime is None and not unequal:
         return {}
-    record = zero_point_record(runtime, "concatenation", output.dtype.name, output, *sources)
+    types = name_of(output.dtype)
+    record = zero_point_record(runtime, "concatenation", types, output, *sources)
     if unequal:
         usable = ("ignored", "honoured") if output.dtype == np.uint8 else ("ignored",)
         detail = "with unequal quantization"
-        arithmetic_for(runtime, "concatenation", output.dtype.name, detail, lambda r: r.unequal_quantization in usable)
+        arithmetic_for(runtime, "concatenation", types, detail, lambda r: r.unequal_quantization in usable)
     rescaled = unequal if record.unequal_quantization == "honoured" else []
     return {position: _rescaled_codes(sources[position], output) for position in rescaled}
 

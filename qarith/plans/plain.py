@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, type_range
+from qarith._support.arguments import Array, Shape, name_of, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans.protocol import Constants, Operand, Plan, TensorType
@@ -112,7 +112,7 @@ def plan_plain(
     if runtime is None:
         return plan
     traits = {"rank": len(shape), "alpha_enlarges": shape != first, "column_meets_rows": column_meets_rows(first, last)}
-    record = select(runtime, function, dtype.name, **traits).record
+    record = select(runtime, function, name_of(dtype), **traits).record
     option = record.activation_option if isinstance(record, Activated) else "honoured"
     if option == "finite" and dtype.kind == "f":
         return replace(plan, low=max(low, -_LARGEST_FLOAT32), high=min(high, _LARGEST_FLOAT32))

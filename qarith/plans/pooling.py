@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import ClassVar
 
-from qarith._support.arguments import Array, Shape
+from qarith._support.arguments import Array, Shape, name_of
 from qarith.errors import UnsupportedError
 from qarith.plans.protocol import IMAGE_AXES, Constants, Locality, Operand, Plan, TensorType
 from qarith.plans.rescale import activation_range, float_range
@@ -57,17 +57,17 @@ def plan_pool(
     runtime: RuntimeLike | None,
 ) -> Pool:
     skips_cells = any(step > taps for step, taps in zip(window.stride, window.size, strict=True))
-    runtime = select(runtime, operator, x.dtype.name, stride_beyond_window=skips_cells).runtime
+    runtime = select(runtime, operator, name_of(x.dtype), stride_beyond_window=skips_cells).runtime
     if output.dtype != x.dtype:
         raise UnsupportedError(f"{operator.upper()} cannot turn {x.dtype} into {output.dtype}")
     cells = prod(map(min, window.size, window.image))
-    if operator == "average_pool_2d" and x.dtype.name == "uint8" and 255 * cells + cells // 2 >= 2**31:
+    if operator == "average_pool_2d" and name_of(x.dtype) == "uint8" and 255 * cells + cells // 2 >= 2**31:
         raise UnsupportedError(f"the sum of {cells:,} uint8 cells can pass 31 bits, where LiteRT's kernel sets differ")
     if output != x.qparams:
         is_close = output.zero_point == x.qparams.zero_point and float(abs(output.scale - x.qparams.scale)) <= 1e-6
         accepting = ("ignored", "close") if is_close else ("ignored",)
         detail = "with an output quantized unlike the input"
-        arithmetic_for(runtime, operator, x.dtype.name, detail, lambda r: r.unequal_quantization in accepting)
+        arithmetic_for(runtime, operator, name_of(x.dtype), detail, lambda r: r.unequal_quantization in accepting)
     shape = (x.shape[0], *window.output, x.shape[3])
     return Pool(operator == "average_pool_2d", window, *activation_range(output, activation), shape)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, Shape, flag, integer, signed_range
+from qarith._support.arguments import Array, Shape, flag, integer, name_of, signed_range
 from qarith.errors import UnsupportedError
 from qarith.plans.movement import integer_list
 from qarith.plans.protocol import Constants, Locality, Operand, Plan, TensorType
@@ -192,7 +192,7 @@ def plan_on_codes(
     if source.dtype.itemsize > 2:
         raise UnsupportedError(f"{operator.upper()} takes {source.dtype} only as a plain array, not as codes")
     traits = {"has_zero_point": source.zero_point != 0 or output.zero_point != 0, "requantizes": source != output}
-    record = record_for(runtime, operator, source.dtype.name, axes, **traits)
+    record = record_for(runtime, operator, name_of(source.dtype), axes, **traits)
     if isinstance(record, Summing):
         return _plan_sum(operator, axes, source, output, record)
     return Reduction(axes, output.dtype, operator)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qarith._support.arguments import Array, Shape, choice, type_range
+from qarith._support.arguments import Array, Shape, choice, name_of, type_range
 from qarith._support.domains import FLOAT_RULES, highest_shift
 from qarith.errors import UnsupportedError
 from qarith.fixedpoint.rescaling import quantize_multipliers
@@ -14,6 +14,7 @@ from qarith.plans.protocol import Constants, Operand, Plan, TensorType
 from qarith.tensor import QParams, nearest_ties_away
 
 FUSED_ACTIVATIONS = {"none": (None, None), "relu": (0, None), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class Rescale:
     @classmethod
     def by(cls, rule: str, scale: ArrayLike, vector: VectorBody | None = None) -> Self:
         scales = np.array(scale, np.float64)
-        if not (scales <= np.finfo(np.float32).max).all():
+        if np.count_nonzero(scales <= _LARGEST_FLOAT32) < scales.size:
             raise UnsupportedError(f"the scales give a multiplier of {scales.max():g}, beyond float32")
         multiplier, shift = quantize_multipliers(scales)
         for used in {rule, vector.rule if vector else rule}.difference(FLOAT_RULES):
-            if (shift > highest_shift(used)).any():
+            if np.count_nonzero(shift > highest_shift(used)):
                 limit = f"2**{highest_shift(used)}"
                 raise UnsupportedError(f"the scales give a multiplier of {scales.max():g}; rule {used} ends at {limit}")
         return cls(rule, multiplier, shift, scales, vector)
@@ -148,6 +149,8 @@ def codes_between(output: QParams, low: int | None, high: int | None) -> tuple[i
     def code(bound: int | None, open_end: int) -> int:
         if bound is None:
             return open_end
+        if bound == 0:
+            return output.zero_point
         steps = float(scale_ratio(bound, 1, output.scale, "float32"))
         if abs(steps) >= 2**31:
             raise UnsupportedError(f"the activation's bound {bound} is beyond int32 at scale {output.scale}")
@@ -170,7 +173,7 @@ def power_of_two_exponent(scale: float) -> int | None:
 
 def require_one_type(operator: str, *tensors: QParams) -> None:
     """With zero points of 0, if it is int16."""
-    *others, last = (qparams.dtype.name for qparams in tensors)
+    *others, last = (name_of(qparams.dtype) for qparams in tensors)
     if set(others) != {last}:
         raise UnsupportedError(f"{operator.upper()} needs one type, not {', '.join(others)} and {last}")
     if tensors[0].dtype.itemsize > 2:

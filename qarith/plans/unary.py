@@ -1,6 +1,6 @@
 """Which kind of plan each function of one code gets."""
 
-from qarith._support.arguments import type_range
+from qarith._support.arguments import name_of, type_range
 from qarith.plans.activation import FloatActivation
 from qarith.plans.hard_swish import plan_hard_swish
 from qarith.plans.newton import plan_inverse_root
@@ -20,7 +20,7 @@ def plan_function(
     highest = (type_range(x.dtype)[1] - x.qparams.zero_point) * float(x.qparams.scale)
     # What ELU and SQRT convert to an integer, at most.
     steps = (highest**0.5 if operator == "sqrt" else highest) / float(output.scale)
-    runtime, record = select(runtime, operator, x.dtype.name, rank=len(x.shape), steps=steps)
+    runtime, record = select(runtime, operator, name_of(x.dtype), rank=len(x.shape), steps=steps)
     require_one_type(operator, x.qparams, output)
     if isinstance(record, Sampling):
         return plan_sampled(function.function, x.qparams, output, record)

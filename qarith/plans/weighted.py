@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, type_range
+from qarith._support.arguments import Array, Shape, extremes, name_of, type_range
 from qarith.errors import DomainError, UnsupportedError
 from qarith.limits import check_shape
 from qarith.plans import routes
@@ -45,8 +45,7 @@ class Product:
     @classmethod
     def of(cls, weights: Array, weight_zero_point: int, input_zero_point: int, bias: Any, bits: int) -> Self:
         bias = np.zeros(len(weights), np.int64) if bias is None else np.array(bias, np.int64)
-        largest_bias = max(int(bias.max()), -int(bias.min()))
-        if bits == 64 and largest_bias + weights.shape[1] * 2**24 >= 2**47:
+        if bits == 64 and (largest_bias := max(map(abs, extremes(bias)))) + weights.shape[1] * 2**24 >= 2**47:
             raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
         return cls(weights, weight_zero_point, input_zero_point, bias, bits)
 
@@ -130,7 +129,7 @@ def _matrix(weights: Array, bias: Array | None, route: Route) -> Array:
     units = weights.shape[route.unit_axis]
     if bias is not None and bias.shape != (units,):
         raise DomainError(f"bias must have shape ({units},), not {bias.shape}")
-    return np.moveaxis(weights, route.unit_axis, 0).reshape(units, -1)
+    return weights.reshape(-1, units).T if route.depthwise else weights.reshape(units, -1)
 
 
 def _dense_shape(x: Shape, weights: Shape, keep_num_dims: bool) -> Shape:
@@ -150,7 +149,7 @@ def _weight_zero_point(weights: QTensor, unit_axis: int) -> int:
         return qparams.zero_point
     if qparams.axis % len(weights.shape) != unit_axis:
         raise DomainError(f"per-channel weights need their scales along axis {unit_axis}, not {qparams.axis}")
-    if qparams.zero_point.any() or qparams.dtype != np.int8:
+    if np.count_nonzero(qparams.zero_point) or qparams.dtype != np.int8:
         raise UnsupportedError("per-channel weights must be int8 with zero points of 0")
     return 0
 
@@ -167,9 +166,9 @@ def _check_types(x: QParams, layer: Layer, output: QParams) -> None:
 
 def _select(layer: Layer, types: str, route: Route) -> Selection:
     qparams = layer.weights.qparams
-    is_uncentred = qparams.dtype == np.int8 and bool(np.any(qparams.zero_point))
+    is_uncentred = qparams.dtype == np.int8 and np.count_nonzero(qparams.zero_point) > 0
     traits = {
-        "weight_zero_point": is_uncentred,
+        "weight_zero_point": bool(is_uncentred),
         "per_channel": qparams.scale.size > 1,
         "has_bias": layer.bias is not None,
         "int4": layer.weight_bits == 4,
@@ -189,7 +188,7 @@ def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape
     wide = x.dtype == np.int16 and (
         arithmetic_for(layer.runtime, operator, WIDE).without_bias if bias is None else bias.dtype == np.int64
     )
-    types, zero_point = WIDE if wide else x.dtype.name, _weight_zero_point(weights, route.unit_axis)
+    types, zero_point = WIDE if wide else name_of(x.dtype), _weight_zero_point(weights, route.unit_axis)
     runtime, record = _select(layer, types, route)
     if zero_point and weights.dtype == np.int8 and record.weight_zero_point != "honoured":
         zero_point = 0
@@ -203,7 +202,7 @@ def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape
     if wide:
         rescale, fault = Rescale.by(record.rule, scale), route.wide_fault(record, matrix)
     else:
-        if not record.large_multipliers and scale.max() >= 256:
+        if not record.large_multipliers and np.count_nonzero(scale >= 256):
             detail = f"with a multiplier of {scale.max():g}"
             arithmetic_for(runtime, operator, types, detail, lambda record: record.large_multipliers)
         vector = vector_body(record.vector_rule, record.lanes, prod(shape) if record.flat_vectors else shape[-1])
@@ -214,7 +213,7 @@ def integer_parts(x: QParams, layer: Layer, output: QParams, route: Route, shape
     if rescale.rule == "float64" and (reach := (product.reach(x.dtype) * scale).max()) >= 2**31 - 2**15:
         raise UnsupportedError(f"the result can be {reach:.3g} output steps; its conversion to int32 is undefined")
     stage = Requantize.to(output, rescale, layer.activation if record.applies_activation else "none")
-    return {"product": replace(product, fault=fault), "output": stage, "output_shape": shape}
+    return {"product": replace(product, fault=fault) if fault else product, "output": stage, "output_shape": shape}
 
 
 def float_parts(layer: Layer, route: Route, shape: Shape) -> dict[str, Any]:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from qarith._support.arguments import Shape, choice, integers_within
 from qarith.errors import DomainError
 from qarith.limits import check_shape
@@ -29,7 +27,7 @@ def pair(value: Any, name: str, highest: int = 2**15 - 1) -> Pair:
     sizes = integers_within(value, name, 1, highest)
     if sizes.shape not in ((), (2,)):
         raise DomainError(f"{name} must be one integer or (height, width), not {value!r:.40}")
-    height, width = np.broadcast_to(sizes, 2).tolist()
+    height, width = sizes.tolist() if sizes.ndim else (sizes.item(), sizes.item())
     return height, width
 
 

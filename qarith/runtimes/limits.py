@@ -66,6 +66,9 @@ class Limit:
     def covers(self, operator: str, types: str) -> bool:
         return not {operator, ANY}.isdisjoint(self.operators) and not {types, ANY}.isdisjoint(self.types)
 
+    def true_traits(self) -> set[str]:
+        return {trait for trait, condition in self.when.items() if condition is True}
+
     def is_met(self, traits: Traits) -> bool:
         return all(_holds(condition, traits.get(trait)) for trait, condition in self.when.items())
 
@@ -88,13 +91,17 @@ class LimitIndex:
 
     def __init__(self, limits: Sequence[Limit]) -> None:
         self._limits = limits
-        self._covering: dict[tuple[str, str], list[Limit]] = {}
+        self._candidates: dict[tuple[str, str, tuple[str, ...]], list[Limit]] = {}
 
     def first_met(self, operator: str, types: str, traits: Traits) -> Limit | None:
-        covering = self._covering.get((operator, types))
-        if covering is None:
-            covering = self._covering[operator, types] = [lim for lim in self._limits if lim.covers(operator, types)]
-        for limit in covering:
+        # Nearly every limit asks for a trait that is rarely true, and so is ruled out once for all calls alike.
+        possible = tuple([trait for trait, stated in traits.items() if stated is not False])
+        candidates = self._candidates.get((operator, types, possible))
+        if candidates is None:
+            covering = (limit for limit in self._limits if limit.covers(operator, types))
+            candidates = [limit for limit in covering if limit.true_traits().issubset(possible)]
+            self._candidates[operator, types, possible] = candidates
+        for limit in candidates:
             if limit.is_met(traits):
                 return limit
         return None

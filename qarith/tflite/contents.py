@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,9 @@ class Tensor(tensors.Tensor):
     @property
     def has_zero_scale(self) -> bool:
         """Whether `qparams` holds ZERO_SCALE in place of a 0 in the file."""
-        had_zero = not np.all(self.stored.table.get("quantization", {}).get("scale", 1))
-        return had_zero and self.qparams is not None and bool(np.any(self.qparams.scale == ZERO_SCALE))
+        scales = self.stored.table.get("quantization", {}).get("scale", ())
+        had_zero = np.count_nonzero(scales) < len(scales)
+        return bool(had_zero and self.qparams is not None and np.any(self.qparams.scale == ZERO_SCALE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,17 +149,13 @@ class Graph:
 
     def __post_init__(self) -> None:
         check_counts(len(self.tensors), len(self.operators))
-        check_total_size(sum(int(np.prod(tensor.shape)) for tensor in self.tensors))
-        known = range(len(self.tensors))
+        check_total_size(sum(prod(tensor.shape) for tensor in self.tensors))
+        known = set(range(len(self.tensors)))
         for position, operator in enumerate(self.operators):
-            used = [
-                *(index for index in operator.inputs if index != ABSENT),
-                *operator.outputs,
-                *operator.intermediates,
-            ]
-            if not all(index in known for index in used):
+            used = {*operator.outputs, *operator.intermediates}.union(set(operator.inputs) - {ABSENT})
+            if not known.issuperset(used):
                 raise DomainError(f"operator {position} ({operator.name:.40}) refers to a tensor that does not exist")
-        if not all(index in known for index in (*self.inputs, *self.outputs)):
+        if not known.issuperset((*self.inputs, *self.outputs)):
             raise DomainError("an input or output of the model is a tensor that does not exist")
 
     def label(self, index: int) -> str:

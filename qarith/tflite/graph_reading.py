@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from qarith import ops
+from qarith._support.arguments import name_of
 from qarith.errors import FormatError, UnsupportedError
 from qarith.graph import tensors as graph_tensors
 from qarith.graph.structure import Binding, Graph, InnerScales, Node
@@ -44,7 +45,7 @@ class _CopyNode(_IdleNode):
 
     def bind(self, known: Known, runtime: Runtime | None) -> Binding:
         copy = Operator(self.name, (self.source,), (self.target,))
-        operands = Operands(self.tensors, copy, known, runtime, "variable", self.tensors[self.source].dtype.name)
+        operands = Operands(self.tensors, copy, known, runtime, "variable", name_of(self.tensors[self.source].dtype))
         operands.require()
         shape, held = operands.array(0).shape, known.array(self.target)
         if self.name == ASSIGN and held is not None and held.shape != shape:
@@ -62,7 +63,7 @@ class _FormNode(Node):
         return self.form.bind(Operands(self.tensors, self.operator, known, runtime))
 
     def check(self, known: Known, runtime: Runtime | None, binding: Binding, call: Call[Any]) -> None:
-        input_type = call.inputs[0].dtype.name
+        input_type = name_of(call.inputs[0].dtype)
         operands = Operands(self.tensors, self.operator, known, binding.runtime, self.form.spec.name, input_type)
         self.form.check(operands, call)
         for index, output in zip(binding.outputs, call.outputs, strict=False):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape
+from qarith._support.arguments import Array, Shape, name_of
 from qarith.errors import DomainError
 from qarith.tensor import CODE_TYPES, QParams
 from qarith.tflite import schema
@@ -21,10 +21,10 @@ _STAND_IN_TYPES = {"int4": "int8", "string": "S"}
 def _quantization(table: Table, shape: Shape, dtype: np.dtype[Any], allows_zero: bool) -> tuple[Any, int | None]:
     """The QParams and the declared axis. Scales without any zero point count for nothing, as in TFLM."""
     scales, zero_points = table.get("scale", ()), table.get("zero_point", ())
-    if not len(scales) or not len(zero_points) or dtype.name not in CODE_TYPES:
+    if not len(scales) or not len(zero_points) or name_of(dtype) not in CODE_TYPES:
         return None, None
     zero_points = zero_points.astype(np.int32)  # The runtimes keep the low half.
-    if allows_zero:
+    if allows_zero and np.count_nonzero(scales) < len(scales):
         scales = np.where(scales == 0, ZERO_SCALE, scales)
     if len(zero_points) != len(scales):
         zero_points = zero_points[:1]
@@ -82,6 +82,7 @@ def read_tensor(stored: Stored, name: str, shape: Shape, is_weights: bool, may_b
         qparams, declared_axis = _quantization(quantization, shape, dtype, is_weights and data is not None)
     except DomainError as error:
         unsupported = unsupported or f"is badly quantized: {error}"
+    signature = tuple(table["shape_signature"].tolist()) if "shape_signature" in table else ()
     return Tensor(
         name,
         shape,
@@ -89,10 +90,10 @@ def read_tensor(stored: Stored, name: str, shape: Shape, is_weights: bool, may_b
         qparams,
         data,
         table["is_variable"],
-        tuple(np.asarray(table.get("shape_signature", ()), int).tolist()) or None,
+        signature or None,
         unsupported,
         declared_axis=declared_axis,
-        declared_type=None if type_name == dtype.name else type_name,
+        declared_type=None if type_name == name_of(dtype) else type_name,
         stored=Stored(table, raw, stored.by_offset, qparams, declared_axis),
     )
 

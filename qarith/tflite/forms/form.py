@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from qarith._support.arguments import name_of
 from qarith.errors import FormatError, UnsupportedError
 from qarith.graph.structure import Binding, InnerScales
 from qarith.ops.calls import Call
@@ -43,12 +45,16 @@ class Form:
     # The parameters that may be stored in four bits.
     int4: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def spec(self) -> OperatorSpec:
         return spec_of(self.op)
 
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {name.lstrip("*"): slot for slot, name in enumerate(self.inputs)}
+
     def slot(self, name: str) -> int:
-        return [given.lstrip("*") for given in self.inputs].index(name)
+        return self._slots[name]
 
     def traits(self, operands: Operands) -> dict[str, Any]:
         """What a runtime's limits may ask about the way in which it is written."""
@@ -94,7 +100,7 @@ class Form:
             if tensor.declared_type and tensor not in may_be_packed:
                 raise UnsupportedError(f"tensor {tensor.name!r:.60} is of type {tensor.type_name}")
         operands.spec_name = self.spec.name
-        operands.input_type = operands.tensor(self.slot(self.spec.signals[0])).dtype.name
+        operands.input_type = name_of(operands.tensor(self.slot(self.spec.signals[0])).dtype)
         operands.route(**self.traits(operands))
         arguments = self.read(operands)
         return Binding(arguments, operands.named, operands.operator.outputs, operands.runtime)

@@ -34,9 +34,9 @@ class Operands:
         return self.operator.input(slot) != ABSENT
 
     def tensor(self, slot: int) -> Tensor:
-        if not self.has(slot):
+        if (index := self.operator.input(slot)) == ABSENT:
             raise FormatError(f"input {slot} is missing")
-        return self.tensors[self.operator.input(slot)]
+        return self.tensors[index]
 
     def is_constant(self, slot: int) -> bool:
         """In the file. What qarith folds, the runtimes compute."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qarith import ops
+from qarith._support.arguments import name_of
 from qarith.errors import FormatError, UnsupportedError
 from qarith.tflite import schema
 from qarith.tflite.contents import Tensor
@@ -36,7 +37,7 @@ class Weighted(Form):
             "input_rank": len(x.shape),
             "declared_axis": any(t.declared_axis is not None and t is not free_axis for t in operands.all_tensors),
             "computed_weights": weights.data is None,
-            "weight_zero_point": bool(is_int8 and weights.qparams and np.any(weights.qparams.zero_point)),
+            "weight_zero_point": bool(is_int8 and weights.qparams and np.count_nonzero(weights.qparams.zero_point)),
             "zero_weights_scale": weights.has_zero_scale,
             "int4": weights.declared_type == "int4",
             "odd_depth": any(size % 2 for size in weights.shape[-1:]),
@@ -87,11 +88,13 @@ class Weighted(Form):
             self.check_without_bias(operands)
             return np.zeros(operands.array(self.slot("weights")).shape[:1], stated) if stated else None
         bias = operands.tensor(slot)
-        if bias.dtype.name not in {"float32": ["float32"], "int16": ["int32", "int64"]}.get(dtype.name, ["int32"]):
+        if name_of(bias.dtype) not in {"float32": ["float32"], "int16": ["int32", "int64"]}.get(
+            name_of(dtype), ["int32"]
+        ):
             raise UnsupportedError(f"a bias of {bias.dtype} does not go with {dtype} input")
-        if bias.qparams and np.any(bias.qparams.zero_point):
+        if bias.qparams and np.count_nonzero(bias.qparams.zero_point):
             raise UnsupportedError("its bias has a zero point")
-        if stated not in (None, bias.dtype.name):
+        if stated not in (None, name_of(bias.dtype)):
             self._require_lenience(operands, f"has a bias of {bias.dtype} but quantized_bias_type {stated}")
         return super().read_input(operands, slot, "bias")
 
@@ -111,8 +114,11 @@ class FullyConnected(Weighted):
 
 class Depthwise(Weighted):
     def traits(self, operands: Operands) -> dict[str, Any]:
+        return self._multiplier_traits(operands) | super().traits(operands)
+
+    def _multiplier_traits(self, operands: Operands) -> dict[str, bool]:
         stated, x, weights = operands.options["depth_multiplier"], operands.array(0), operands.array(1)
-        return super().traits(operands) | {
+        return {
             "invalid_depth_multiplier": stated < 1 or weights.ndim != 4 or weights.shape[3] % stated != 0,
             "wrong_depth_multiplier": x.ndim == weights.ndim == 4 and stated * x.shape[3] != weights.shape[3],
         }
@@ -123,7 +129,7 @@ class Depthwise(Weighted):
             raise UnsupportedError("the runtimes fail on a bias input of -1; leave that input out")
 
     def read(self, operands: Operands) -> dict[str, Any]:
-        if self.traits(operands)["wrong_depth_multiplier"]:
+        if self._multiplier_traits(operands)["wrong_depth_multiplier"]:
             detail = f"whose depth_multiplier of {operands.options['depth_multiplier']} does not fit the weights"
             operands.require_of_loader(detail, lambda record: not record.reads_depth_multiplier)
         return super().read(operands)
