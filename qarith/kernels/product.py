@@ -15,7 +15,7 @@ from qarith.fixedpoint.compiler import body, compiled_form, routine
 from qarith.kernels.buffers import aligned_zeros, rounded_up, zero_padded
 from qarith.kernels.inner_steps import PANEL
 from qarith.kernels.staging import OFFSET_BYTES, SPLIT_BYTES, stage, staged_positions
-from qarith.kernels.tile import Tiling, make_tiles
+from qarith.kernels.tile import WIDE_PANELS, Tiling, make_tiles
 from qarith.plans.weighted import Product
 
 # weights [units, depth], bias [units]
@@ -25,17 +25,19 @@ NANOSECONDS_A_PRODUCT = 0.015
 
 # Eight registers hold a tall tile's sums.
 TILE_ROWS, _TALL_PANELS = 4, 2
-_WIDE_PANELS = 64 // PANEL
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
 EXACT_STEPS = 128
 _tall_tiles, _thin_tiles = make_tiles(Tiling(TILE_ROWS, _TALL_PANELS)), make_tiles(Tiling(TILE_ROWS, 1))
-_wide_tiles, _middle_tiles, _small_tiles = (make_tiles(Tiling(1, count)) for count in (_WIDE_PANELS, 3, 1))
-_double_tiles = make_tiles(Tiling(1, _WIDE_PANELS, span=2))
+_wide_tiles, _middle_tiles, _small_tiles = (make_tiles(Tiling(1, count)) for count in (WIDE_PANELS, 3, 1))
+_double_tiles = make_tiles(Tiling(1, WIDE_PANELS, span=2))
 
 
 class Matrix(NamedTuple):
-    """Packed weights. The panels are [panel, step, PANEL * group], and the bias is padded to whole panels."""
+    """Packed weights. The panels are [panel, step, PANEL * group], and the bias is padded to whole panels.
+
+    For split bytes they are [wide tile, step, WIDE_PANELS * PANEL * group].
+    """
 
     offsets: Array
     panels: Array
@@ -53,17 +55,17 @@ def centred_weights(product: Product) -> Affine:
     return weights, bias.astype(sum_type)
 
 
-def _fit_double_steps(panels: Array) -> Array:
-    """For each wide tile of int8 panels, whether two steps of split bytes, four products, always add up within int16.
+def _fit_double_steps(tiles: Array) -> Array:
+    """For each wide tile of int8, whether two steps of split bytes, four products, always add up within int16.
 
     That spares one instruction in eight. Weights quantized from a bell curve fit in most tiles.
     """
-    count, steps, _ = panels.shape
+    count, steps, _ = tiles.shape
     # Of w and ~w, one is -reach and the other reach - 1. Each is multiplied by at most 128.
-    reach = np.maximum(panels, ~panels).astype(np.int16).reshape(count, steps // 2, 2, -1, 2) + 1
-    pairs = reach[..., 0] + reach[..., 1]
-    fits = (pairs[:, :, 0] + pairs[:, :, 1]).max(axis=(1, 2)) <= 2**15 // 128
-    return fits[: count - count % _WIDE_PANELS].reshape(-1, _WIDE_PANELS).all(axis=1)
+    below_reach = np.maximum(tiles, ~tiles).view(np.uint8).reshape(count, steps // 2, 2, -1)
+    of_both_steps = (below_reach[:, :, 0] + below_reach[:, :, 1]).view("<u2")
+    of_four = (of_both_steps >> 8) + (of_both_steps & 0xFF)
+    return of_four.max(axis=(1, 2)) + 4 <= 2**15 // 128
 
 
 def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,), multiple: int = PANEL) -> Matrix:
@@ -74,17 +76,18 @@ def pack(weights: Array, bias: Array, form: np.dtype[Any], run_starts: Any = (0,
     units, runs, group, is_split = len(weights), len(run_starts), 4 // form.itemsize, form == SPLIT_BYTES
     run = weights.shape[1] // runs
     padded_run = rounded_up(run, 2 * group if is_split else group)
-    padded = np.zeros((rounded_up(units, multiple), runs, padded_run), weights.dtype)
+    width, padded_units = WIDE_PANELS * PANEL if is_split else PANEL, rounded_up(units, multiple)
+    padded = np.zeros((rounded_up(padded_units, width), runs, padded_run), weights.dtype)
     padded[:units, :, :run] = weights.reshape(units, runs, run)
     positions = staged_positions(np.arange(0, padded_run, group), form)
     offsets = np.add.outer(np.asarray(run_starts, np.int64), positions).reshape(-1)
-    panels = aligned_zeros((len(padded) // PANEL, offsets.size, PANEL * group), weights.dtype)
+    panels = aligned_zeros((len(padded) // width, offsets.size, width * group), weights.dtype)
     word = f"u{group * weights.itemsize}"  # NumPy moves one word sooner than its parts.
-    panels.view(word)[...] = padded.view(word).reshape(-1, PANEL, offsets.size).swapaxes(1, 2)
+    panels.view(word)[...] = padded.view(word).reshape(-1, width, offsets.size).swapaxes(1, 2)
     if form == OFFSET_BYTES:
         bias = bias - 128 * weights.sum(axis=1, dtype=bias.dtype)
-    doubles = _fit_double_steps(panels) if is_split else np.zeros(0, bool)
-    return Matrix(offsets, panels, zero_padded(bias, len(padded), bias.dtype), doubles)
+    doubles = _fit_double_steps(panels)[: padded_units // width] if is_split else np.zeros(0, bool)
+    return Matrix(offsets, panels, zero_padded(bias, padded_units, bias.dtype), doubles)
 
 
 def pitch_of(matrix: Matrix, units: int) -> int:
@@ -111,12 +114,12 @@ def _multiply_in_tiles(x: Array, starts: Array, rows: int, matrix: Matrix, out: 
 @routine
 def _multiply_split(x: Array, starts: Array, rows: int, matrix: Matrix, out: Array, pitch: int) -> None:
     """Split bytes run faster row by row. Their sums start from the row's correction."""
-    (count, depth, _), done = matrix.panels.shape, 0
+    count, depth, done = matrix.bias.size // PANEL, matrix.offsets.size, 0
     for is_double in matrix.doubles:
         if is_double:
-            done = _double_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + _WIDE_PANELS), (0, depth))
+            done = _double_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + WIDE_PANELS), (0, depth))
         else:
-            done = _wide_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + _WIDE_PANELS), (0, depth))
+            done = _wide_tiles(x, starts, matrix, out, pitch, (0, rows), (done, done + WIDE_PANELS), (0, depth))
     done = _middle_tiles(x, starts, matrix, out, pitch, (0, rows), (done, count), (0, depth))
     _small_tiles(x, starts, matrix, out, pitch, (0, rows), (done, count), (0, depth))
 

@@ -14,6 +14,9 @@ from qarith.kernels.lanes import address
 
 # x86 interleaves two registers of int16 in blocks of eight, so a depthwise tile's sums are for the units in this order.
 WOVEN = [block + half + unit for half in (0, 4) for block in range(0, 2 * PANEL, 8) for unit in range(4)]
+# Of one row's widest tile. For split bytes, the weights of so many panels lie side by side at each step: apart, they
+# would be as many streams, often in one set of the cache.
+WIDE_PANELS = 64 // PANEL
 
 
 class Tiling(NamedTuple):
@@ -64,20 +67,23 @@ class Tile:
         return splat(self.builder, self.builder.bitcast(self.load("x", at, self.group), self.zeros.type.element), PANEL)
 
     def weights(self, panel: Any, step: Any) -> Any:
-        line = self.index(panel, self.depth, step)
-        return self.load("panels", self.builder.mul(line, I64(PANEL * self.group)), PANEL * self.group)
+        builder, together = self.builder, I64(WIDE_PANELS if self.staged == types.uint8 else 1)
+        group, member = builder.udiv(panel, together), builder.urem(panel, together)
+        line = self.index(self.index(group, self.depth, step), together, member)
+        return self.load("panels", builder.mul(line, I64(PANEL * self.group)), PANEL * self.group)
 
     def factors(self, starts: list[Any], panels: list[Any], column: Any, step: Any) -> Iterator[list[Any]]:
         """What the inner step takes, for each row and then each panel."""
         offset, aheads = self.position("offsets", step), range(self.tiling.span)
-        weights = [[self.weights(panel, self.after(step, ahead)) for ahead in aheads] for panel in panels]
         for start in starts:
             first = self.builder.add(start, offset)
             x = [
                 [self.word(self.after(first, ahead * self.group + at)) for at in self.inner_step.words]
                 for ahead in aheads
             ]
-            for own in weights:
+            # Weights that were all loaded first would not fit the registers. LLVM merges the loads of later rows.
+            for panel in panels:
+                own = [self.weights(panel, self.after(step, ahead)) for ahead in aheads]
                 yield [factor for ahead in aheads for factor in (own[ahead], *x[ahead])]
 
     def in_order(self, sums: list[Any]) -> list[Any]:
