@@ -35,6 +35,8 @@ def _contents(array: Array) -> str:
 
 def extremes(array: Array) -> tuple[Any, Any]:
     """The least and the greatest value as Python numbers, or NaN. On a few values, a reduction is slow to start."""
+    if array.size == 1:
+        return array.item(), array.item()
     if array.size <= _FEW_VALUES:
         return array.item(array.argmin()), array.item(array.argmax())
     return array.min().item(), array.max().item()

@@ -28,10 +28,14 @@ def _choose_element(operand: Any, at: Any) -> Body:
 
 
 @cache
-def _loop(body: Body, operands: int, results: int) -> Callable[..., None]:
-    """`body` over flat arrays. Numba cannot gather arguments in a loop, so each arity is written out."""
+def _loop(body: Body, operands: int, results: int, codes: tuple[int, ...]) -> Callable[..., None]:
+    """`body` over flat arrays. Numba cannot gather arguments in a loop, so each arity is written out.
 
-    def over_arrays(given: Any, options: tuple[int, ...], outputs: tuple[Array, ...]) -> None:
+    The code of a rule is compiled in, which takes its branches out of the loop. There are too many widths for that.
+    """
+
+    def over_arrays(given: Any, widths: tuple[int, ...], outputs: tuple[Array, ...]) -> None:
+        options = widths + codes
         for at in range(outputs[0].size):
             if operands == 1:
                 value = body(_element(given[0], at), *options)
@@ -58,11 +62,12 @@ def _loop_operand(array: Array, accepted: Accepted, shape: Shape) -> Any:
     return flat
 
 
-def checked(body: Body, domain: Domain, *options: int, results: int = 1) -> Body:
-    """`body(*operands, *options)` for each element of any operands that lie in the domain.
+def checked(body: Body, domain: Domain, *widths: int, codes: tuple[int, ...] = (), results: int = 1) -> Body:
+    """`body(*operands, *widths, *codes)` for each element of any operands that lie in the domain.
 
     Scalars run in Python, and so wait for no compiler. Those of the exact type skip NumPy as well.
     """
+    options = widths + codes
 
     def on_anything(*values: Any) -> Any:
         if all(isinstance(value, np.integer) or type(value) is int for value in values):
@@ -74,7 +79,7 @@ def checked(body: Body, domain: Domain, *options: int, results: int = 1) -> Body
             return body(*(array.item() for array in operands.arrays), *options)
         given = [_loop_operand(*pair, operands.shape) for pair in zip(operands.arrays, domain.accepted, strict=True)]
         outputs = tuple(np.empty(operands.shape, operands.result_type) for _ in range(results))
-        _loop(body, len(given), results)(tuple(given), options, tuple(output.reshape(-1) for output in outputs))
+        _loop(body, len(given), results, codes)(tuple(given), widths, tuple(output.reshape(-1) for output in outputs))
         return outputs[0] if results == 1 else outputs
 
     # A loop over the operands would take longer than most bodies do.
@@ -110,7 +115,10 @@ def by_option(
         if type(option) is not usual_type or option not in known:
             domain = domain_for(option)
             option = usual_type(option)
-            known[option] = checked(body, domain, option if codes is None else codes[option], results=results)
+            if codes is None:
+                known[option] = checked(body, domain, option, results=results)
+            else:
+                known[option] = checked(body, domain, codes=(codes[option],), results=results)
         return known[option]
 
     return under
