@@ -14,9 +14,11 @@ from qarith.graph.invocation import Outcome, Series, State
 from qarith.graph.operations import Operation
 from qarith.kernels import tape
 from qarith.kernels.buffers import aligned_zeros
+from qarith.kernels.gathering import gathering_step
 from qarith.kernels.recording import is_recordable, rearranged
 from qarith.kernels.tape import Tape, Transfer
 from qarith.ops.calls import Step
+from qarith.plans.gathering import Gathering
 from qarith.plans.layout import Movement
 
 
@@ -36,6 +38,8 @@ def _add(recorded: Tape, operation: Operation, step: Step, operands: list[Array]
     if all(array.size for array in operands):
         if isinstance(plan, Movement) and plan.only_moves:
             results = recorded.record(rearranged, step, *operands)
+        elif isinstance(plan, Gathering):
+            results = recorded.record(gathering_step(plan), *operands)
         elif is_recordable(step):
             results = recorded.record(step, *operands)
     if results is not None:

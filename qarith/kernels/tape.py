@@ -9,7 +9,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
-from qarith.fixedpoint.compiler import body, kernel
+from qarith.fixedpoint.compiler import Word, body, kernel
 from qarith.kernels import native
 from qarith.kernels.buffers import FixedTypes, aligned_zeros
 from qarith.kernels.native import copy_bytes, make_call
@@ -31,7 +31,7 @@ def _copy_ends(target: int, source: int, size: int, piece: int) -> None:
 
 
 @body
-def _copy(target: int, source: int, size: int) -> None:
+def copy_run(target: Word, source: Word, size: int) -> None:
     """A call of `memcpy` takes longer than a short run does."""
     if size == 1:
         copy_bytes(target, source, 1)
@@ -54,14 +54,14 @@ def _copy_runs(source: Array, target: Array, size: int, source_offsets: Array, t
     """Runs of `size` bytes, between arrays of bytes."""
     source_address, target_address = np.int64(source.ctypes.data), np.int64(target.ctypes.data)
     for run in range(source_offsets.size):
-        _copy(target_address + target_offsets[run], source_address + source_offsets[run], size)
+        copy_run(target_address + target_offsets[run], source_address + source_offsets[run], size)
 
 
 @kernel
 def _copy_listed(copies: Array) -> None:
     """Each row is a target's address, a source's, and a size."""
     for row in range(len(copies)):
-        _copy(copies[row, 0], copies[row, 1], copies[row, 2])
+        copy_run(copies[row, 0], copies[row, 1], copies[row, 2])
 
 
 @body

@@ -14,6 +14,7 @@ from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step
 from qarith.kernels.convolution import prepare_ungrouped
 from qarith.kernels.dense import Filters
+from qarith.kernels.recording import rearranged, recordable
 from qarith.plans.convolution import FloatTransposedConvolution, TransposedConvolution, first_taps
 from qarith.plans.window import Window
 
@@ -68,25 +69,25 @@ def _with_taps(filters: Filters, taps: Array) -> Filters:
 
 def _prepare_phases(plan: Transposed) -> Step:
     filters, channels, shape, (down, across) = Filters.of(plan), plan.input_channels, plan.output_shape, plan.spacing
-    kernels, phases = filters.weights.reshape(shape[3], *plan.window.size, channels), []
+    kernels, steps, phases = filters.weights.reshape(shape[3], *plan.window.size, channels), [], []
     for row, column in first_taps(plan.window, plan.spacing):
         down_rows, along_columns = _phase(plan, 0, row), _phase(plan, 1, column)
         own = _with_taps(filters, kernels[:, row::down, column::across])
-        step = prepare_ungrouped(own, _window(down_rows, along_columns), channels, shape[0])
-        kept, places = np.s_[:, down_rows.kept, along_columns.kept], np.s_[:, down_rows.places, along_columns.places]
-        phases.append((step, kept, places))
+        steps.append(prepare_ungrouped(own, _window(down_rows, along_columns), channels, shape[0]))
+        phases.append((down_rows, along_columns))
     background = None
     if len(phases) < down * across:  # Some outputs meet no pixel, and come of the bias alone.
         bias_alone = prepare_ungrouped(_with_taps(filters, np.zeros_like(kernels[:, 0, 0, :1])), _ONE_PIXEL, 1, 1)
         background = bias_alone(np.zeros(1, filters.dtype))
 
-    def run(x: Array) -> Array:
-        out = np.empty(shape, filters.dtype) if background is None else np.full(shape, background)
-        for step, kept, places in phases:
-            out[places] = step(x)[kept]
+    def interleave(*parts: Array) -> Array:
+        dtype = parts[0].dtype
+        out = np.empty(shape, dtype) if background is None else np.full(shape, background, dtype)
+        for part, (rows, columns) in zip(parts, phases, strict=True):
+            out[:, rows.places, columns.places] = part[:, rows.kept, columns.kept]
         return out
 
-    return run
+    return recordable(lambda x: rearranged(interleave, *(step(x) for step in steps)), *steps)
 
 
 @cpu_kernel(TransposedConvolution, FloatTransposedConvolution)
@@ -106,9 +107,7 @@ def prepare_transposed_convolution(plan: Transposed) -> Step:
         return in_body
     in_tail = under(rescale.rule)
 
-    def run(x: Array) -> Array:
-        out = in_body(x)
-        out.flat[vector.length :] = in_tail(x).flat[vector.length :]
-        return out
+    def join(body: Array, tail: Array) -> Array:
+        return np.concatenate([body.ravel()[: vector.length], tail.ravel()[vector.length :]]).reshape(body.shape)
 
-    return run
+    return recordable(lambda x: rearranged(join, in_body(x), in_tail(x)), in_body, in_tail)

@@ -1,28 +1,45 @@
 """Movements that pick or repeat values by their indices, and SHAPE."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array, Shape, choice, integer
 from qarith.errors import DomainError, UnsupportedError
+from qarith.limits import check_shape
 from qarith.plans.layout import Movement, axis_list, indexing, margins_of, moving, one_axis
 from qarith.plans.movement import integer_list
 from qarith.plans.protocol import Operand
 
 MIRROR_MODES = ("reflect", "symmetric")
 _WITH_INDICES = Operand("x"), Operand("indices", role="index")
+OUT_OF_RANGE = "out of range: LiteRT fails on it, and TFLM may read past the tensor"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gathering(Movement):
+    """x is taken as [batches, outer, *sizes, inner]. Each batch has its own list of coordinates within `sizes`."""
+
+    batches: int = 1
+    outer: int = 1
+    sizes: Shape
+    inner: int
+
+
+def _gathering(move: Callable[..., Array], shape: Shape, **layout: Any) -> Gathering:
+    check_shape(shape, "the output")
+    return Gathering(move, (shape,), _WITH_INDICES, only_moves=False, **layout)
 
 
 def _positions(indices: Array, sizes: int | Shape) -> Array:
     """Indices may be computed as a model runs, so they are checked at each use."""
     positions = np.asarray(indices, np.int64)
     if (outside := (positions < 0) | (positions >= sizes)).any():
-        index = positions[outside][0]
-        raise UnsupportedError(
-            f"the index {index} is out of range: LiteRT fails on it, and TFLM may read past the tensor"
-        )
+        raise UnsupportedError(f"the index {positions[outside][0]} is {OUT_OF_RANGE}")
     return positions
 
 
@@ -43,7 +60,7 @@ def plan_gather(shape: Shape, indices: Shape, axis: int, batch_dims: int) -> Mov
             return blocks.take(positions.ravel(), axis=2).reshape(gathered)
         return np.take_along_axis(blocks, positions, axis=2).reshape(gathered)
 
-    return moving(move, gathered, *_WITH_INDICES)
+    return _gathering(move, gathered, batches=batches, outer=outer, sizes=(shape[along],), inner=inner)
 
 
 def plan_gather_nd(shape: Shape, indices: Shape) -> Movement:
@@ -55,7 +72,7 @@ def plan_gather_nd(shape: Shape, indices: Shape) -> Movement:
         coordinates = np.moveaxis(_positions(given, shape[:addressed]), -1, 0)
         return np.asarray(np.asarray(x)[tuple(coordinates)])
 
-    return moving(move, (*indices[:-1], *shape[addressed:]), *_WITH_INDICES)
+    return _gathering(move, (*indices[:-1], *shape[addressed:]), sizes=shape[:addressed], inner=prod(shape[addressed:]))
 
 
 def plan_reverse(shape: Shape, axes: ArrayLike) -> Movement:

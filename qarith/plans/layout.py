@@ -42,8 +42,7 @@ class Movement(Plan):
 def moving(move: Callable[..., Array], shape: Shape, *sources: Operand, rescales: bool = False) -> Movement:
     """A movement with one output."""
     check_shape(shape, "the output")
-    only_moves = not rescales and all(source.role == "signal" for source in sources)
-    return Movement(move, (shape,), sources or (Operand("x"),), only_moves=only_moves)
+    return Movement(move, (shape,), sources or (Operand("x"),), only_moves=not rescales)
 
 
 def listed_operands(name: str, count: int) -> list[Operand]:

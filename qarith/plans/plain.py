@@ -80,9 +80,11 @@ class Cast(Plan):
         if self.nan is None:
             (lowest, highest), whole = type_range(self.dtype), np.trunc(x, dtype=np.float64)
             if not ((whole >= lowest) & (whole <= highest)).all():
-                raise UnsupportedError(
-                    f"this runtime's CAST is undefined for NaN, and beyond the range of {self.dtype}"
-                )
+                raise UnsupportedError(self.refusal)
+
+    @property
+    def refusal(self) -> str:
+        return f"this runtime's CAST is undefined for NaN, and beyond the range of {self.dtype}"
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:

@@ -23,7 +23,10 @@ def both(model, runtime="litert_ref"):
     return [tflite.Interpreter(model, runtime, backend) for backend in ("cpu", "reference")]
 
 
-@pytest.mark.parametrize("kind", ["streaming-int8", "classifier-int8", "PAD-int8", "TRANSPOSE-int16", "GATHER-int8"])
+WHOLLY_COMPILED = ["streaming-int8", "GATHER-int8", "GATHER_ND-int8", "TRANSPOSE_CONV-int8", "MAXIMUM-any"]
+
+
+@pytest.mark.parametrize("kind", [*WHOLLY_COMPILED, "classifier-int8", "PAD-int8", "TRANSPOSE-int16"])
 def test_every_tensor_after_each_invocation(kind):
     model, invocations, _ = random_case(kind, 0)
     compiled, reference = both(model)
@@ -33,11 +36,12 @@ def test_every_tensor_after_each_invocation(kind):
             assert_array_equal(compiled.get_tensor(index), reference.get_tensor(index))
 
 
-def test_a_streaming_model_leaves_nothing_to_python():
-    program = Program(formats.open_graph(random_case("streaming-int8", 0).model), runtimes.get("litert_ref"))
+@pytest.mark.parametrize("kind", WHOLLY_COMPILED)
+def test_nothing_is_left_to_python(kind):
+    program = Program(formats.open_graph(random_case(kind, 0).model), runtimes.get("litert_ref"))
     if not can_compile(executor := Executor(program, "cpu")):
         pytest.skip("this Numba, or its bounds checks, rule the compiled call out")
-    assert len(Compiled(executor, is_serial=True)._player._parts) == 1
+    assert Compiled(executor, is_serial=True)._player._whole
 
 
 def test_outputs_and_states_are_the_callers_own():
@@ -90,12 +94,19 @@ def test_many_turns_on_two_threads_keep_their_order_and_the_last_state(reset, th
 
 
 def test_run_many_around_a_step_that_is_left_to_python():
-    model, _ = call(ops.gather, np.float32([0, 0, 0]), np.int32([2, 0]))
-    x = np.arange(12, dtype=np.float32).reshape(4, 3)
-    indices = np.int32([[2, 0], [1, 1], [0, 2], [2, 1]])
-    assert_array_equal(
-        tflite.Interpreter(model, "litert_ref").run_many(x, indices)[0], np.take_along_axis(x, indices, 1)
-    )
+    model, _ = call(ops.floor_div, np.int32([1, 1]), np.int32([1, 1]))
+    a, b = np.int32([[7, -7], [0, 5], [-1, 9]]), np.int32([[2, 2], [3, -2], [4, 3]])
+    assert tflite.Interpreter(model, "litert_ref").run_many(a, b)[0].tolist() == [[3, -4], [0, -3], [-1, 3]]
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_a_compiled_gather_checks_each_index(index):
+    model, _ = call(ops.gather, np.zeros((2, 2, 3), np.float32), np.int32([[0, 0], [0, 0]]), 2, batch_dims=1)
+    interpreter, x = tflite.Interpreter(model, "litert_ref"), np.arange(12, dtype=np.float32).reshape(2, 2, 3)
+    for _ in range(3):
+        assert interpreter.run(x, np.int32([[2, 0], [1, 1]]))[0].tolist() == [[[2, 0], [5, 3]], [[7, 7], [10, 10]]]
+    with pytest.raises(UnsupportedError, match="out of range"):
+        interpreter.run(x, np.int32([[2, 0], [1, index]]))
 
 
 @pytest.mark.parametrize(
