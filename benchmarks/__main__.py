@@ -40,7 +40,7 @@ def main() -> int:
         options = {
             "explore": [arguments.models],
             "model": [arguments.models],
-            "startup": [arguments.baseline, arguments.models],
+            "startup": [arguments.baseline],
         }.get(group, [])
         for row in rows(*options):
             if not re.search(arguments.match, row.work):
