@@ -111,6 +111,8 @@ def test_cast():
     assert on_both(ops.cast, values, "uint8", runtime="litert_opt").tolist() == [255, 255, 0, 255, 0, 0]
     assert on_both(ops.cast, np.int32([300, -300]), "int8", runtime="tflm").tolist() == [44, -44]
     assert on_both(ops.cast, QTensor([20, 0], QParams(0.5, 4)), "bool").tolist() == [True, False]
+    # This runtime defines only what fits once the fraction is gone.
+    assert on_both(ops.cast, [127.9, -128.9], "int8", runtime="tflm_cmsis_nn").tolist() == [127, -128]
 
 
 def test_tflm_does_not_rescale_relu6():
