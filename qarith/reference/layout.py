@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from qarith.plans.layout import Movement
 
 
-@formula("Movement")
+@formula("Movement", "Gathering")
 def movement(stages: Stages, plan: Movement, *inputs: Real) -> Real:
     moved = plan.move(*inputs)
     if not isinstance(moved, tuple):
