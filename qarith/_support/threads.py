@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from functools import cache
@@ -13,11 +13,14 @@ from typing import TypeVar
 
 from qarith.errors import DomainError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Share = tuple[int, int]
 
 # Waking a thread costs tens of microseconds, so a share of work should take several times that.
 _NANOSECONDS_WORTH_A_THREAD = 200_000
+# On smaller arrays NumPy holds the GIL for most of the time, and threads only wait for each other.
+_VALUES_WORTH_A_THREAD = 2**14
 _chosen_count: int | None = None
 _is_worker = ContextVar("is_worker", default=False)
 
@@ -128,3 +131,10 @@ def in_shares(work: Callable[[int, int], Result], items: int, nanoseconds: float
     for future in begun:
         future.result()
     return [results[share] for share in shares]
+
+
+def map_on_arrays(work: Callable[[Item], Result], items: Sequence[Item], values: float) -> list[Result]:
+    """`work` of each item, where that is NumPy's work on arrays of about so many values."""
+    nanoseconds = len(items) * _NANOSECONDS_WORTH_A_THREAD if values >= _VALUES_WORTH_A_THREAD else 0
+    shares = in_shares(lambda start, stop: list(map(work, items[start:stop])), len(items), nanoseconds)
+    return [result for share in shares for result in share]

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 # Codes for codes and floats for floats. An operator that gives this has its result typed like its first argument.
 Signal = QTensor | Array
 
-BACKENDS = {"cpu": "qarith.kernels.backend", "reference": "qarith.reference.backend", "cuda": "qarith.cuda.backend"}
+BACKENDS = {"cpu": "qarith.kernels.backend", "reference": "qarith.ops.formulas", "cuda": "qarith.cuda.backend"}
 _REMEMBERED_PLANS = 8
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from qarith._support.arguments import Array, signed_range, type_range
 from qarith.fixedpoint.rescaling import reduce_multiplier
+from qarith.ops import formulas
 from qarith.plans.conversion import Convert
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale
 from qarith.plans.weighted import Weighted
 from qarith.plans.widths import can_overflow, has_own_accumulator
-from qarith.reference import backend as reference
 
 Step = Callable[..., Any]
 Prepare = Callable[[Plan], Step]
@@ -21,7 +21,7 @@ Prepare = Callable[[Plan], Step]
 
 def _checked_first(plan: Plan, step: Step) -> Step:
     """The formula refuses the inputs that meet a fault."""
-    check = reference.prepare(plan)
+    check = formulas.prepare(plan)
 
     def run(*inputs: Array) -> Any:
         check(*map(np.asarray, inputs))
@@ -82,7 +82,7 @@ def _with_own_accumulator(plan: Plan, prepare: Prepare) -> Step:
             return _in_usual_words(plan, prepare)
         if isinstance(plan, Weighted) and not plan.faults() and _suits_two_passes(plan, inputs[0]):
             return _narrowed_then_rescaled(plan, prepare)
-        formula = reference.prepare(plan)
+        formula = formulas.prepare(plan)
         return lambda *arrays: formula(*map(np.asarray, arrays))
 
     def run(*inputs: Array) -> Any:

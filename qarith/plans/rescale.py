@@ -29,6 +29,10 @@ class VectorBody:
     def length(self) -> int:
         return self.run - self.run % self.lanes
 
+    def holds(self, positions: Array) -> Array:
+        """Whether each of these flat positions lies in it."""
+        return positions % self.run < self.length
+
 
 def vector_body(rule: str | None, lanes: int, run: int) -> VectorBody | None:
     return VectorBody(rule, lanes, run) if rule is not None and run >= lanes else None

@@ -1,7 +1,6 @@
 """Fits any finished plan to the word widths that a runtime's record states, so that no planner need know of them."""
 
-from dataclasses import fields, is_dataclass, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from qarith._support.domains import FLOAT_RULES
 from qarith.fixedpoint.rescaling import quantize_multipliers
 from qarith.plans.accumulator import USUAL, Accumulator
 from qarith.plans.activation import FixedPointActivation8
+from qarith.plans.nesting import children_of, with_children
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import Requantize, Rescale
 from qarith.plans.softmax import FixedPointSoftmax
@@ -19,21 +19,6 @@ from qarith.runtimes.record import Runtime
 
 # Every plan is searched for an accumulator, so the search passes over these.
 _HOLDING_NONE = {int, float, bool, str, type(None), np.ndarray, Rescale, Requantize, Window}
-
-
-@cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    is_part = is_dataclass(kind) and kind.__module__.startswith("qarith.plans.")
-    return tuple(field.name for field in fields(kind)) if is_part else ()
-
-
-def _children(part: Any) -> dict[Any, Any]:
-    """Plans are made of the dataclasses of this package, in tuples, lists and dicts."""
-    if names := _field_names(part.__class__):
-        return {name: vars(part)[name] for name in names}
-    if type(part) in (tuple, list):
-        return dict(enumerate(part))
-    return part if type(part) is dict else {}
 
 
 def _with_multiplier_of(rescale: Rescale, bits: int) -> Rescale:
@@ -52,15 +37,10 @@ def _fitted(part: Any, accumulator: Accumulator, multiplier_bits: int) -> Any:
         return part if accumulator == USUAL else accumulator
     if isinstance(part, Rescale):
         return part if multiplier_bits == 32 else _with_multiplier_of(part, multiplier_bits)
-    children = _children(part)
-    fitted = {key: _fitted(child, accumulator, multiplier_bits) for key, child in children.items()}
-    if all(fitted[key] is child for key, child in children.items()):
-        return part
-    if isinstance(part, FixedPointSoftmax | FixedPointActivation8) and fitted["rescale"].shift > part.rescale.shift:
-        fitted["radius"] = part.radius >> 1  # A multiplier that rounds up to 1 lengthens the shift that it guards.
-    if type(part) in (tuple, list):
-        return type(part)(fitted.values())
-    return fitted if type(part) is dict else replace(part, **fitted)
+    fitted = with_children(part, lambda child: _fitted(child, accumulator, multiplier_bits))
+    if isinstance(part, FixedPointSoftmax | FixedPointActivation8) and fitted.rescale.shift > part.rescale.shift:
+        return replace(fitted, radius=part.radius >> 1)  # A multiplier that rounds up to 1 lengthens the guarded shift.
+    return fitted
 
 
 def at_widths_of(runtime: Runtime, plan: Plan) -> Plan:
@@ -74,7 +54,7 @@ def at_widths_of(runtime: Runtime, plan: Plan) -> Plan:
 def has_own_accumulator(part: Any) -> bool:
     if isinstance(part, Accumulator):
         return part != USUAL
-    children = _children(part).values()
+    children = children_of(part).values()
     return any(has_own_accumulator(child) for child in children if type(child) not in _HOLDING_NONE)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,14 +28,3 @@ def evaluate(stages: Stages, plan: Plan, *inputs: Array) -> Any:
     with np.errstate(over="ignore", invalid="ignore"):
         result = function(stages, plan, *map(real, inputs))
     return result if isinstance(result, tuple) else stages.keep("output", result)
-
-
-def prepare(plan: Plan) -> Callable[..., Any]:
-    def run(*inputs: Array) -> Any:
-        result, outputs = evaluate(Stages(), plan, *inputs), plan.outputs(*inputs)
-        with np.errstate(over="ignore"):
-            if isinstance(result, tuple):
-                return tuple(np.array(values, output.dtype) for values, output in zip(result, outputs, strict=True))
-            return np.array(result, outputs[0].dtype)
-
-    return run

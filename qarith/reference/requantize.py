@@ -25,8 +25,7 @@ def by_position(stages: Stages, formula: Callable[[str], Real], rule: str, vecto
     values = formula(rule)
     if vector is None:
         return values
-    in_body = stages.positions(np.shape(values)) % vector.run < vector.length
-    return np.where(in_body, formula(vector.rule), values)
+    return np.where(vector.holds(stages.positions(np.shape(values))), formula(vector.rule), values)
 
 
 def _in_16_bits(stages: Stages, x: Real, multiplier: Real, shift: Real) -> Real:

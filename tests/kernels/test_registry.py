@@ -4,6 +4,7 @@ from qarith import UnsupportedError
 from qarith._support.registry import Registry
 from qarith.cuda import backend as cuda
 from qarith.kernels import backend as cpu
+from qarith.ops import formulas
 from qarith.reference import backend as reference
 
 
@@ -11,10 +12,10 @@ class Unheard:
     pass
 
 
-@pytest.mark.parametrize("backend", [cpu, cuda, reference])
-def test_a_plan_without_a_function_is_refused_by_name(backend):
+@pytest.mark.parametrize("take", [cpu.prepare, cuda.prepare, formulas.unrounded])
+def test_a_plan_without_a_function_is_refused_by_name(take):
     with pytest.raises(UnsupportedError, match="no Unheard operator"):
-        backend.prepare(Unheard())()
+        take(Unheard())
 
 
 def test_whatever_is_compiled_has_a_formula():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qarith import DomainError, UnsupportedError, ops, runtimes
-from qarith.reference import backend as reference
+from qarith.ops import formulas
 from qarith.tensor import QTensor
 from qarith.verify.models import comparison
 from qarith.verify.models.comparison import compare_runtimes
@@ -73,7 +73,7 @@ def test_equal_plans_are_run_once():
     runs = []
 
     def counting(plan):
-        step = reference.prepare(plan)
+        step = formulas.prepare(plan)
         return lambda *inputs: runs.append(plan) or step(*inputs)
 
     same = [runtimes.get("tflm").replace(name=name) for name in "abc"]

@@ -5,9 +5,9 @@ import pytest
 
 from qarith import DomainError, QParams, UnsupportedError, runtimes, tflite
 from qarith.formats import open_graph
+from qarith.ops import formulas
 from qarith.plans.activation import FloatActivation
 from qarith.plans.weighted import FloatFullyConnected, FullyConnected
-from qarith.reference import backend as reference
 from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.models.verification import verify_model
@@ -39,7 +39,7 @@ def faulty_second_layer(edit):
 
     def prepare(plan):
         is_second = isinstance(plan, FullyConnected) and np.array_equal(plan.product.weights, weights)
-        return reference.prepare(edit(plan) if is_second else plan)
+        return formulas.prepare(edit(plan) if is_second else plan)
 
     return prepare
 
@@ -64,7 +64,7 @@ def test_a_faulty_kernel_is_caught_at_its_own_operator_alone():
 @pytest.mark.parametrize(("error", "ok"), [(9e-6, True), (3e-5, False)])
 def test_a_float_within_tolerance_does_not_fail_the_codes_after_it(error, ok):
     def prepare(plan):
-        step = reference.prepare(plan)
+        step = formulas.prepare(plan)
         return (
             (lambda x: step(x) + np.float32(error)) if isinstance(plan, FloatFullyConnected | FloatActivation) else step
         )
@@ -206,7 +206,7 @@ def test_a_fault_in_an_lstms_cell_alone_is_caught_in_its_own_invocation(options)
 
     def prepare(plan):
         def step(now, *state):
-            y, output, cell = reference.prepare(plan)(now, *state)
+            y, output, cell = formulas.prepare(plan)(now, *state)
             return y, output, cell ^ np.array_equal(now.ravel(), x[1].ravel())
 
         return step

@@ -9,7 +9,7 @@ import pytest
 from qarith import DomainError, QTensor, UnsupportedError, formats, runtimes, tflite
 from qarith.graph.executor import Executor
 from qarith.graph.program import Program
-from qarith.reference import backend as reference
+from qarith.ops import formulas
 from qarith.tflite.builder import GraphBuilder
 from qarith.tflite.contents import Operator, Signature, Tensor
 from tests.live.sketch import Sketch
@@ -84,7 +84,7 @@ def test_only_what_depends_on_a_computed_value_is_planned_again():
     turned = builder.operator("TRANSPOSE", [x, axes], builder.signal("turned", (2, 2), UNIT))
     y = builder.operator("ADD", [turned, x], builder.signal("y", (2, 2), UNIT), fused_activation_function=0)
     program = Program(formats.open_graph(tflite.Model.of(builder.graph([x, axes], [y]))), runtimes.get("litert_ref"))
-    executor = Executor(program, lambda plan: prepared.append(plan) or reference.prepare(plan))
+    executor = Executor(program, lambda plan: prepared.append(plan) or formulas.prepare(plan))
     invocations = [(np.int8([[1, 2], [3, 4]]), np.int32(order)) for order in ([0, 1], [1, 0], [0, 1])]
     sums = [moment.output.tolist() for moment in executor.walk(invocations, reset=False) if moment.position == 1]
     assert sums == [[[2, 4], [6, 8]], [[2, 5], [5, 8]], [[2, 4], [6, 8]]]

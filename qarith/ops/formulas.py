@@ -1,0 +1,138 @@
+"""Runs a plan's formula in bounded memory: a large call goes a slab at a time, on every core."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from qarith._support.arguments import Array
+from qarith._support.threads import map_on_arrays
+from qarith.plans.batches import batch_of
+from qarith.plans.layout import Movement
+from qarith.plans.protocol import Plan
+from qarith.plans.slabs import SLAB_SIZE, Box, Slab, batch_axis, boxes_of, slab_of, slab_shape
+from qarith.reference.backend import evaluate
+from qarith.reference.stages import Stages, Trace
+
+# Takes a plan and its operands to the output, or to a tuple of the outputs and the new states.
+Formula = Callable[..., Any]
+_BYTES_A_SLAB = 160 * SLAB_SIZE
+
+
+def unrounded(plan: Plan, *inputs: Array) -> Any:
+    """The formula, in float64."""
+    return evaluate(Stages(), plan, *inputs)
+
+
+def as_tuple(results: Any) -> tuple[Array, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def stacked(arrays: Sequence[Array]) -> Array:
+    """`np.stack`, which need not copy a single array."""
+    return np.asarray(arrays[0])[np.newaxis] if len(arrays) == 1 else np.stack(arrays)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns a slab's memory to the system, and faults it in again, until it has once freed a larger block."""
+    np.empty(_BYTES_A_SLAB, np.uint8)
+
+
+def _boxes(plan: Plan, inputs: Sequence[Array]) -> list[Box]:
+    """Empty for a call that is taken whole."""
+    shape, whole = slab_shape(plan, inputs, SLAB_SIZE), plan.outputs(*inputs)[0].shape
+    if shape == whole:
+        return []
+    _keep_freed_memory()
+    return list(boxes_of(shape, whole))
+
+
+def _slab(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab:
+    slab = slab_of(plan, inputs, box)
+    assert slab is not None, "a plan bears every box of its slab's shape"
+    return slab
+
+
+def _count_states(plan: Plan) -> int:
+    return sum(operand.role == "state" for operand in plan.operands())
+
+
+def _with_own_states(plan: Plan, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+    """The operands, and the states among them: copies that the slabs advance, as exact as within one call."""
+    signals = len(inputs) - _count_states(plan)
+    kind: DTypeLike = None if plan.time_axis is None else np.float64
+    states = [np.array(state, kind) for state in inputs[signals:]]
+    return [*(np.asarray(signal, order="C") for signal in inputs[:signals]), *states], states
+
+
+def _advance(plan: Plan, states: Sequence[Array], box: Box, new_states: Sequence[Array]) -> None:
+    for state, new in zip(states, new_states, strict=True):
+        state[box.index[batch_axis(plan)]] = new
+
+
+def in_slabs(
+    formula: Formula, plan: Plan, *inputs: Array, dtype: DTypeLike | None = None, in_order: bool = False
+) -> Any:
+    """What the formula gives, in `dtype` or else in the plan's own types. `in_order` keeps the slabs on one thread."""
+    types = [output.dtype if dtype is None else dtype for output in plan.outputs(*inputs)]
+    if not (boxes := _boxes(plan, inputs)):
+        results = formula(plan, *inputs)
+    else:
+        output, (operands, states) = np.empty(boxes[0].whole, types[0]), _with_own_states(plan, inputs)
+
+        def fill(box: Box) -> None:
+            slab = _slab(plan, operands, box)
+            part = formula(slab.plan, *slab.inputs)
+            with np.errstate(over="ignore"):
+                output[box.index], *new_states = part if states else (part,)
+                _advance(plan, states, box, new_states)
+
+        if plan.time_axis is None and not in_order:
+            map_on_arrays(fill, boxes, SLAB_SIZE)
+        else:
+            for box in boxes:
+                fill(box)
+        results = (output, *states) if states else output
+    # A formula may give an operand back, and a result must not share its memory.
+    convert = np.asarray if boxes else np.array
+    with np.errstate(over="ignore"):
+        return tuple(map(convert, results, types)) if isinstance(results, tuple) else convert(results, types[0])
+
+
+def over_calls(plan: Plan, *stacks: Array) -> tuple[Array, ...]:
+    """The results of many calls. Each operand and each result has a leading axis of those."""
+    calls, types = len(stacks[0]), plan.outputs(*(stack[0, ...] for stack in stacks))
+    if calls == 1 or (batch := batch_of(plan, stacks)) is None:
+        step = plan.move if isinstance(plan, Movement) else prepare(plan)
+        each = [as_tuple(step(*(stack[call, ...] for stack in stacks))) for call in range(calls)]
+        return tuple(map(stacked, zip(*each, strict=True)))
+    output, *states = as_tuple(in_slabs(unrounded, batch.plan, *batch.inputs))
+    results = batch.by_call(output), *states
+    return tuple(result.reshape(calls, *wanted.shape) for result, wanted in zip(results, types, strict=True))
+
+
+def states_before(plan: Plan, inputs: Sequence[Array], box: Box) -> tuple[Array, ...]:
+    """Those of a sequence as it comes to the box's first step."""
+    assert plan.time_axis is not None
+    steps = inputs[0].take(range(box.index[plan.time_axis].start), plan.time_axis)
+    return tuple(in_slabs(unrounded, plan, steps, *inputs[1:])[1:])
+
+
+def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[Trace]:
+    """Between them they hold each value of each stage."""
+    integers = all(array.dtype.kind != "f" for array in (inputs[0], plan.outputs(*inputs)[0]))
+    operands, states = _with_own_states(plan, inputs)
+    for box in _boxes(plan, inputs) or [None]:
+        slab, stages = Slab(plan, inputs) if box is None else _slab(plan, operands, box), Stages(recording=True)
+        part = evaluate(stages, slab.plan, *slab.inputs)
+        if box is not None and states:
+            _advance(plan, states, box, part[1:])
+        yield stages.trace(integers)
+
+
+def prepare(plan: Plan) -> Callable[..., Any]:
+    """The reference back end."""
+    return partial(in_slabs, unrounded, plan)

@@ -1,0 +1,246 @@
+"""A part of a call's output as a call of its own, with the very bits that it has within the whole.
+
+The reference takes some twenty float64 arrays of its output's size, so it is given a large call a slab at a time.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, singledispatch
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qarith._support.arguments import Array, Shape
+from qarith.plans.accumulator import Accumulator
+from qarith.plans.batch_matmul import BatchMatmul, FloatBatchMatmul
+from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatConvolution, FloatDepthwiseConvolution
+from qarith.plans.faults import NarrowSum
+from qarith.plans.integer_lstm import IntegerLstm
+from qarith.plans.lstm import Recurrent
+from qarith.plans.nesting import children_of, with_children
+from qarith.plans.pooling import OverWindows
+from qarith.plans.protocol import Plan
+from qarith.plans.reduction import OverAxes
+from qarith.plans.resampling import Bilinear, Taps
+from qarith.plans.rescale import Rescale, VectorBody
+from qarith.plans.svdf import FloatSvdf, Svdf
+from qarith.plans.weighted import FloatFullyConnected, FloatWeighted, FullyConnected, Weighted
+from qarith.plans.window import Window
+
+# A slab's size, in output values. Each takes some 160 bytes, and a value that is only read an eighth of that.
+SLAB_SIZE, _READS_IN_A_VALUE = 2**16, 8
+# An axis is halved only if that leaves no more than this share of the size.
+_WORTH_HALVING = 0.8
+_ALL = slice(None)
+_THE_SAME_EVERYWHERE = {int, float, bool, str, type(None), np.ndarray, Accumulator, Window}
+
+
+class Box(NamedTuple):
+    """The stretches that a slab takes of each axis of an output of the `whole` shape."""
+
+    index: tuple[slice, ...]
+    whole: Shape
+
+    @classmethod
+    def at(cls, corner: Sequence[int], shape: Shape, whole: Shape) -> "Box":
+        stretches = zip(corner, shape, whole, strict=True)
+        return cls(tuple(slice(int(start), int(min(start + size, end))) for start, size, end in stretches), whole)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(stretch.stop - stretch.start for stretch in self.index)
+
+    def __str__(self) -> str:
+        return f"[{', '.join(f'{stretch.start}:{stretch.stop}' for stretch in self.index)}]"
+
+    def grown(self) -> "Box":
+        """Half as long again along its outermost long axis, where there is room. Its values stay the first."""
+        axis = next((axis for axis, size in enumerate(self.shape) if size > 1), None)
+        shape = tuple(size + size // 2 if at == axis else size for at, size in enumerate(self.shape))
+        return self.at([stretch.start for stretch in self.index], shape, self.whole)
+
+    def cuts(self, axis: int) -> bool:
+        return self.shape[axis] < self.whole[axis]
+
+    def of(self, array: Array) -> Array:
+        """Its part of an array that broadcasts to the whole."""
+        return array[_broadcast_index(self.index, array.shape)] if array.ndim else array
+
+    def positions(self) -> Array:
+        """Each value's flat index in the whole."""
+        return np.asarray(np.ravel_multi_index(np.ogrid[self.index], self.whole))
+
+
+def _broadcast_index(index: Sequence[slice], shape: Shape) -> tuple[slice, ...]:
+    own = index[len(index) - len(shape) :]
+    return tuple(_ALL if size == 1 else stretch for stretch, size in zip(own, shape, strict=True))
+
+
+class Slab(NamedTuple):
+    plan: Any
+    inputs: tuple[Array, ...]
+
+
+@singledispatch
+def _cut(plan: Plan, box: Box, *inputs: Array) -> Slab | None:
+    """The geometry of a family of plans. None if the box parts what an output depends on."""
+    if plan.locality == "element" or (plan.locality == "row" and not box.cuts(-1)):
+        return Slab(plan, tuple(map(box.of, inputs)))
+    return None
+
+
+def _of_units(plan: Any, units: slice) -> Any:
+    if isinstance(plan, FloatWeighted):
+        return replace(plan, weights=plan.weights[units], bias=plan.bias[units])
+    weights, bias = plan.product.weights[units], plan.product.bias[units]
+    return replace(plan, product=replace(plan.product, weights=weights, bias=bias))
+
+
+@_cut.register
+def _of_rows(plan: FullyConnected | FloatFullyConnected, box: Box, x: Array) -> Slab:
+    return Slab(_of_units(plan, box.index[-1]), (x.reshape(*box.whole[:-1], -1)[box.index[:-1]],))
+
+
+def _under_windows(window: Window, box: Box, x: Array, spacing: Sequence[int]) -> tuple[Window, Array]:
+    """The pixels that the box's windows meet, when they lie `spacing` apart."""
+    image, leading, padded, taken = list(window.image), list(window.leading), list(window.padded), [_ALL, _ALL]
+    for side in (side for side in (0, 1) if box.cuts(1 + side)):
+        outputs, stride, apart = box.index[1 + side], window.stride[side], spacing[side]
+        start = outputs.start * stride - window.leading[side]
+        padded[side] = (outputs.stop - outputs.start - 1) * stride + (window.size[side] - 1) * window.dilation[side] + 1
+        first, end = (min(max(-(-cell // apart), 0), x.shape[1 + side]) for cell in (start, start + padded[side]))
+        taken[side] = slice(first, end)
+        image[side], leading[side] = ((end - first - 1) * apart + 1, first * apart - start) if end > first else (0, 0)
+    sides: Any = {"image": tuple(image), "leading": tuple(leading), "padded": tuple(padded), "output": box.shape[1:3]}
+    return replace(window, **sides), x[box.index[0], *taken]
+
+
+@_cut.register
+def _of_pool(plan: OverWindows, box: Box, x: Array) -> Slab:
+    window, image = _under_windows(plan.window, box, x, (1, 1))
+    return Slab(replace(plan, window=window), (image[..., box.index[3]],))
+
+
+@_cut.register
+def _of_convolution(plan: Convolution | FloatConvolution, box: Box, x: Array) -> Slab | None:
+    if box.cuts(3) and (plan.groups > 1 or isinstance(plan, DepthwiseConvolution | FloatDepthwiseConvolution)):
+        return None
+    window, image = _under_windows(plan.window, box, x, vars(plan).get("spacing", (1, 1)))
+    return Slab(_of_units(replace(plan, window=window), box.index[3]), (image,))
+
+
+def _of_taps(taps: Taps, outputs: slice) -> tuple[Taps, slice]:
+    lower, upper, weight = (part[outputs] for part in taps)
+    first, last = min(lower.min(), upper.min()), max(lower.max(), upper.max())
+    return Taps(lower - first, upper - first, weight), slice(first, last + 1)
+
+
+@_cut.register
+def _of_resize(plan: Bilinear, box: Box, x: Array) -> Slab:
+    batch, down, across, channels = box.index
+    (rows, rows_read), (columns, columns_read) = _of_taps(plan.rows, down), _of_taps(plan.columns, across)
+    return Slab(replace(plan, rows=rows, columns=columns), (x[batch, rows_read, columns_read, channels],))
+
+
+@_cut.register
+def _of_reduction(plan: OverAxes, box: Box, x: Array) -> Slab:
+    kept = [axis for axis in range(x.ndim) if axis not in plan.axes.reduced]
+    stretches = {axis: box.index[axis if plan.axes.keep_dims else place] for place, axis in enumerate(kept)}
+    terms = x[tuple(stretches.get(axis, _ALL) for axis in range(x.ndim))]
+    return Slab(replace(plan, axes=plan.axes._replace(shape=terms.shape)), (terms,))
+
+
+@_cut.register
+def _of_matrices(plan: BatchMatmul | FloatBatchMatmul, box: Box, a: Array, b: Array) -> Slab:
+    *batch, rows, units = box.index
+    stacks = plan.stacks
+    left = (a.mT if stacks.transposes_left else a)[*_broadcast_index(batch, a.shape[:-2]), rows, :]
+    right = (b.mT if stacks.transposes_right else b)[*_broadcast_index(batch, b.shape[:-2]), :, units]
+    inputs = left.mT if stacks.transposes_left else left, right.mT if stacks.transposes_right else right
+    return Slab(replace(plan, stacks=replace(stacks, left=left.shape, right=right.shape)), inputs)
+
+
+def batch_axis(plan: Plan) -> int:
+    """Of the input and the output of a plan with states. The states have theirs first."""
+    return 1 if plan.time_axis == 0 else 0
+
+
+def has_independent_rows(plan: Plan) -> bool:
+    """Of a plan with states, but for the last bits of floats."""
+    return plan.keeps_sequences_apart or not isinstance(plan, IntegerLstm)
+
+
+@_cut.register
+def _of_sequences(plan: Recurrent | Svdf | FloatSvdf, box: Box, x: Array, *states: Array) -> Slab | None:
+    """The states are to be those before the box's first step."""
+    restarts = isinstance(plan, IntegerLstm) and not plan.keeps_state and box.cuts(plan.time_axis)
+    if box.cuts(-1) or restarts or (box.cuts(batch_axis(plan)) and not has_independent_rows(plan)):
+        return None
+    return Slab(plan, (x[box.index[:-1]], *(state[box.index[batch_axis(plan)]] for state in states)))
+
+
+@dataclass(frozen=True)
+class _VectorBodyWithin(VectorBody):
+    box: Box
+
+    def holds(self, positions: Array) -> Array:
+        return super().holds(self.box.positions().ravel()[positions])
+
+
+def _placed(box: Box, part: Any) -> Any:
+    """With every constant that goes by the place in the output as it is within the box."""
+    if type(part) in _THE_SAME_EVERYWHERE:
+        return part
+    if isinstance(part, VectorBody):
+        return _VectorBodyWithin(part.rule, part.lanes, part.run, box)
+    if isinstance(part, Rescale):
+        return Rescale(part.rule, *map(box.of, (part.multiplier, part.shift, part.scale)), _placed(box, part.vector))
+    if isinstance(part, NarrowSum) and part.at_last_pixel:
+        return replace(part, at_last_pixel=(box.index[1].stop, box.index[2].stop) == box.whole[1:3])
+    return with_children(part, partial(_placed, box))
+
+
+def slab_of(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab | None:
+    """None if the plan does not bear that cut. Only the reference may run the slab's plan."""
+    slab = _cut(plan, box, *inputs) if children_of(plan) else None
+    if slab is None or plan.time_axis is not None:
+        return slab
+    stated = {"output_shape": box.shape} if "output_shape" in vars(plan) else {}
+    return Slab(replace(_placed(box, slab.plan), **stated), slab.inputs)
+
+
+def size_of(plan: Plan, inputs: Sequence[Array]) -> int:
+    """The memory that the reference takes, in output values."""
+    shape, reads = plan.outputs(*inputs)[0].shape, sum(array.size for array in inputs)
+    if isinstance(plan, OverWindows | Convolution | FloatConvolution):
+        reads += prod(shape[:3]) * prod(plan.window.size) * inputs[0].shape[3]
+    if isinstance(plan, Weighted | FloatWeighted):
+        reads += (plan.product if isinstance(plan, Weighted) else plan).weights.size
+    return prod(shape) + reads // _READS_IN_A_VALUE
+
+
+def slab_shape(plan: Plan, inputs: Sequence[Array], size: int) -> Shape:
+    """The output's, with its outermost axes halved until a slab has about that size, or will not get smaller.
+
+    A sequence costs much the same for each step whatever its batch, so its time is cut first.
+    """
+    shape = whole = plan.outputs(*inputs)[0].shape
+    axes, reached = sorted(range(len(whole)), key=lambda axis: axis != plan.time_axis), size_of(plan, inputs)
+    while reached > size and all(whole):
+        for axis in (axis for axis in axes if shape[axis] > 1):
+            half = (*shape[:axis], -(-shape[axis] // 2), *shape[axis + 1 :])
+            slab = slab_of(plan, inputs, Box.at([0] * len(whole), half, whole))
+            if slab is not None and (smaller := size_of(*slab)) <= _WORTH_HALVING * reached:
+                shape, reached = half, smaller
+                break
+        else:
+            break
+    return shape
+
+
+def boxes_of(shape: Shape, whole: Shape) -> Iterator[Box]:
+    """Those of this shape that cover the whole, in order."""
+    corners = product(*(range(0, end, size) for size, end in zip(shape, whole, strict=True)))
+    return (Box.at(corner, shape, whole) for corner in corners)

@@ -1,0 +1,99 @@
+"""The reference gives the same bits in slabs, and over many calls at once, as it does on one whole call."""
+
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import pytest
+
+from qarith import QarithError, QParams, QTensor, UnsupportedError, ops
+from qarith.formats import open_graph
+from qarith.ops import formulas
+from qarith.ops.spec import spec_of
+from qarith.plans.layout import Movement
+from qarith.plans.slabs import slab_shape
+from qarith.verify.models.common.inputs import Stimulus
+from qarith.verify.models.common.lineup import Lineup, model_runtimes
+from qarith.verify.models.common.seeding import seeded_inputs
+from qarith.verify.parts import same_plan
+from tests.live.random_models import KINDS, random_case
+
+SEEDS = (0, 2)
+ARITHMETIC = [kind for kind in KINDS if not kind.startswith(("graph", "classifier", "open_batch", "streaming"))]
+
+
+@cache
+def calls_of(kind, seed):
+    """For each distinct plan that a runtime has for a random model, its operands in three invocations."""
+    found = []
+    with suppress(QarithError):
+        graph = open_graph(random_case(kind, seed).model)
+        lineup = Lineup(graph, model_runtimes(), "reference")
+        if all(isinstance(each.call.plan, Movement) for each in lineup.first.program.operations.values()):
+            return []
+        for moments in lineup.walk(Stimulus.of(graph, seeded_inputs(graph, seed, 3), False)):
+            for name, moment in moments.items():
+                call = lineup.runners[name].operation_at(moment).call
+                known = next((each for plan, each in found if same_plan(plan, call.plan)), None)
+                if known is None and not isinstance(call.plan, Movement):
+                    found.append((call.plan, known := {}))
+                if known is not None:
+                    known.setdefault(moment.invocation, call.inputs)
+    return [(plan, list(each.values())) for plan, each in found]
+
+
+def whole(plan, inputs):
+    results = formulas.as_tuple(formulas.unrounded(plan, *inputs))
+    with np.errstate(over="ignore"):
+        return [np.asarray(part, wanted.dtype) for part, wanted in zip(results, plan.outputs(*inputs), strict=True)]
+
+
+def assert_same(got, expected):
+    for ours, right in zip(got, expected, strict=True):
+        assert (ours.shape, ours.dtype) == (right.shape, right.dtype)
+        if right.dtype.kind == "f":
+            np.testing.assert_allclose(ours, right, rtol=2e-7, atol=1e-12)
+        else:
+            np.testing.assert_array_equal(ours, right)
+
+
+def test_slabs_and_batches_keep_the_bits_of_every_plan(monkeypatch):
+    cut = set()
+    for plan, calls in (each for kind in ARITHMETIC for seed in SEEDS for each in calls_of(kind, seed)):
+        expected = [whole(plan, inputs) for inputs in calls]
+        size = max(1, expected[0][0].size // 5)
+        with monkeypatch.context() as patch:
+            patch.setattr(formulas, "SLAB_SIZE", size)
+            assert_same(formulas.as_tuple(formulas.prepare(plan)(*calls[0])), expected[0])
+        if slab_shape(plan, calls[0], size) != expected[0][0].shape:
+            cut.add(type(plan).__name__)
+        stacks = map(np.stack, zip(*calls, strict=True))
+        assert_same(formulas.over_calls(plan, *stacks), map(np.stack, zip(*expected, strict=True)))
+    families = (
+        "Add Pool FullyConnected TransposedConvolution FixedPointBilinear RescaledSum BatchMatmul IntegerLstm Svdf"
+    )
+    assert cut >= set(families.split())
+
+
+def test_constants_that_go_by_channel_are_cut_too(monkeypatch):
+    rng = np.random.default_rng(0)
+    acc = rng.integers(-(2**12), 2**12, (3, 37))
+    call = spec_of(ops.requantize).call(acc, rng.uniform(0.01, 0.05, 37))
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 5)
+    assert_same([formulas.prepare(call.plan)(*call.inputs)], whole(call.plan, call.inputs))
+
+
+@pytest.mark.parametrize(("pixel", "is_refused"), [(4, False), (8, True)])
+def test_only_the_last_slab_has_the_last_pixel(pixel, is_refused, monkeypatch):
+    """CMSIS-NN sums the last pixel of an int16 convolution in 32 bits."""
+    codes = np.zeros((1, 1, 9, 601), np.int16)
+    codes[0, 0, pixel] = 32767
+    x, weights = QTensor(codes, QParams(1.0, 0, "int16")), QTensor(np.full((4, 1, 1, 601), 127), QParams(1.0))
+    output = QParams(2.0**20, 0, "int16")
+    call = spec_of(ops.conv_2d).call(x, weights, np.zeros(4, np.int64), output, runtime="tflm_cmsis_nn")
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 1)
+    if is_refused:
+        with pytest.raises(UnsupportedError, match="32 bits"):
+            call.run("reference")
+    else:
+        assert_same([call.run("reference").data], whole(call.plan, call.inputs))
