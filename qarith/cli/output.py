@@ -3,14 +3,19 @@
 import json
 import math
 import os
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from qarith._support.files import require_writable
 from qarith.errors import DomainError
 from qarith.report import print_document
+
+_VALUES_AT_ONCE = 2**14
 
 
 class _NewFile(click.Path):
@@ -40,6 +45,34 @@ def _strict(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _indented(value: Any, margin: str) -> str:
+    return json.dumps(_strict(value), indent=2).replace("\n", margin)
+
+
+def _json_pieces(value: Any, margin: str) -> Iterator[str]:
+    """As lists, an array's values take a hundred bytes each, so a large one goes some rows at a time."""
+    if not isinstance(value, np.ndarray) or value.size <= _VALUES_AT_ONCE:
+        yield _indented(value.tolist() if isinstance(value, np.ndarray) else value, margin)
+        return
+    rows = _VALUES_AT_ONCE // value[0].size
+    for start in range(0, len(value), rows or 1):
+        yield "," if start else "["
+        if rows:
+            yield _indented(value[start : start + rows].tolist(), margin).removeprefix("[").removesuffix(f"{margin}]")
+        else:
+            yield f"{margin}  "
+            yield from _json_pieces(value[start], f"{margin}  ")
+    yield f"{margin}]"
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    """A field may be an array."""
+    for place, (name, value) in enumerate(fields.items()):
+        sys.stdout.write(f"{',' if place else '{'}\n  {json.dumps(name)}: ")
+        sys.stdout.writelines(_json_pieces(value, "\n  "))
+    click.echo("\n}")
 
 
 def show(result: Any, as_json: bool, html: Path | None = None) -> None:

@@ -1,5 +1,6 @@
 """qarith run."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,11 @@ from qarith.cli.model_inputs import (
     reset_option,
     up_to_option,
 )
-from qarith.cli.output import NEW_FILE, json_option, show
+from qarith.cli.output import NEW_FILE, json_option, print_json
 from qarith.dumps import encoders
 from qarith.dumps._formats import FORMATS, named_format
 from qarith.errors import DomainError
-from qarith.report import printable, progress
+from qarith.report import Document, print_document, printable, progress
 from qarith.runtimes import get
 
 _WRITABLE = [format for format in FORMATS if format not in ("xxd", "ihex")]
@@ -104,8 +105,12 @@ def command(
         )
     seeded = {} if inputs["input_paths"] else {f"input{position}": array for position, array in enumerate(arrays)}
     _save(paths, formats, run.results(), seeded)
-    if as_json or not paths:
-        show(run, as_json)
+    if as_json:
+        print_json(run.with_arrays())
+    elif not paths:
+        print_document(Document(run.title, []))
+        click.echo()
+        sys.stdout.writelines(run.listing())
     else:
         click.echo(printable(f"Wrote {', '.join(map(str, paths))}"))
     return 0

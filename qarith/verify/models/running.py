@@ -14,6 +14,7 @@ from qarith.graph.invocation import Series
 from qarith.graph.runner import Runner
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
+from qarith.ops.formulas import stacked
 from qarith.report import Document, Showable, Text
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.verify.models.common.inputs import Stimulus
@@ -23,11 +24,12 @@ from qarith.verify.models.common.wording import conditions
 _VALUES_AT_ONCE = 2**16
 
 
-def _listed(array: Array) -> str:
+def _listed(array: Array) -> Iterator[str]:
     """In pieces, as a string for each value takes fifty bytes. Booleans are shown as 0 and 1."""
-    flat = np.ravel(array.astype(np.int8) if array.dtype == bool else array)
-    pieces = (flat[start : start + _VALUES_AT_ONCE] for start in range(0, flat.size, _VALUES_AT_ONCE))
-    return ", ".join(", ".join(map(str, piece if flat.dtype.kind == "f" else piece.tolist())) for piece in pieces)
+    for start in range(0, array.size, _VALUES_AT_ONCE):
+        piece = array.flat[start : start + _VALUES_AT_ONCE]
+        values = piece if array.dtype.kind == "f" else piece.astype(np.int64).tolist()
+        yield (", " if start else "") + ", ".join(map(str, values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +47,28 @@ class Run(Showable):
         outputs = {f"output{position}": array for position, array in enumerate(self.outputs)}
         return outputs | {f"tensor{index}": array for index, array in self.inner.items()}
 
+    @property
+    def title(self) -> str:
+        """A comment, so that the whole text reads back as a dump."""
+        return f"# {self.runtime}: {conditions(self.graph, self.stimulus)}"
+
+    def listing(self) -> Iterator[str]:
+        """The lines of values, in pieces."""
+        for invocation in range(len(self.stimulus)):
+            for name, array in self.results().items():
+                yield f"{name}: ["
+                yield from _listed(array[invocation, ...])
+                yield "]\n"
+
     def document(self) -> Document:
-        lines = (
-            f"{name}: [{_listed(array[invocation])}]"
-            for invocation in range(len(self.stimulus))
-            for name, array in self.results().items()
-        )
-        # A comment, so that the whole text reads back as a dump.
-        return Document(f"# {self.runtime}: {conditions(self.graph, self.stimulus)}", [Text("\n".join(lines), "code")])
+        return Document(self.title, [Text("".join(self.listing()).removesuffix("\n"), "code")])
+
+    def with_arrays(self) -> dict[str, Any]:
+        """`to_dict`, with an array in the place of each nest of lists."""
+        return {"runtime": self.runtime, "invocations": len(self.stimulus), **self.results()}
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "runtime": self.runtime,
-            "invocations": len(self.stimulus),
-            **{name: array.tolist() for name, array in self.results().items()},
-        }
+        return self.with_arrays() | {name: array.tolist() for name, array in self.results().items()}
 
 
 def recorded(graph: Graph, moments: Iterator[Moment], indices: Iterable[int]) -> dict[int, Array]:
@@ -72,7 +81,7 @@ def recorded(graph: Graph, moments: Iterator[Moment], indices: Iterable[int]) ->
     for index, values in arrays.items():
         if len({array.shape for array in values}) > 1:
             raise UnsupportedError(f"{graph.label(index)} changes its shape: run one invocation at a time")
-    return {index: np.stack(values) for index, values in arrays.items()}
+    return {index: stacked(values) for index, values in arrays.items()}
 
 
 def run_model(
