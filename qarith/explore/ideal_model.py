@@ -10,6 +10,7 @@ import numpy as np
 
 from qarith import ops
 from qarith._support.arguments import Array
+from qarith._support.threads import map_on_arrays
 from qarith.errors import DomainError, FormatError, UnsupportedError
 from qarith.explore.ideal_lstm import IdealRun, run_ideal
 from qarith.explore.samples import Samples, float_layer
@@ -17,9 +18,9 @@ from qarith.graph.executor import Executor, Results
 from qarith.graph.operations import Operation
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
+from qarith.ops.formulas import in_slabs, stacked, unrounded
 from qarith.ops.spec import CODE_TYPES
-from qarith.reference.backend import evaluate
-from qarith.reference.stages import Stages
+from qarith.plans.slabs import size_of
 
 _VALUES_A_PIECE = 2**21
 
@@ -97,7 +98,7 @@ class _NodeByNode:
 
     def __init__(self, program: Program, reset: bool) -> None:
         self.program, self.reset = program, reset
-        self.executor = Executor(program, lambda plan: partial(evaluate, Stages(), plan))
+        self.executor = Executor(program, lambda plan: partial(in_slabs, unrounded, plan, dtype=np.float64))
         self.state = {index: array.astype(np.float64) for index, array in program.initial_state.items()}
 
     def run(self, inputs: list[Array]) -> Piece:
@@ -120,12 +121,14 @@ class _NodeByNode:
         return Piece(count, values, lstms)
 
     def _each(self, position: int, operation: Operation, values: dict[int, Array], count: int) -> Results:
-        one, results = self.program.constants.copy(), []
-        for invocation in range(count):
+        def apply(invocation: int) -> Results:
+            one = self.program.constants.copy()
             for index in values.keys() & operation.sources:
                 one[index] = values[index][invocation, ...]
-            results.append(self.executor.apply(position, one))
-        return {index: np.stack([result[index] for result in results]) for index in results[0]}
+            return self.executor.apply(position, one)
+
+        results = map_on_arrays(apply, range(count), size_of(operation.call.plan, operation.call.inputs))
+        return {index: stacked([result[index] for result in results]) for index in results[0]}
 
     def _lstm(self, operation: Operation, x: Array) -> tuple[Results, IdealRun]:
         """Invocations are more rows of the batch, or if the state carries over more steps."""

@@ -10,13 +10,11 @@ from qarith._support.arguments import Array
 from qarith.explore.measures import decibels
 from qarith.explore.samples import Samples, as_input
 from qarith.graph.executor import Executor
-from qarith.graph.invocation import Series, Stepwise
+from qarith.graph.invocation import Series, State, Stepwise
 from qarith.graph.program import Program
-from qarith.graph.runner import Runner
+from qarith.graph.runner import TURNS_WORTH_ONE_CALL, Runner
+from qarith.ops.calls import Backend
 from qarith.tensor import QTensor
-
-# Laying out a model as one compiled call takes about as long as Python spends between kernels in so many invocations.
-_WORTH_ONE_CALL = 200
 
 
 @dataclass
@@ -57,17 +55,29 @@ class Score:
         return {"cost": self.cost, "sqnr_db": self.sqnr_db, "accuracy": self.accuracy}
 
 
+class Stream:
+    """Runs so many invocations a piece at a time, in the way that is quickest for their number."""
+
+    def __init__(self, program: Program, backend: Backend, invocations: int, reset: bool) -> None:
+        executor, self._reset = Executor(program, backend), reset
+        self._invoke = (
+            Runner(executor).invoke_often if invocations >= TURNS_WORTH_ONE_CALL else Stepwise(executor).often
+        )
+        self._state: State = program.initial_state
+
+    def next(self, inputs: Sequence[Array], wanted: Sequence[int]) -> list[Array]:
+        arrays, values = self._invoke(Series(inputs, len(inputs[0]), self._reset, wanted), self._state)
+        if not self._reset:
+            self._state = values
+        return arrays
+
+
 def real_outputs(program: Program, samples: Samples) -> Iterator[tuple[slice, list[Array]]]:
     """For each piece of the samples, the values that the outputs stand for."""
-    graph, executor = program.graph, Executor(program, "cpu")
-    invoke = Runner(executor).invoke_often if len(samples) >= _WORTH_ONE_CALL else Stepwise(executor).often
-    state: Any = program.initial_state
+    graph, run = program.graph, Stream(program, "cpu", len(samples), samples.reset)
     for piece in samples.pieces():
         given = zip(samples.inputs, graph.inputs, strict=True)
-        inputs = [as_input(array[piece], graph.tensors[index]) for array, index in given]
-        outputs, values = invoke(Series(inputs, len(inputs[0]), samples.reset, graph.outputs), state)
-        if not samples.reset:
-            state = values
+        outputs = run.next([as_input(array[piece], graph.tensors[index]) for array, index in given], graph.outputs)
         pairs = zip(outputs, (graph.tensors[index].qparams for index in graph.outputs), strict=True)
         yield piece, [array if qparams is None else QTensor(array, qparams).dequantize() for array, qparams in pairs]
 

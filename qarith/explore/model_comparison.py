@@ -1,7 +1,8 @@
 """What quantizing a model cost, tensor by tensor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from math import sqrt
 from typing import Any
 
@@ -9,14 +10,15 @@ import numpy as np
 
 from qarith import runtimes
 from qarith._support.arguments import Array, type_range
+from qarith._support.threads import map_on_arrays
 from qarith._support.wording import percent
 from qarith.errors import DomainError, UnsupportedError
-from qarith.explore.ideal_model import IdealModel, computing, float_program
+from qarith.explore.ideal_model import IdealModel, Piece, computing, float_program
+from qarith.explore.judge import Stream
 from qarith.explore.measures import brief, decibels, in_db
 from qarith.explore.observation import ENDLESS
 from qarith.explore.samples import as_input
 from qarith.formats import ModelLike, open_graph
-from qarith.graph.executor import Executor
 from qarith.graph.floats import is_conversion
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
@@ -108,6 +110,10 @@ def on_first_runtime_that_takes(graph: Graph) -> Program:
     raise refusals[0]
 
 
+def _added_in_turn(total: float, terms: Array) -> float:
+    return float(np.cumsum(np.append(total, terms))[-1])
+
+
 @dataclass
 class _Tally:
     """One tensor's errors, summed over invocations."""
@@ -120,14 +126,18 @@ class _Tally:
     worst: float = 0
 
     def add(self, ideal: Array, codes: Array) -> None:
+        """Both have a leading axis of invocations. Their sums are added in turn, so pieces change no figure."""
         qparams: Any = self.tensor.qparams
-        counts, (low, high) = np.abs(ideal) < ENDLESS, type_range(self.tensor.dtype)
-        ideal, error = ideal[counts], (QTensor(codes, qparams).dequantize() - ideal)[counts]
+        ideal, (low, high) = np.ascontiguousarray(ideal).reshape(len(ideal), -1), type_range(self.tensor.dtype)
+        error = QTensor(codes, qparams).dequantize().reshape(ideal.shape) - ideal
+        counts = (ideal < ENDLESS) & (ideal > -ENDLESS)
+        if not counts.all():
+            ideal, error = np.where(counts, ideal, 0), np.where(counts, error, 0)
         steps = ideal / float(qparams.scale) + qparams.zero_point
-        self.count += ideal.size
+        self.count += int(np.count_nonzero(counts))
         self.clipped += int(np.count_nonzero((steps < low - 1) | (steps > high + 1)))
-        self.signal += float(np.square(ideal).sum())
-        self.noise += float(np.square(error).sum())
+        self.signal = _added_in_turn(self.signal, np.square(ideal).sum(axis=1))
+        self.noise = _added_in_turn(self.noise, np.square(error).sum(axis=1))
         self.worst = float(np.abs(error).max(initial=self.worst))
 
     def error(self, operator: str) -> TensorError:
@@ -162,12 +172,6 @@ def _paired(floats: Program, quantized: Program) -> dict[int, int]:
     return pairs
 
 
-def _invocations(ideal: IdealModel, pairs: dict[int, int]) -> Iterator[dict[int, Array]]:
-    for piece in ideal.pieces():
-        for at in range(piece.count):
-            yield {new: piece.values[old][at, ...] for new, old in pairs.items()}
-
-
 def _gives_scores(program: Program, index: int) -> bool:
     """An operator that works along rows does, as a dense layer or a softmax."""
     last = (operation for operation in program.operations.values() if index in operation.binding.outputs)
@@ -183,20 +187,19 @@ def errors_against(
     graph, pairs, scores = quantized.graph, _paired(ideal.program, quantized), quantized.graph.outputs[0]
     tallies = {index: _Tally(graph.tensors[index]) for index in pairs if graph.tensors[index].qparams}
     has_scores, same_share = scores in tallies and _gives_scores(quantized, scores), 0.0
-    values: dict[int, Array] = {}
+    run, done = Stream(quantized, backend, len(ideal.samples), ideal.samples.reset), 0
 
-    def inputs() -> Iterator[list[Array]]:
-        for invocation in _invocations(ideal, pairs):
-            values.update(invocation)
-            yield [as_input(values[index], graph.tensors[index]) for index in graph.inputs]
+    def add(piece: Piece, codes: dict[int, Array], index: int) -> None:
+        tallies[index].add(piece.values[pairs[index]], codes[index])
 
-    for moment in Executor(quantized, backend).walk(inputs(), ideal.samples.reset):
-        if moment.position == graph.working[-1]:
-            for index, tally in tallies.items():
-                tally.add(values[index], np.asarray(moment.after(index)))
-            if has_scores:
-                same_share += float(np.mean(values[scores].argmax(-1) == np.argmax(moment.after(scores), -1)))
-            on_progress(moment.invocation + 1, len(ideal.samples))
+    for piece in ideal.pieces():
+        inputs = [as_input(piece.values[pairs[index]], graph.tensors[index]) for index in graph.inputs]
+        codes = dict(zip(tallies, run.next(inputs, list(tallies)), strict=True))
+        map_on_arrays(partial(add, piece, codes), list(tallies), max(array.size for array in codes.values()))
+        if has_scores:
+            is_same = piece.values[pairs[scores]].argmax(-1) == codes[scores].argmax(-1)
+            same_share = _added_in_turn(same_share, is_same.reshape(piece.count, -1).mean(axis=1))
+        on_progress(done := done + piece.count, len(ideal.samples))
     signals = _signals(quantized, with_conversions=True)
     errors = tuple(tallies[index].error(name) for name, index in signals if index in tallies)
     top_class = same_share / len(ideal.samples) if has_scores else None

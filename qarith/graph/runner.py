@@ -15,6 +15,8 @@ from qarith.graph.invocation import Invocation, Outcome, Series, State, Stepwise
 # A rough cost, for deciding whether threads are worth waking.
 _NANOSECONDS_A_VALUE = 1.0
 _NANOSECONDS_A_PIECE, _TURNS_WORTH_RECORDING = 10**8, 16
+# Laying out a model as one compiled call takes about as long as Python spends between kernels in so many invocations.
+TURNS_WORTH_ONE_CALL = 200
 
 
 class Runner(threading.local):

@@ -135,7 +135,7 @@ def test_a_narrow_accumulator_is_blamed_on_the_arithmetic():
 
 def test_memory_does_not_grow_with_the_samples(monkeypatch):
     monkeypatch.setattr("qarith.explore.samples._VALUES_AT_ONCE", 640)
-    monkeypatch.setattr("qarith.explore.judge._WORTH_ONE_CALL", 1)
+    monkeypatch.setattr("qarith.explore.judge.TURNS_WORTH_ONE_CALL", 1)
     monkeypatch.setattr("qarith.explore.usage._KEPT_VALUES", 64)
 
     def peak(count):
