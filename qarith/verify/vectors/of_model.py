@@ -11,7 +11,7 @@ from qarith._support.wording import counted
 from qarith.dumps import encoders
 from qarith.graph.executor import Moment
 from qarith.graph.structure import Graph
-from qarith.ops.calls import Step, prepare
+from qarith.ops.calls import Backend, Step, prepare
 from qarith.plans.protocol import Plan
 from qarith.runtimes.lookup import RuntimeLike
 from qarith.verify.models.common.inputs import Stimulus
@@ -135,13 +135,12 @@ def model_vectors(
     stages within an LSTM are always there, and with `stages` those of every operator.
     """
     graph, record = formats.open_graph(model), runtimes.get(runtime)
-    lineup = Lineup(graph, [record], "reference", [record])
     if inputs is None:
         seed = 0 if seed is None else integer(seed, "seed", 0)
         inputs = seeded_inputs(graph, seed, None)
     stimulus = Stimulus.of(graph, inputs, reset)
-    if len(stimulus) >= _WORTH_COMPILING:
-        lineup = Lineup(graph, [record], _kernels_for_sequences, [record])
+    backend: Backend = _kernels_for_sequences if len(stimulus) >= _WORTH_COMPILING else "reference"
+    lineup = Lineup(graph, [record], backend, [record])
     runner = lineup.first
     operators = _Operators(runner, stages)
     moments = operators.watching(moments[record.name] for moments in lineup.walk(stimulus, progress))

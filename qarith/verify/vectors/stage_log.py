@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qarith.ops.calls import Call
+from qarith.plans.batches import batch_of
 from qarith.verify.vectors.columns import Column, Columns, stage_columns
 
 _MOST_WAITING_VALUES = 2**15
@@ -16,14 +17,12 @@ def _alone(call: Call[Any]) -> Columns:
 
 
 def _as_one_batch(calls: list[Call[Any]]) -> Columns:
-    plan = calls[0].plan
-    batch_axis = 1 if plan.time_axis == 0 else 0
-    sequences, *states = zip(*(call.inputs for call in calls), strict=True)
-    batch: Call[Any] = Call(plan, (np.concatenate(sequences, batch_axis), *map(np.concatenate, states)))
-    return {
-        name: Column(np.stack(np.split(values, len(calls), batch_axis)), meaning)
-        for name, (values, meaning) in stage_columns(batch, batch.trace()).items()
-    }
+    stacks = [np.stack(arrays) for arrays in zip(*(call.inputs for call in calls), strict=True)]
+    batch = batch_of(calls[0].plan, stacks)
+    assert batch is not None, "its sequences are kept apart"
+    joined: Call[Any] = Call(batch.plan, batch.inputs)
+    stages = stage_columns(joined, joined.trace())
+    return {name: Column(batch.by_call(values), meaning) for name, (values, meaning) in stages.items()}
 
 
 class StageLog:
