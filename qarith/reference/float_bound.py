@@ -15,7 +15,7 @@ results agree if they differ by no more than the spread plus `TOLERANCE`, absolu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from inspect import unwrap
 from typing import TYPE_CHECKING, Any
 
@@ -77,16 +77,24 @@ def disturbances() -> Iterator[Disturbance]:
     return (Disturbance(seed, direction) for seed in range(_PAIRS_OF_RUNS) for direction in (1, -1))
 
 
-def spread(runs: Sequence[Array]) -> Array:
-    """Flat, given a result in each run."""
+def spreads(runs: Iterable[Any]) -> list[Array]:
+    """Flat, of each result. A run gives one array or a tuple of them, and is not kept."""
+    lows: list[Array] = []
+    highs: list[Array] = []
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.ptp(np.array(runs, np.float64), axis=0), posinf=0).ravel()
+        for run in runs:
+            results = run if isinstance(run, tuple) else (run,)
+            lows, highs = (
+                list(map(np.minimum, lows or results, results)),
+                list(map(np.maximum, highs or results, results)),
+            )
+        widths = (np.subtract(high, low, dtype=np.float64).ravel() for low, high in zip(lows, highs, strict=True))
+        return [np.nan_to_num(width, copy=False, posinf=0) for width in widths]
 
 
 def spreads_of(plan: Plan, inputs: Sequence[Array]) -> list[Array]:
     """Of each output and state of one operator, on inputs that are certain."""
-    runs = [disturbance.run(plan, *inputs) for disturbance in disturbances()]
-    return list(map(spread, zip(*runs, strict=True))) if isinstance(runs[0], tuple) else [spread(runs)]
+    return spreads(disturbance.run(plan, *inputs) for disturbance in disturbances())
 
 
 def disagree(got: Array, expected: Array, spread_of: Callable[[], Real]) -> Array:

@@ -17,7 +17,7 @@ from qarith.verify.cases import directed_cases
 from qarith.verify.hypothesis import Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence
-from qarith.verify.trial import Trial
+from qarith.verify.trial import Trial, whole
 from qarith.verify.weighing import informative
 from qarith.verify.working import number
 
@@ -54,7 +54,8 @@ def _directed_bias(trial: Trial, draw: Draw) -> dict[str, Any]:
 
 def _candidates(trial: Trial) -> Iterator[Trial]:
     draw = Draw(trial.spec, np.random.default_rng(0), 0, trial.dtype, True, {})
-    for arguments in (_like_the_users, _like_the_users, _directed_bias, _directed_bias, _directed_bias):
+    like_the_call = _like_the_users, _like_the_users, _directed_bias, _directed_bias, _directed_bias
+    for arguments in like_the_call if trial.part is whole else ():  # A call that was cut is too large to draw again.
         with suppress(QarithError):
             candidate = trial.called_with(arguments(trial, draw))
             if candidate.expected.size:
@@ -107,8 +108,8 @@ def separate(trial: Trial, found: Sequence[Hypothesis]) -> Evidence:
     alike = set(combinations(range(len(found)), 2))
     count = len(alike)
     for candidate in _candidates(trial):
-        whole = Observation(candidate, candidate.expected).whole
-        values = [hypothesis.predicted(whole, stops=False) for hypothesis in found]
+        sample = Observation(candidate, candidate.expected).whole
+        values = [hypothesis.predicted(sample, stops=False) for hypothesis in found]
         apart = _apart(candidate, values)
         alike -= apart.keys()
         if len(apart) > best[0]:

@@ -30,6 +30,10 @@ def bound(spec: OperatorSpec, /, *args: Any, **options: Any) -> dict[str, Any]:
     return spec.bind(*args, **options)
 
 
+def whole(call: Call[Any]) -> Call[Any]:
+    return call
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     spec: OperatorSpec
@@ -38,6 +42,8 @@ class Trial:
     # For each step of the formula, by name and count, the stage that it leads to. The first replay fills this.
     stage_of: dict[tuple[str, int], str] = field(default_factory=dict)
     origin: "Trial | None" = None
+    # Takes a call of the arguments to the part of it that is tried.
+    part: Callable[[Call[Any]], Call[Any]] = whole
 
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
@@ -49,7 +55,7 @@ class Trial:
 
     def called_with(self, arguments: Mapping[str, Any]) -> "Trial":
         arguments = {**self.arguments, **arguments}
-        return Trial(self.spec, arguments, self.spec.plan(**arguments), origin=self)
+        return Trial(self.spec, arguments, self.part(self.spec.plan(**arguments)), origin=self, part=self.part)
 
     @property
     def op(self) -> Op:

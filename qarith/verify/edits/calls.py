@@ -88,7 +88,7 @@ def _as_operator(spec: OperatorSpec, variant: Variant) -> Variant:
     arguments = {name: value for name, value in trial.arguments.items() if name in spec.signature.parameters}
     if "output_qparams" in spec.signature.parameters:
         arguments["output_qparams"] = None if callable(spec.output_qparams) else trial.call.qparams
-    other = Trial(spec, arguments, spec.plan(**spec.bind(**arguments)))
+    other = Trial(spec, arguments, trial.part(spec.plan(**spec.bind(**arguments))), part=trial.part)
     if other.call.outputs != trial.call.outputs or other.call.plan.locality != trial.call.plan.locality:
         raise DomainError(f"{spec.name} gives another kind of output")
     return Variant.of(other)

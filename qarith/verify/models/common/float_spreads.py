@@ -9,19 +9,22 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
-from qarith.graph.executor import Executor
+from qarith.graph.executor import Executor, Results
 from qarith.graph.program import Program
 from qarith.ops.calls import Step, prepare
+from qarith.ops.formulas import in_slabs
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
-from qarith.reference.float_bound import Disturbance, disturbances, is_float_arithmetic, spread
+from qarith.reference.float_bound import Disturbance, disturbances, is_float_arithmetic, spreads
 
 
 def _disturbed(disturbance: Disturbance, plan: Plan) -> Step:
     exact = prepare(plan, "reference")
 
     def run(*inputs: Array) -> Any:
-        return disturbance.run(plan, *inputs) if is_float_arithmetic(plan, inputs) else exact(*inputs)
+        if is_float_arithmetic(plan, inputs):
+            return in_slabs(disturbance.run, plan, *inputs, in_order=True)
+        return exact(*inputs)
 
     return run
 
@@ -53,15 +56,24 @@ class FloatSpreads:
         found: dict[tuple[int, int], Array] = {}
         if not _computes_floats(self._program):
             return found
-        executors = (Executor(self._program, partial(_disturbed, disturbance)) for disturbance in disturbances())
-        walks = [executor.walk(self._invocations, self._reset) for executor in executors]
+        executors = [Executor(self._program, partial(_disturbed, disturbance)) for disturbance in disturbances()]
+        states = [dict(self._program.initial_state) for _ in executors]
         with suppress(UnsupportedError):  # The runtime may leave a later input undefined.
-            for moments in zip(*walks, strict=True):
-                first = moments[0]
-                codes = {index: values for index, values in first.results.items() if values.dtype.kind != "f"}
-                for moment in moments:
-                    moment.results.update(codes)
-                if first.position == self.graph.working[-1]:
-                    for index in self._tensors:
-                        found[index, first.invocation] = spread([moment.after(index) for moment in moments])
+            for invocation, inputs in enumerate(self._invocations):
+                runs = map(partial(self._run, list(inputs), {}), executors, states)
+                found |= {(i, invocation): spread for i, spread in zip(self._tensors, spreads(runs), strict=True)}
         return found
+
+    def _run(
+        self, inputs: list[Array], codes: dict[int, Results], executor: Executor, state: Results
+    ) -> tuple[Array, ...]:
+        """One invocation. The first run leaves each node's `codes` for the others."""
+        values = executor.starting_values(inputs, state)
+        for position in self.graph.working:
+            results = executor.apply(position, values)
+            results |= codes.setdefault(position, {i: array for i, array in results.items() if array.dtype.kind != "f"})
+            for index, array in results.items():
+                values[index] = array
+        if not self._reset:
+            state.update({index: values[index] for index in state})
+        return tuple(values[index] for index in self._tensors)

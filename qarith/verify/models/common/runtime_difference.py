@@ -1,7 +1,6 @@
 """Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,9 +11,12 @@ from qarith._support.arguments import Array
 from qarith.errors import QarithError
 from qarith.graph.executor import Moment
 from qarith.ops.calls import Backend, Call
+from qarith.ops.formulas import as_tuple
+from qarith.plans.layout import Movement
 from qarith.runtimes.record import WIDTH_FIELDS, Runtime
+from qarith.verify.models.common.moments import Moments
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
-from qarith.verify.models.common.slabs import Slabs, is_large, trial_of
+from qarith.verify.models.common.trials import box_around, is_large, trial_of, within
 from qarith.verify.parts import same_plan
 from qarith.verify.trial import Trial
 
@@ -35,12 +37,17 @@ class DifferingMoments:
     def wants(self, position: int) -> bool:
         return not self._samples or position <= self._samples[0].moment.position
 
-    def add(self, ours: Moment, distance: float) -> None:
-        if not self._samples or ours.position < self._samples[0].moment.position:
-            self._samples = [_Sample(ours, distance)]
-        else:
-            first, *others = *self._samples, _Sample(ours, distance)
-            self._samples = [first, *sorted(others, key=lambda sample: -sample.distance)[:_WORST_SAMPLES]]
+    def add(self, ours: Moments, distances: Array) -> None:
+        """`distances` has how far they are apart in each invocation."""
+        if not self.wants(ours.position):
+            return
+        if self._samples and ours.position < self._samples[0].moment.position:
+            self._samples = []
+        differing = np.flatnonzero(distances)
+        worst = differing[np.argsort(-distances[differing], kind="stable")[: _WORST_SAMPLES + 1]]
+        turns = sorted({differing[0], *worst})
+        first, *others = *self._samples, *(_Sample(ours.only(turn).at(0), distances[turn]) for turn in turns)
+        self._samples = [first, *sorted(others, key=lambda sample: -sample.distance)[:_WORST_SAMPLES]]
 
     @property
     def moments(self) -> list[Moment]:
@@ -119,27 +126,20 @@ def borrowing(ours: Runtime, theirs: Runtime, fields: Sequence[Field]) -> Runtim
 
 
 def _call(sample: Trial, runtime: Runtime) -> Call[Any]:
-    return sample.spec.call(**{**sample.arguments, "runtime": runtime})
+    return sample.part(sample.spec.call(**{**sample.arguments, "runtime": runtime}))
 
 
 def _small_enough(sample: Trial, theirs: Runtime, backend: Backend) -> Trial:
-    """Of a large call, a slab on which the two runtimes differ too."""
-
-    def apart(trial: Trial) -> Array:
-        ours, other = (call.step(backend)(*call.inputs) for call in (trial.call, _call(trial, theirs)))
-        return np.asarray(ours != other)
-
-    if is_large(sample):
-        slabs = Slabs.outermost(sample)
-        with suppress(QarithError):
-            slab = slabs.cut(slabs.around(int(apart(sample).argmax())))
-            return slab if apart(slab).any() else sample
-    return sample
+    """Of a large call, the first slab in which the two runtimes' outputs differ."""
+    if not is_large(sample.call) or isinstance(sample.call.plan, Movement):
+        return sample
+    ours, other = (as_tuple(call.step(backend)(*call.inputs))[0] for call in (sample.call, _call(sample, theirs)))
+    apart = np.asarray(ours) != np.asarray(other)
+    return within(sample, box_around(sample.call, int(apart.argmax()))) if apart.any() else sample
 
 
 def _output(call: Call[Any]) -> bytes:
-    result = call.step("reference")(*call.inputs)
-    return b"".join(values.tobytes() for values in (result if isinstance(result, tuple) else (result,)))
+    return b"".join(values.tobytes() for values in as_tuple(call.step("reference")(*call.inputs)))
 
 
 def _reduced(

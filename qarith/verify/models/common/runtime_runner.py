@@ -11,7 +11,7 @@ from qarith.graph.operations import Operation
 from qarith.graph.program import Program
 from qarith.graph.structure import Graph
 from qarith.graph.values import Values
-from qarith.ops.calls import Backend
+from qarith.ops.calls import Backend, Step
 from qarith.plans.layout import Movement
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
@@ -87,10 +87,20 @@ class RuntimeRunner(Executor):
         same_start = same_plan(self.program.initial_state, sibling.program.initial_state)
         return self is sibling or (is_planned and self._workers == sibling._workers and same_start)
 
+    def worker(self, position: int) -> "RuntimeRunner":
+        return self._workers.get(position, self)
+
+    def step(self, position: int) -> Step:
+        return Executor.step(self.worker(position), position)
+
     def apply(self, position: int, values: Values) -> Results:
         if position not in self._workers:
             return super().apply(position, values)
         return dict(self._workers[position]._answer(position, values))
+
+    def apply_alone(self, position: int, values: Values) -> Results:
+        """It keeps no answer, so threads may call it for different nodes."""
+        return super().apply(position, values)
 
     def _answer(self, position: int, values: Values) -> Results:
         if position != self._latest or len(self._answers) > _MOST_ANSWERS:

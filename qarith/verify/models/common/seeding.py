@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from qarith._support.arguments import Array, integer, type_range
 from qarith.errors import DomainError, QarithError
-from qarith.graph.program import refusals_of
+from qarith.graph.program import Program
 from qarith.graph.structure import Graph, Node
 from qarith.graph.values import ValueNotYetKnown
 from qarith.limits import MAX_TENSOR_ELEMENTS, TooLargeError
 from qarith.runtimes.catalogue import DESKTOP
+from qarith.runtimes.lookup import get
 from qarith.tensor import QParams
 
 _PIECE = 2**16
@@ -134,10 +135,16 @@ def _within_domains(graph: Graph, index: int, values: Array) -> Array:
 
 def _check_limits(graph: Graph) -> None:
     """Before memory is spent on its inputs."""
-    refusals = refusals_of(graph, DESKTOP).values()
-    for refusal in refusals if all(refusals) else ():
-        if isinstance(refusal, TooLargeError) or (refusal and isinstance(refusal.__cause__, TooLargeError)):
-            raise refusal
+    too_large = []
+    for name in DESKTOP:
+        try:
+            Program(graph, get(name))
+            return
+        except QarithError as refusal:
+            if isinstance(refusal, TooLargeError) or isinstance(refusal.__cause__, TooLargeError):
+                too_large.append(refusal)
+    if too_large:
+        raise too_large[0]
 
 
 def seeded_inputs(graph: Graph, seed: int = 0, invocations: int | None = None) -> tuple[Array, ...]:

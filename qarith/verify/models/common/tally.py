@@ -25,6 +25,15 @@ def difference(got: Array, expected: Array, spread_of: Callable[[], Any] | None 
     return np.where(disagree(got, expected, spread_of), apart, 0)
 
 
+def distance(a: Array, b: Array) -> Array:
+    """The magnitude of the `difference` of two arrays of one type. Codes stay as narrow as they are, which is quick."""
+    if a.dtype.kind not in "iu":
+        return np.asarray(np.abs(difference(a, b)))
+    apart = np.maximum(a, b)
+    apart -= np.minimum(a, b)
+    return np.asarray(apart).view(f"u{a.itemsize}")
+
+
 @dataclass
 class Tally:
     """Of `total` values, how many differ, and the largest difference: in codes, or real for a float tensor."""
@@ -37,8 +46,13 @@ class Tally:
         self.total += differences.size
         if count := int(np.count_nonzero(differences)):
             self.mismatches += count
-            self.largest = max(self.largest, np.abs(differences).max().item())
+            self.largest = max(self.largest, differences.max().item(), -differences.min().item())
         return self
+
+    def include(self, other: "Tally") -> None:
+        self.total += other.total
+        self.mismatches += other.mismatches
+        self.largest = max(self.largest, other.largest)
 
     @property
     def share(self) -> float:

@@ -1,19 +1,42 @@
 """Every runtime on the same inputs: where they differ, why, and how far it carries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
+from qarith._support.arguments import Array
 from qarith.errors import DomainError, UnsupportedError
 from qarith.formats import ModelLike, open_graph
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.runtimes.catalogue import DESKTOP
 from qarith.runtimes.lookup import RuntimeLike, get
+from qarith.verify.models.common.batches import Batch, run_in_batches
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
 from qarith.verify.models.comparison.result import Comparison, Pair
-from qarith.verify.models.comparison.tallies import PairTallies
+from qarith.verify.models.comparison.tallies import PairTallies, SharedWork, Shares
+
+
+def _observe(lineup: Lineup, tallies: Mapping[tuple[str, str], PairTallies], batch: Batch) -> None:
+    nodes = batch.nodes
+    pairs = [(pair, nodes[a], nodes[b]) for (a, b), pair in tallies.items() if a in nodes and b in nodes]
+
+    def observe_node(node: int) -> list[Array | None]:
+        work = SharedWork()
+        for name, moments in nodes.items():
+            work.note(lineup.runners[name], moments[node])
+        return [pair.observe_node(ours[node], theirs[node], work) for pair, ours, theirs in pairs]
+
+    places = range(len(lineup.graph.working))
+    found = list(map(observe_node, places)) if lineup.backend == "cuda" else batch.map(observe_node, places)
+    for node, distances in enumerate(found):
+        work = SharedWork()
+        for (pair, ours, theirs), apart in zip(pairs, distances, strict=True):
+            pair.observe_outputs(ours[node], theirs[node], work)
+            if apart is not None:
+                pair.differing.add(ours[node], apart)
 
 
 def compare_pairs(
@@ -21,12 +44,9 @@ def compare_pairs(
 ) -> list[Pair]:
     """Each of these pairs of runtimes, unless one of the two drops out on these inputs."""
     alike = {(a, b): (lineup.first_alike[a], lineup.first_alike[b]) for a, b in names}
-    tallies = {(a, b): PairTallies(lineup.runners[a], lineup.runners[b]) for a, b in alike.values()}
-    for moments in lineup.walk(stimulus, progress):
-        for (a, b), pair in tallies.items():
-            if a in moments and b in moments:
-                pair.observe(moments[a], moments[b])
     runners = lineup.runners
+    tallies = {(a, b): PairTallies(runners[a], runners[b], Shares(len(stimulus))) for a, b in alike.values()}
+    run_in_batches(lineup, stimulus, partial(_observe, lineup, tallies), progress)
     return [Pair(runners[a], runners[b], tallies[alike[a, b]]) for a, b in alike if a in runners and b in runners]
 
 

@@ -6,6 +6,9 @@ from functools import cached_property
 from string import ascii_uppercase
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from qarith.graph.structure import Graph
 from qarith.report import Axis, Block, Document, Lines, Showable, Table, Text
 from qarith.verify.models.common.inputs import Stimulus
@@ -52,27 +55,30 @@ class Pair:
                 }
                 for position, operator in enumerate(self.ours.graph.nodes)
             ],
-            "share_by_invocation": [tally.share for tally in tallies.by_invocation.values()],
+            "share_by_invocation": tallies.by_invocation.values.tolist(),
         }
 
 
-def _percentages(title: str, axis: str, series: Mapping[str, Mapping[int, Tally]]) -> Iterator[Lines]:
-    if series and all(len(tallies) > 1 for tallies in series.values()):
-        places = sorted({place for tallies in series.values() for place in tallies})
-        shares = {name: [100 * tallies[place].share for place in places] for name, tallies in series.items()}
-        if len(series) == 1:  # A lone line gets no legend.
-            title += f", {next(iter(series))}"
-        yield Lines(title, Axis(axis, places), shares, "% of values that differ")
+def _percentages(title: str, axis: Axis, shares: Mapping[str, ArrayLike]) -> Iterator[Lines]:
+    if shares and all(np.size(values) > 1 for values in shares.values()):
+        if len(shares) == 1:  # A lone line gets no legend.
+            title += f", {next(iter(shares))}"
+        yield Lines(
+            title, axis, {name: np.multiply(100, values) for name, values in shares.items()}, "% of values that differ"
+        )
 
 
 def _charts(pairs: Sequence[Pair]) -> Iterator[Block]:
-    tallies = {pair.title: pair.tallies for pair in pairs}
-    yield from _percentages("By layer, on its own", "operator", {name: t.own for name, t in tallies.items()})
-    yield from _percentages("By layer, accumulated", "operator", {name: t.accumulated for name, t in tallies.items()})
-    yield from _percentages("Outputs over time", "invocation", {name: t.by_invocation for name, t in tallies.items()})
-    for position in pairs[0].tallies.by_step:
-        title = f"Within the sequence of operator {position}"
-        yield from _percentages(title, "time step", {name: t.by_step[position] for name, t in tallies.items()})
+    tallies, working = {pair.title: pair.tallies for pair in pairs}, list(pairs[0].ours.graph.working)
+    own = {name: [t.own[position].share for position in working] for name, t in tallies.items()}
+    accumulated = {name: [t.accumulated[position].share for position in working] for name, t in tallies.items()}
+    yield from _percentages("By layer, on its own", Axis("operator", working), own)
+    yield from _percentages("By layer, accumulated", Axis("operator", working), accumulated)
+    by_invocation = {name: t.by_invocation.values for name, t in tallies.items()}
+    yield from _percentages("Outputs over time", Axis("invocation"), by_invocation)
+    for position in sorted(pairs[0].tallies.by_step):
+        by_step = {name: t.by_step[position].values for name, t in tallies.items()}
+        yield from _percentages(f"Within the sequence of operator {position}", Axis("time step"), by_step)
 
 
 def _cell(tally: Tally) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qarith.graph.operations import Operation
+from qarith.ops.formulas import traces_in_slabs
 from qarith.plans.layout import Movement
 from qarith.runtimes.record import Runtime
 from qarith.verify.models.common.inputs import Stimulus
@@ -59,7 +60,8 @@ def add_seen(widths: Widths, lineup: Lineup, stimulus: Stimulus, progress: Progr
     for moments in lineup.walk(stimulus, progress):
         (moment,) = moments.values()
         call = lineup.first.operation_at(moment).call
-        for stage, values in () if isinstance(call.plan, Movement) else call.trace().items():
-            if values.dtype.kind != "f" and values.size:
-                bits = widths[moment.position][stage]
-                bits.seen = max(bits.seen or 0, signed_bits(values, values))
+        for trace in () if isinstance(call.plan, Movement) else traces_in_slabs(call.plan, *call.inputs):
+            for stage, values in trace.items():
+                if values.dtype.kind != "f" and values.size:
+                    bits = widths[moment.position][stage]
+                    bits.seen = max(bits.seen or 0, signed_bits(values, values))

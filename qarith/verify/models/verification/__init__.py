@@ -1,26 +1,28 @@
 """A model's kernels against the float64 reference, and the user's tensors against each runtime.
 
-One walk through the model feeds `kernel_check`, and records what `verdict` compares with `user_tensors`. For a
+One run of the model feeds `kernel_check`, and records what `verdict` compares with `user_tensors`. For a
 mismatch, that tries `whole_run_causes`, and then finds the `first_bad_operator` and gets its `operator_diagnosis`.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from qarith.errors import DomainError, UnsupportedError
 from qarith.formats import ModelLike, open_graph
+from qarith.graph.executor import Moment
 from qarith.graph.structure import Graph
 from qarith.ops.calls import Backend
 from qarith.runtimes.catalogue import DESKTOP
 from qarith.runtimes.lookup import RuntimeLike, get
 from qarith.runtimes.record import Runtime
 from qarith.verify.given_dumps import GivenDumps
+from qarith.verify.models.common.batches import Batch, run_in_batches
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, Progress, model_runtimes
-from qarith.verify.models.common.runtime_runner import RuntimeRunner
 from qarith.verify.models.verification.dumped_places import Dumped, read_dumps
-from qarith.verify.models.verification.kernel_check import KernelCheck
+from qarith.verify.models.verification.kernel_check import KernelCheck, check_kernels
 from qarith.verify.models.verification.places import Places
 from qarith.verify.models.verification.result import Verification
 from qarith.verify.models.verification.user_tensors import UserTensors
@@ -46,16 +48,7 @@ def _expected(lineup: Lineup, named: Runtime | None) -> tuple[str, ...]:
     raise lineup.refusal(f"; with --runtime, one of {', '.join(lineup.runners)} would do")
 
 
-def _kernel_checks(lineup: Lineup, names: Sequence[str], invocations: int) -> dict[str, KernelCheck]:
-    checks: dict[str, KernelCheck] = {}
-    for name, runner in lineup.distinct().items():
-        if name in names:
-            reference = RuntimeRunner(runner.program, "reference", [check.reference for check in checks.values()])
-            checks[name] = KernelCheck(reference, invocations)
-    return checks
-
-
-def _walk(
+def _run(
     lineup: Lineup,
     stimulus: Stimulus,
     checks: Mapping[str, KernelCheck],
@@ -64,18 +57,23 @@ def _walk(
 ) -> dict[str, Recorded]:
     """Feeds the checks, and gives each runtime's values of what the user has dumped."""
     recorded: dict[str, Recorded] = {name: defaultdict(list) for name in lineup.distinct()}
-    for moments in lineup.walk(stimulus, progress):
-        for name, moment in moments.items():
-            if name in checks:
-                checks[name].observe(moment)
-            if user is None:
-                continue
-            user.adopt_close_floats(moment)
-            try:
-                for place, ours in user.ours_at(lineup.runners[name], moment):
-                    recorded[name][place].append(ours)
-            except UnsupportedError as error:
-                lineup.drop(name, error)
+
+    def watch(user: UserTensors, name: str, moment: Moment) -> None:
+        user.adopt_close_floats(moment)
+        try:
+            for place, ours in user.stages_at(lineup.runners[name], moment).items():
+                recorded[name][place].append(ours)
+        except UnsupportedError as error:
+            lineup.drop(name, error)
+
+    def take(batch: Batch) -> None:
+        check_kernels(checks, batch)
+        for name, tensors in batch.kept.items():
+            for index, stack in tensors.items():
+                recorded[name][index].extend(stack[turn, ...] for turn in range(len(stack)))
+
+    watcher = partial(watch, user) if user and user.needs_every_moment else None
+    run_in_batches(lineup, stimulus, take, progress, user.tensors if user else (), watcher)
     return recorded
 
 
@@ -109,8 +107,8 @@ def verify_model(
     got, unused = got if isinstance(got, Dumped) else (got, [])
     user = None if got is None else UserTensors.of(got, places, prefix)
     checked = [] if backend == "reference" else [named.name] if named else list(lineup.runners)
-    checks = _kernel_checks(lineup, checked, len(stimulus))
-    recorded = _walk(lineup, stimulus, checks, user, progress)
+    checks = {name: KernelCheck(runner, len(stimulus)) for name, runner in lineup.distinct().items() if name in checked}
+    recorded = _run(lineup, stimulus, checks, user, progress)
     expected = _expected(lineup, named)
     verdict = verdict_on(Runs(lineup, stimulus, user, recorded, expected, unused)) if user else None
     kernels = {name: checks[lineup.first_alike[name]] for name in checked if name in lineup.runners}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +14,14 @@ from qarith.graph.operations import Operation
 from qarith.plans.layout import Movement
 from qarith.tensor import QTensor
 from qarith.verify.diagnosis import report_on
+from qarith.verify.models.common.moments import tensors_read
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
-from qarith.verify.models.common.slabs import Slabs, is_large, trial_of
+from qarith.verify.models.common.trials import MOST_VALUES, box_around, is_large, trial_of, within
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
 from qarith.verify.trial import Trial
 
-# The diagnosis takes as many invocations at once as have this many output values.
-_DIAGNOSED_VALUES = 2**20
 Arguments = dict[str, Any]
 
 
@@ -41,7 +40,8 @@ class _Invocation:
 
     moment: Moment
     got: Array
-    fails: bool
+    # A flat position.
+    first_wrong: int | None
 
     @property
     def is_whole(self) -> bool:
@@ -78,10 +78,6 @@ def _joinings(runner: RuntimeRunner, operations: Sequence[Operation]) -> Iterato
     yield _Joining(first.arguments | layout | {name: _along(1 - time, sequences), "state": None}, shape, 1 - time)
 
 
-def _trial(operation: Operation, arguments: Arguments) -> Trial:
-    return Trial.of(operation.spec.function, **operation.spec.bind(**arguments, runtime=operation.runtime))
-
-
 def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observation | None:
     """Many invocations as one call, if that gives the same values: more data tells more causes apart."""
     operations = [runner.operation_at(each.moment) for each in invocations]
@@ -89,36 +85,40 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
         for arguments, shape, axis in _joinings(runner, operations):
             got = _along(axis, [each.got.reshape(shape) for each in invocations])
             ours = _along(axis, [each.moment.output.reshape(shape) for each in invocations])
-            trial = _trial(operations[0], arguments)
+            trial = trial_of(operations[0], arguments)
             if trial.shape == ours.shape and not trial.differ(trial.expected, ours.ravel()).any():
                 return Observation(trial, got.ravel(), prefix=True)
     return None
 
 
-def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis | None:
-    """Of a large call, the part around the first wrong value, as far as it gives what it gives within the whole."""
-    ours, slabs = invocation.moment.output.ravel(), Slabs.outermost(whole)
-    first_wrong = int(np.argmax(invocation.got != ours[: invocation.got.size]))
-    stretch = slabs.around(first_wrong)
-    start = slabs.offset_of(stretch)
-    with suppress(QarithError):
-        slab = slabs.cut(stretch)
-        got = invocation.got[start : start + slab.expected.size]
-        departures = np.flatnonzero(slab.differ(slab.expected[: got.size], ours[start : start + got.size]))
-        count = departures[0] if departures.size else got.size
-        seen = Observation(slab, got[:count], prefix=True)
-        if seen.wrong.size:
-            part = f"values {start:,} to {start + count - 1:,} of invocation {invocation.moment.invocation}"
-            return OperatorDiagnosis(position, report_on([seen], seen), f"{part}, taken as a call of their own")
-    return None
+def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis:
+    """Of a large call, the part around the first wrong value."""
+    box = box_around(whole.call, invocation.first_wrong or 0)
+    positions = box.positions().ravel()
+    # A window that is taken wrongly may read a little beyond the part, so the call goes on past the values shown.
+    seen = Observation(within(whole, box.grown()), invocation.got[positions[positions < invocation.got.size]], True)
+    part = f"values {box} of invocation {invocation.moment.invocation}, taken as a call of their own"
+    return OperatorDiagnosis(position, report_on([seen], seen), part)
 
 
-def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> Iterator[_Invocation]:
-    user = first_bad.user
-    for moment in first_bad.walk():
-        if moment.position == position:
-            fails = bool(user.apart(index, moment.invocation, moment.output).any())
-            yield _Invocation(moment, user.piece(index, moment.invocation, moment.output.size), fails)
+def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> list[_Invocation]:
+    """As many as can be diagnosed at once: from the start if one of those fails, and else from the first that does."""
+    user, program, taken = first_bad.user, first_bad.runner.program, list[_Invocation]()
+    has_failed, read = False, tensors_read(program, position).union(program.graph.variables)
+    for moment in (moment for moment in first_bad.walk() if moment.position == position):
+        count = max(1, MOST_VALUES // max(moment.output.size, 1))
+        is_wrong = user.apart(index, moment.invocation, moment.output) != 0
+        if not has_failed and moment.invocation >= count:
+            taken = []
+        before = [array if at in read else program.constants[at] for at, array in enumerate(moment.before)]
+        got = user.piece(index, moment.invocation, moment.output.size)
+        taken.append(
+            _Invocation(replace(moment, before=before), got, int(is_wrong.argmax()) if is_wrong.any() else None)
+        )
+        has_failed = has_failed or bool(is_wrong.any())
+        if has_failed and len(taken) >= count:
+            break
+    return [each for each in taken if each.got.size]
 
 
 def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
@@ -126,24 +126,20 @@ def diagnose_operator(first_bad: FirstBadOperator) -> OperatorDiagnosis | None:
     runner, position = first_bad.runner, first_bad.position
     if position is None or (index := runner.outputs_of(position)[0]) not in first_bad.user.arrays:
         return None
-    invocations = list(_invocations(first_bad, position, index))
-    first = next((each for each in invocations if each.fails), None)
+    taken = _invocations(first_bad, position, index)
+    first = next((each for each in taken if each.first_wrong is not None), None)
     if first is None:
         return None
     whole_call = trial_of(runner.operation_at(first.moment))
     if isinstance(whole_call.call.plan, Movement):
         return None
-    if is_large(whole_call) and (diagnosis := _in_a_slab(whole_call, first, position)):
-        return diagnosis
-    start, count = first.moment.invocation, max(1, _DIAGNOSED_VALUES // first.moment.output.size)
-    taken = [each for each in invocations[0 if start < count else start :][:count] if each.got.size]
+    if is_large(whole_call.call):
+        return _in_a_slab(whole_call, first, position)
     whole = [each for each in taken if each.is_whole]
     if len(whole) > 1 and first.is_whole and (joined := _as_one(runner, whole)):
         taken, report = whole, report_on([joined], joined)
     else:
-        operations = (runner.operation_at(each.moment) for each in taken)
-        trials = [_trial(operation, operation.arguments) for operation in operations]
-        seen = [Observation(trial, each.got, prefix=True) for trial, each in zip(trials, taken, strict=True)]
+        seen = [Observation(trial_of(runner.operation_at(each.moment)), each.got, prefix=True) for each in taken]
         report = report_on(seen, seen[taken.index(first)])
     span = f"invocations {taken[0].moment.invocation} to {taken[-1].moment.invocation}"
-    return OperatorDiagnosis(position, report, span if len(taken) > 1 else f"invocation {start}")
+    return OperatorDiagnosis(position, report, span if len(taken) > 1 else f"invocation {first.moment.invocation}")

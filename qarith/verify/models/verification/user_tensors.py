@@ -91,6 +91,15 @@ class UserTensors:
         )
         return cls({place: arrays[place] for place in order}, spreads)
 
+    @property
+    def tensors(self) -> list[int]:
+        return [place for place in self.arrays if not isinstance(place, Stage)]
+
+    @property
+    def needs_every_moment(self) -> bool:
+        """To trace a stage, or to `adopt_close_floats`."""
+        return any(isinstance(place, Stage) or array.dtype.kind == "f" for place, array in self.arrays.items())
+
     def through_reshapes(self, runner: RuntimeRunner) -> "UserTensors":
         return UserTensors(_through_reshapes(self.arrays, runner), self.spreads)
 
@@ -131,7 +140,7 @@ class UserTensors:
         """Our values of all that was dumped, each once in an invocation. A tensor is as the invocation leaves it."""
         yield from self.stages_at(runner, moment).items()
         if runner.ends_invocation(moment):
-            yield from ((place, moment.after(place)) for place in self.arrays if not isinstance(place, Stage))
+            yield from ((index, moment.after(index)) for index in self.tensors)
 
     def adopt(self, moment: Moment, index: int) -> None:
         """Let later operators see the user's values in place of ours."""

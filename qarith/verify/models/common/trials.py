@@ -1,0 +1,55 @@
+"""An operator of a model as a call that can be diagnosed, and the part of a large one around a wrong value."""
+
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from qarith._support.arguments import Array
+from qarith.errors import DomainError
+from qarith.graph.operations import Operation
+from qarith.ops.calls import Call
+from qarith.ops.formulas import states_before
+from qarith.plans.slabs import SLAB_SIZE, Box, slab_of, slab_shape
+from qarith.verify.trial import Trial
+
+# A diagnosis takes so many values at once, at some 250 bytes each.
+MOST_VALUES = 2**20
+
+
+def trial_of(operation: Operation, arguments: dict[str, Any] | None = None) -> Trial:
+    """On its own arguments, or on these."""
+    bound = operation.spec.bind(**arguments or operation.arguments, runtime=operation.runtime)
+    return Trial(operation.spec, bound, operation.spec.plan(**bound) if arguments else operation.call)
+
+
+def is_large(call: Call[Any]) -> bool:
+    return max(prod(call.shape), *(array.size for array in call.inputs)) > MOST_VALUES
+
+
+def layout_of(call: Call[Any]) -> tuple[int, ...]:
+    return call.plan.outputs(*call.inputs)[0].shape
+
+
+def box_around(call: Call[Any], position: int, size: int = SLAB_SIZE) -> Box:
+    """The slab that a flat position of the output lies in."""
+    shape, whole = slab_shape(call.plan, call.inputs, size), layout_of(call)
+    return Box.at(np.floor_divide(np.unravel_index(position, whole), shape) * shape, shape, whole)
+
+
+def _cut(box: Box, states: tuple[Array, ...], call: Call[Any]) -> Call[Any]:
+    inputs = (*call.inputs[: len(call.inputs) - len(states)], *states)
+    slab = slab_of(call.plan, inputs, box) if layout_of(call) == box.whole else None
+    if slab is None:
+        raise DomainError("the call has no such part")
+    return Call(slab.plan, slab.inputs, call.qparams)
+
+
+def within(whole: Trial, box: Box) -> Trial:
+    """That part of the call, and of any other that is made of its arguments. A late step starts from our states."""
+    plan = whole.call.plan
+    is_late = plan.time_axis is not None and box.index[plan.time_axis].start > 0
+    cut = partial(_cut, box, states_before(plan, whole.call.inputs, box) if is_late else ())
+    return replace(whole, call=cut(whole.call), stage_of={}, part=cut)
