@@ -19,8 +19,8 @@ def power_of_two(exponent: Real) -> Real:
 
 def up(value: Real) -> Real:
     """To nearest, ties toward +infinity."""
-    below = np.floor(value)
-    return np.where(value - below >= 0.5, below + 1, below)
+    # Adding a half could round. Counting whole halves cannot, and the last term turns -0 into 0.
+    return np.ceil(np.floor(value * 2.0) * 0.5) + 0.0
 
 
 def away(value: Real) -> Real:
@@ -63,8 +63,7 @@ def saturate(value: Real, bits: int) -> Real:
 
 def wrap(value: Real, bits: int = 32) -> Real:
     period = 2.0**bits
-    remainder = value - period * np.floor(value / period)
-    return np.where(remainder >= period / 2, remainder - period, remainder)
+    return value - period * up(value / period)
 
 
 def bit_length(value: Real) -> Real:

@@ -19,7 +19,7 @@ from qarith.reference.steps import dot
 from qarith.reference.weighted import accumulate, refuse_fault
 
 if TYPE_CHECKING:
-    from qarith.plans.integer_lstm import IntegerLstm, Peephole
+    from qarith.plans.integer_lstm import GatePlan, IntegerLstm, Peephole
     from qarith.plans.layer_norm import LayerNorm
     from qarith.plans.lstm import FloatLstm
 
@@ -51,8 +51,9 @@ def normalize(stages: Stages, plan: LayerNorm, x: Real) -> Real:
     return layer_norm(stages, plan, x, inner_stages=False)
 
 
-def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name: str, cell: Real) -> Real:
-    gate = plan.gates[name]
+def _integer_gate(
+    stages: Stages, plan: IntegerLstm, name: str, gate: GatePlan, x: Real, output: Real, cell: Real
+) -> Real:
     input_acc = stages.keep(f"{name}.input_acc", accumulate(stages, x, gate.input, False))
     if not plan.joint_accumulator:
         total = stages.keep(f"{name}.input", stages.saturate(rescale(stages, input_acc, gate.input_rescale), 16))
@@ -80,7 +81,9 @@ def _integer_gate(stages: Stages, plan: IntegerLstm, x: Real, output: Real, name
 
 
 def _integer_step(stages: Stages, plan: IntegerLstm, x: Real, output: Real, cell: Real) -> tuple[Real, Real]:
-    gate = partial(_integer_gate, stages, plan, x, output)
+    def gate(name: str, cell: Real) -> Real:
+        return stages.part(name, partial(_integer_gate, stages, plan, name), plan.gates[name], x, output, cell)
+
     # The output gate's peephole sees the new cell, so that gate has to wait for it.
     waits = plan.gates["output_gate"].peephole is not None
     gates = {name: gate(name, cell) for name in plan.gates if not (waits and name == "output_gate")}

@@ -69,6 +69,10 @@ class Stages:
     def take(self, formula: Callable[..., Any], *operands: Any) -> Any:
         return self.replacements.get(formula.__name__, formula)(self, *operands)
 
+    def part(self, name: str, function: Callable[..., Real], *operands: Any) -> Real:
+        """`function(*operands)`, whose stages all begin with `name`. A diagnosis skips it where nothing has changed."""
+        return function(*operands)
+
     def tap(self, name: str, values: Real) -> Real:
         """A word that a kernel holds on the way. A diagnosis can edit it, but it is no stage of the trace."""
         return values

@@ -10,7 +10,7 @@ from qarith.reference.activation import REAL_FUNCTIONS
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real, wrap
 from qarith.reference.requantize import requantize, rescale
-from qarith.reference.stages import Stages
+from qarith.reference.stages import Stages, replaceable
 from qarith.reference.steps import dot
 from qarith.reference.weighted import accumulate
 
@@ -18,10 +18,15 @@ if TYPE_CHECKING:
     from qarith.plans.svdf import FloatSvdf, Svdf
 
 
-def _remember(stages: Stages, state: Real, features: Real, memory: int) -> Real:
+@replaceable
+def push(stages: Stages, history: Real, latest: Real) -> Real:
     """Each filter drops its oldest feature, and appends the latest."""
-    older = state.reshape(*features.shape, memory)[..., 1:]
-    return stages.keep("state", np.concatenate([older, features[..., None]], axis=-1).reshape(state.shape))
+    return np.concatenate([history[..., 1:], latest], axis=-1)
+
+
+def _remember(stages: Stages, state: Real, features: Real, memory: int) -> Real:
+    history = push(stages, state.reshape(*features.shape, memory), features[..., None])
+    return stages.keep("state", history.reshape(state.shape))
 
 
 @formula("Svdf")

@@ -1,7 +1,7 @@
 """Calls a kernel on directed cases."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -14,6 +14,7 @@ from qarith.errors import DomainError
 from qarith.report import Block, Text
 from qarith.tensor import QTensor
 from qarith.verify.cases import Case, directed_cases
+from qarith.verify.cases.forms import further_forms
 from qarith.verify.coverage import account
 from qarith.verify.diagnosis import report_on, subject
 from qarith.verify.impulses import impulses, probed
@@ -131,10 +132,30 @@ def _verdict(
     return replace(report, total=report.total + lost, mismatches=report.mismatches + lost, counterexample=args)
 
 
+def _in_further_forms(
+    kernel: Callable[..., Any], forms: Iterable[tuple[str, Case]], cases: dict[str, Case], seen: dict[str, Observation]
+) -> list[Block]:
+    """Adds the cases that the kernel takes, and tells of the rest."""
+    refused = {}
+    for form, case in forms:
+        name = f"case {len(cases)} ({form})"
+        try:
+            seen[name], cases[name] = _observe(kernel, case), case
+        except _Fault as fault:
+            refused[form] = f"  {form}: it {fault}"
+    blocks: list[Block] = []
+    if refused:
+        blocks.append(
+            Text("\n".join(["The kernel does not take these forms, so they are not checked:", *refused.values()]))
+        )
+    return blocks
+
+
 def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | None = None, **options: Any) -> Report:
     """Call `kernel` with the positional arguments of `op` on directed cases, and diagnose any difference.
 
     The cases hold ties of both signs, their neighbours, rails, the edges of the shift, zero points and odd lengths.
+    A kernel that passes them gets further forms, such as groups and broadcasts, which it may refuse by raising.
     `options` such as `rule` and `runtime` go to `op` alone. `dtype` is the tensors' type, `per_channel=False` keeps to
     one scale and equal shapes, and an option that names a positional argument, such as `layer`, fixes it.
     `shapes={"x": (1, 16)}` and `widths={"x": 12, "acc": 24}` keep the cases to what your hardware has.
@@ -161,4 +182,10 @@ def check(kernel: Callable[..., Any], op: Op, *, seed: int = 0, cases: int | Non
         except _Fault as fault:
             seen.pop(name, None)
             faults[name] = fault
-    return _verdict(kernel, drawn, seen, faults)
+    if cases is not None or faults or any(result.wrong.size for result in seen.values()):
+        return _verdict(kernel, drawn, seen, faults)
+    blocks = _in_further_forms(kernel, further_forms(op, seed, **options), drawn, seen)
+    report = _verdict(kernel, drawn, seen, faults)
+    if not report.ok:
+        blocks.append(Text("If the kernel need not take this form, state its `shapes`, or pass per_channel=False."))
+    return _with_more(report, lambda: blocks)

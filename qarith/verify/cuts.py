@@ -48,7 +48,17 @@ class Elements(Cut):
     """Single values, or whole rows where constants go by channel."""
 
     def operand(self, values: Real) -> Real:
-        return np.broadcast_to(values, self.trial.shape).flat[self.positions]
+        is_whole = values.shape == self.trial.shape and values.flags.c_contiguous
+        return (
+            values.take(self.positions) if is_whole else np.broadcast_to(values, self.trial.shape).flat[self.positions]
+        )
+
+
+class Run(Cut):
+    """Neighbouring elements, of operands that are not broadcast."""
+
+    def operand(self, values: Real) -> Real:
+        return np.broadcast_to(values, self.trial.shape).reshape(-1)[self.positions[0] : self.positions[-1] + 1]
 
 
 class Rows(Cut):

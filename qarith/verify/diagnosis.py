@@ -54,6 +54,8 @@ def _evidence(seen: Observation, place: Departure | None, finding: Finding, note
     lines, found = pattern.describe(seen) if seen.wrong.size else [], finding.causes
     if seen.wrong.size and not found:
         lines.insert(0, _without_a_cause(finding))
+    if finding.is_thin:
+        lines.insert(0, "So few values are wrong that they cannot tell this from another mistake with the same effect.")
     if place.step is not None:
         lines.append(f"The first bad step is {place.step}.")
     if seen.intermediates:
@@ -62,6 +64,8 @@ def _evidence(seen: Observation, place: Departure | None, finding: Finding, note
     further = separate(seen.trial, found) if len(found) > 1 else Evidence()
     if finding.says_too_little:
         further = more_telling(seen.trial, finding.doubtful[:4])
+    elif finding.is_thin and further.separating_input is None:
+        further = more_telling(seen.trial, found)
     charts = [pattern.mismatch_map(seen)] if seen.wrong.size else []
     return Evidence([*blocks, *further.blocks, *charts], further.separating_input)
 
@@ -73,7 +77,7 @@ def report_on(
     finding, place = finding or find_causes(observations), departure(shown)
     if shown.intermediates and len(finding.causes) > 1:
         closer = [hypothesis for hypothesis in finding.causes if _gives_intermediates(hypothesis, shown)]
-        finding = Finding(closer or finding.causes)
+        finding = replace(finding, causes=closer or finding.causes)
     return Report(
         subject(shown.trial),
         sum(seen.got.size for seen in observations),

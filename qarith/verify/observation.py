@@ -1,7 +1,7 @@
 """What a kernel gave for one call, beside what it should have given."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
 from typing import Any
 
@@ -11,7 +11,7 @@ from qarith._support.arguments import Array, Shape, as_array, flag
 from qarith.errors import DomainError
 from qarith.ops.recurrent import LSTMResult
 from qarith.reference.exact import Real
-from qarith.verify.cuts import cuts_around
+from qarith.verify.cuts import Elements, cuts_around
 from qarith.verify.edits.edit import Edits, Survey, applied
 from qarith.verify.replay import Address, Replay, Sites, Variant
 from qarith.verify.sample import Sample
@@ -117,11 +117,28 @@ class Observation:
         if prod(self.trial.shape) <= _FEW_VALUES:
             return self.whole
         extremes = [pick(values) for pick in (np.argmin, np.argmax) for values in (self.got, self.expected)]
-        wrong, everywhere = spread(self.wrong, 96), np.arange(self.got.size)
+        wrong, everywhere = spread(self.wrong, 96), self.whole.positions[: self.got.size]
         # Where only a few rows are taken, each kind of position is among the first.
         first = [*self._refuting, *spread(wrong, 6), everywhere[-1], *spread(everywhere, 3), *extremes]
         positions = np.concatenate([first, wrong, spread(everywhere, 96), everywhere[-32:], self.wrong[-8:]])
         return self._around(positions, len(self._refuting) + max(4, _FEW_VALUES // 2 // self.trial.shape[-1]))
+
+    @property
+    def is_by_element(self) -> bool:
+        """Whether each output depends on the operands at its place alone, and not on its channel."""
+        return isinstance(self.sample.cut, Elements) and self.sample.cut.positions.ndim == 1
+
+    @cached_property
+    def depends_on_the_place(self) -> bool:
+        """Whether operands that are wrong in one place are right in others, where the right output heeds no place."""
+        if not self.is_by_element or any(x.size != self.got.size for x in self.trial.inputs):
+            return False
+        operands = [x.ravel() for x in self.trial.call.inputs]
+        for position in spread(self.wrong, 4):
+            twins = np.flatnonzero(reduce(np.logical_and, (x == x[position] for x in operands)))
+            if 2 * np.count_nonzero(self.got[twins] == self.expected[position]) <= twins.size:
+                return False
+        return True
 
     def _early_positions(self) -> Array:
         """A sequence is followed to its first bad step."""

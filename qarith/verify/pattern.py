@@ -1,7 +1,7 @@
 """Describes where and how values are wrong, which is the lead to follow when no cause fits."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice
 from math import prod
 
 import numpy as np
@@ -13,13 +13,14 @@ from qarith.reference.exact import Real
 from qarith.report import Axis, HeatMap
 from qarith.verify.cuts import window_cells
 from qarith.verify.edits.lines import recovered_table
-from qarith.verify.hypothesis import REGIONS
 from qarith.verify.observation import Observation
 from qarith.verify.parts import walk
+from qarith.verify.regions import ROW_TAILS, TAILS
 
 # A pattern is told only if chance would give it less often than this.
 _CHANCE = 0.01
-_ENOUGH = 8
+_WAYS = {"away from": 1, "toward": -1}
+_ENOUGH, _ENOUGH_FOR_A_FIT = 8, 2**16
 
 
 def _listed(values: Array) -> str:
@@ -33,14 +34,18 @@ def _is_confined(seen: Observation, inside: Array) -> bool:
 
 def _values(seen: Observation) -> Iterator[str]:
     """What the kernel gave, where that says more than how far off it is."""
-    wrong = seen.got[seen.wrong]
+    wrong, right = seen.got[seen.wrong], seen.expected[seen.wrong]
     if seen.got.size >= _ENOUGH and seen.got.min() == seen.got.max():
         yield f"The output is constant: every value is {seen.got[0]:.10g}."
-    elif seen.got.size >= _ENOUGH and np.isin(seen.got, seen.trial.rails).all():
+    elif seen.got.size >= _ENOUGH and seen.trial.is_at_a_rail(seen.got).all():
         yield "The output is saturated: every value is at an end of the clamp."
     elif wrong.size >= _ENOUGH and wrong.min() == wrong.max():
         yield f"Every wrong value is {wrong[0]:.10g}."
-    elif wrong.size >= _ENOUGH and np.array_equal(np.sort(wrong), np.sort(seen.expected[seen.wrong])):
+    elif (
+        wrong.size >= _ENOUGH
+        and np.isclose(wrong.sum(), right.sum())
+        and np.array_equal(np.sort(wrong), np.sort(right))
+    ):
         yield "The values are the right ones in another order, so look at the output's index."
 
 
@@ -51,9 +56,9 @@ def _sizes(seen: Observation, errors: Real) -> Iterator[str]:
         yield f"got - expected is {shares}."
         return
     yield f"got - expected runs from {kinds[0]:+.10g} to {kinds[-1]:+.10g}."
-    inside = (seen.got > seen.got.min()) & (seen.got < seen.got.max())
-    inside &= np.abs(seen.expected) < np.abs(seen.expected).max()
-    x, y = seen.expected[inside], seen.got[inside]
+    got, expected = seen.got[:_ENOUGH_FOR_A_FIT], seen.expected[:_ENOUGH_FOR_A_FIT]
+    inside = (got > got.min()) & (got < got.max()) & (np.abs(expected) < np.abs(expected).max())
+    x, y = expected[inside], got[inside]
     if 2 * seen.wrong.size <= seen.got.size or x.size <= _ENOUGH or not x.std() or not y.std():
         return
     channels = np.flatnonzero(inside) % seen.trial.shape[-1]
@@ -71,15 +76,17 @@ def _signs(seen: Observation, errors: Real) -> Iterator[str]:
     centred, name = (np.ravel(acc)[: seen.got.size], "accumulator") if has_acc else (seen.expected, "expected value")  # type: ignore[arg-type]
     sides = [sign for sign, side in (("negative", centred < 0), ("positive", centred > 0)) if _is_confined(seen, side)]
     yield from (f"Every wrong value has a {sign} {name}." for sign in sides)
-    outward = np.unique(np.sign(errors) * np.sign(centred[seen.wrong]))
     # That speaks of a rounding, and a larger error has no direction: it may have wrapped.
-    if not sides and outward.size == 1 and 0.5**errors.size < _CHANCE and np.abs(errors).max() <= 2:
-        yield f"Every error points {'away from' if outward[0] > 0 else 'toward'} zero."
-    if _is_confined(seen, np.isin(seen.expected, seen.trial.rails)):
+    if not sides and 0.5**errors.size < _CHANCE and np.abs(errors).max() <= 2:
+        outward = errors * centred[seen.wrong]
+        yield from (f"Every error points {way} zero." for way, sign in _WAYS.items() if (sign * outward > 0).all())
+    if _is_confined(seen, seen.trial.is_at_a_rail(seen.expected)):
         yield "Every wrong value should have been at an end of the clamp."
 
 
 def _function(seen: Observation) -> Iterator[str]:
+    if seen.trial.call.inputs[0].itemsize > 2:
+        return
     got = recovered_table(seen, seen.got)
     right = got and recovered_table(seen, seen.expected)
     if got is not None and right is not None and 2 * got[0].size <= seen.got.size and seen.wrong.size >= _ENOUGH:
@@ -123,12 +130,13 @@ def _along_axes(seen: Observation) -> Iterator[str]:
 
 
 def _places(seen: Observation) -> Iterator[str]:
-    shape, positions, wrong = seen.trial.shape, np.arange(seen.got.size), seen.wrong
+    shape, positions, wrong = seen.trial.shape, seen.whole.positions[: seen.got.size], seen.wrong
     windows = (part for _, part in walk(seen.trial.call.plan, (Window,)) if isinstance(part, Window))
     lines = [line for window in windows if shape[1:3] == window.output for line in _padded_edges(seen, window)]
     lines += _along_axes(seen) if len(shape) > 1 else ()
-    tails = (region for region in REGIONS if region.is_tail and (region.by_row or not lines))
-    yield from [f"They all lie {region}." for region in tails if _is_confined(seen, region.holds(positions, shape))][:1]
+    tails = (region for region in (ROW_TAILS if lines else TAILS) if region.holds(wrong[:1], seen.trial).all())
+    tails = (region for region in tails if _is_confined(seen, region.holds(positions, seen.trial)))
+    yield from (f"They all lie {region.text}." for region in islice(tails, 1))
     if not lines and wrong.size > 3 and wrong[-1] - wrong[0] < min(1.25 * wrong.size, positions.size / 2):
         yield f"They form one run, from flat index {wrong[0]} to {wrong[-1]}, as when memory is reused."
     yield from lines

@@ -1,15 +1,14 @@
 """Runs a plan's formula with some of its steps and words edited, and records which it has."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from qarith._support.arguments import Array, Shape
-from qarith.errors import QarithError
+from qarith.errors import DomainError, QarithError
 from qarith.plans.window import Window
 from qarith.reference.backend import evaluate
 from qarith.reference.exact import Real, real
@@ -20,6 +19,7 @@ from qarith.verify.trial import Trial
 # What a formula raises when an edit does not suit it, as when a word gets a shape that the next step cannot take.
 UNSUITABLE = (QarithError, ArithmeticError, ValueError, IndexError)
 WORD = "word"
+_FEW_VALUES = 2**12
 
 
 class Address(NamedTuple):
@@ -32,7 +32,13 @@ class Address(NamedTuple):
 
 # The output on its way to the user. A sequence does not feed this back.
 DUMP = Address("dump", ("dump",), is_word=True)
+ACC = Address("acc", ("acc",), is_word=True)
 TIME = Address("time", ("over_time",))
+
+
+@cache
+def _word_address(name: str) -> Address:
+    return Address(name, (name.rpartition(".")[2],), True)
 
 
 class Step(NamedTuple):
@@ -58,6 +64,8 @@ class Variant:
     plan: Any
     inputs: tuple[Real, ...]
     hooks: Mapping[Address, tuple[Hook, ...]] = field(default_factory=dict)
+    # Whether the words that the runtime holds in 32 bits are no wider.
+    wraps: bool = True
 
     @classmethod
     def of(cls, trial: Trial) -> Self:
@@ -101,9 +109,12 @@ _ON_A_CUT: dict[str, Callable[..., Any]] = {"windows": windows, "cells_inside": 
 
 
 def is_same(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return a is b or (a.shape == b.shape and bool((a == b).all()))
-    return a is b or (isinstance(a, int | float | str) and isinstance(b, type(a)) and a == b)
+    if a is b:
+        return True
+    if type(a) is type(b) is np.ndarray:
+        # For the few values of a sample, bytes compare many times faster than numbers do.
+        return a.shape == b.shape and (a.tobytes() == b.tobytes() if a.size < _FEW_VALUES else bool((a == b).all()))
+    return isinstance(a, int | float | str) and isinstance(b, type(a)) and a == b
 
 
 class _Departed(Exception):
@@ -133,11 +144,12 @@ class Replay(Stages):
         self.memory: dict[Any, Any] = {}
         # Roughly the microseconds that the run has taken, counted so that they are the same on any machine.
         self.work = 0.0
+        self.has_wrapped = False
         self._edited = {(address.stage, address.path[0]) for address in variant.hooks}
         self._within: Address | None = None
         # Within a step that is neither edited nor surveyed, nothing needs an address.
         self._is_plain = False
-        self._taken, self._time = Counter[str](), 0
+        self._taken, self._time = dict[str, int](), 0
         self._unplaced: list[tuple[str, int]] = []
 
     def run(self) -> Real:
@@ -181,19 +193,47 @@ class Replay(Stages):
             return change(values)
         return self.cut.within(change(whole - less if np.any(less) else whole), np.shape(values))
 
+    def last_taken(self, kind: str, name: str | None = None) -> tuple[Any, ...]:
+        """The operands of the latest outermost step of this kind."""
+        for address, visit in reversed(self.latest.items()):
+            if visit.kind == kind and name in (None, address.path[0]):
+                return visit.operands
+        raise DomainError(f"the formula has taken no {kind}")
+
+    def note(self, event: str, where: Real) -> None:
+        self.has_wrapped = self.has_wrapped or (event == "wrapped" and bool(np.count_nonzero(where)))
+
+    def wrap(self, values: Real, where: Real = True) -> Real:
+        return super().wrap(values, where) if self.variant.wraps else values
+
+    def part(self, name: str, function: Callable[..., Real], *operands: Any) -> Real:
+        if self.memo is None or not self.variant.wraps or any(stage.startswith(name) for stage, _ in self._edited):
+            return function(*operands)
+        known = self.memo.get((name, self._time)) if self.sites is None else None
+        if known is not None and all(map(is_same, known.operands, operands)):
+            result, taken, latest = known.result
+            self._taken = dict(taken)
+            self.latest |= latest
+            return result
+        result = function(*operands)
+        if self.sites is not None:
+            latest = {address: visit for address, visit in self.latest.items() if address.stage.startswith(name)}
+            self.memo[name, self._time] = Visit(name, operands, (result, dict(self._taken), latest))
+        return result
+
     def keep(self, name: str, values: Real) -> Real:
         return self.tap(name, values)
 
     def tap(self, name: str, values: Real) -> Real:
         if self._is_plain:
             return values
-        role = name.rpartition(".")[2]
-        if self._within is not None:
-            return self._visit(Address(self._within.stage, (*self._within.path, role), True), WORD, real, (values,))
+        address, within = _word_address(name), self._within
+        if within is not None:
+            return self._visit(Address(within.stage, within.path + address.path, True), WORD, real, (values,))
         while self._unplaced:
             self.variant.trial.stage_of.setdefault(self._unplaced.pop(), name)
-        address = Address(name, (role,), True)
-        values = self._visit(address, WORD, real, (values,))
+        is_watched = self.sites is not None or address in self.variant.hooks
+        values = self._visit(address, WORD, real, (values,)) if is_watched else real(values)
         self.latest[address] = Visit(WORD, (), values)
         return values
 
@@ -205,31 +245,31 @@ class Replay(Stages):
             step, *others = operands
             return self._visit(TIME, kind, partial(self._over_time, formula), (partial(self._step, step), *others))
         name = operands[0] if isinstance(operands[0], str) else kind
-        taken = partial(_ON_A_CUT.get(kind, formula), self)
         if outer is None:
-            return self._outermost(name, kind, taken, operands)
-        return self._enter(Address(outer.stage, (*outer.path, name)), kind, taken, operands)
+            return self._outermost(name, formula, operands)
+        return self._enter(Address(outer.stage, (*outer.path, name)), formula, operands)
 
-    def _outermost(self, name: str, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
-        key = name, self._taken[name]
-        self._taken[name] += 1
-        self._unplaced.append(key)
-        address = Address(self.variant.trial.stage_of.get(key, "output"), (name,))
-        memo = None if (address.stage, name) in self._edited else self.memo
-        known = memo.get((key, self._time)) if memo and self.sites is None else None
+    def _outermost(self, name: str, formula: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        count = self._taken[name] = self._taken.get(name, 0) + 1
+        if (stage := self.variant.trial.stage_of.get((name, count))) is None:
+            self._unplaced.append((name, count))
+        address, key = Address(stage or "output", (name,)), (name, count, self._time)
+        is_edited = (address.stage, name) in self._edited
+        is_plain = self.sites is None and not is_edited
+        known = self.memo.get(key) if self.memo and is_plain and self.variant.wraps else None
         if known is None or not all(map(is_same, known.operands, operands)):
-            self._is_plain = self.sites is None and (address.stage, name) not in self._edited
-            known = Visit(kind, operands, self._enter(address, kind, take, operands))
+            self._is_plain = is_plain
+            known = Visit(formula.__name__, operands, self._enter(address, formula, operands))
             self._is_plain = False
-            if memo is not None and self.sites is not None:
-                memo[key, self._time] = known
+            if self.memo is not None and self.sites is not None and not is_edited:
+                self.memo[key] = known
         self.latest[address] = known
         self.work += 6
         return known.result
 
-    def _enter(self, address: Address, kind: str, take: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
-        outer, self._within = self._within, address
-        result = self._visit(address, kind, take, operands)
+    def _enter(self, address: Address, formula: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        kind, outer, self._within = formula.__name__, self._within, address
+        result = self._visit(address, kind, partial(_ON_A_CUT.get(kind, formula), self), operands)
         self._within = outer
         self.work += 30 + (result.size / 20 if isinstance(result, np.ndarray) else 0)
         return result

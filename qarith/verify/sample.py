@@ -10,7 +10,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.reference.exact import Real
-from qarith.verify.cuts import Cut
+from qarith.verify.cuts import Cut, Run
 from qarith.verify.edits.edit import Edits
 from qarith.verify.replay import DUMP, TIME, UNSUITABLE, Replay, Sites, Variant, Visit
 from qarith.verify.stacking import Stack, first_change, stacks_of
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Each edit's prediction is kept, if it has no more values than this.
 _KEPT_VALUES = 4096
+# So many values stay in the cache through all the steps of a formula.
+_VALUES_OF_A_RUN = 2**15
 
 
 class Sample:
@@ -29,7 +31,11 @@ class Sample:
         self.seen, self.cut = seen, cut
         self.positions = np.arange(prod(seen.trial.shape)) if cut is None else cut.positions.ravel()
         self.is_given = self.positions < seen.got.size
-        self.got = np.where(self.is_given, seen.got.take(self.positions, mode="clip"), np.nan)
+        self.got = seen.got
+        if cut is not None or seen.got.size < self.positions.size:
+            self.got = np.where(self.is_given, seen.got.take(self.positions, mode="clip"), np.nan)
+        # The edits under which some word has wrapped at 32 bits.
+        self.wrapping: set[Edits] = set()
         self._memo: dict[Any, Visit] = {}
         self._predicted: dict[Edits, Real] = {}
 
@@ -60,9 +66,28 @@ class Sample:
         variant = replay.variant
         if edits and variant.plan is right.plan and variant.inputs is right.inputs and variant.hooks.keys() <= {DUMP}:
             values = replay.dumped(self.predicted(()))
+        elif (values := self._in_runs(variant)) is not None:
+            self.seen.work += values.size / 5
         elif not stops or not edits or (values := self._refuted_at_once(right, variant)) is None:
             values = replay.run()
         self.seen.work += 40 + replay.work
+        if replay.has_wrapped:
+            self.wrapping.add(edits)
+        return values
+
+    def _in_runs(self, variant: Variant) -> Real:
+        """A large call, if its outputs stand alone and the edits move nothing; else None."""
+        if self.cut is not None or self.positions.size <= _VALUES_OF_A_RUN or not self.seen.is_by_element:
+            return None
+        if any(x.size != self.positions.size for x in variant.inputs):
+            return None
+        values = np.empty(self.positions.size)
+        for start in range(0, values.size, _VALUES_OF_A_RUN):
+            run = np.s_[start : start + _VALUES_OF_A_RUN]
+            replay = Replay(variant, Run(self.seen.trial, self.positions[run]), words=self.seen.word)
+            values[run] = replay.run()
+            if replay.memory:
+                return None
         return values
 
     @cached_property

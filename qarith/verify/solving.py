@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import isqrt
 
 import numpy as np
@@ -30,6 +31,8 @@ def _verdict(observations: Sequence[Observation], base: Edits, edit: Edit) -> in
             (needed * moved < 0) & (np.abs(moved) > np.abs(needed))
         )
         short = needed.size - astray - over
+        if astray > 2 + _DISSENT * np.count_nonzero(needed * moved):
+            return None
         if not needed.size or needed.size - max(short, over) > _DISSENT * needed.size:
             return None
         return 1 if short > over else -1
@@ -54,6 +57,9 @@ def solved(
     unknown: Unknown, observations: Sequence[Observation], base: Edits, fits: Callable[[Edit], bool]
 ) -> Edit | None:
     """The simplest edit that `fits`. That test may add to the samples when it fails."""
+    if not unknown.is_monotonic:
+        numbers = (sign * size for size in range(1, unknown.reach + 1) for sign in unknown.signs)
+        return next(filter(fits, map(partial(_with_freedom, unknown), numbers)), None)
     for sign in unknown.signs:
         low, high, refutations = 0, unknown.reach + 1, 0
         while high - low > 1 and refutations < 8:

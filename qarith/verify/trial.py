@@ -89,7 +89,7 @@ class Trial:
     def expected(self) -> Real:
         """Flat."""
         names = ["output", *(f"output{number}" for number in range(1, len(self.outputs)))]
-        return np.concatenate([real(self.trace[name]).ravel() for name in names])
+        return np.concatenate([self.trace[name] for name in names], axis=None, dtype=np.float64)
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -101,6 +101,9 @@ class Trial:
         if stage := self.call.plan.output_stage:
             return stage.low, stage.high
         return type_range(self.dtype) if self.dtype.kind in "iu" else (-np.inf, np.inf)
+
+    def is_at_a_rail(self, values: Real) -> Array:
+        return (values == self.rails[0]) | (values == self.rails[1])
 
     @cached_property
     def layout(self) -> Shape:

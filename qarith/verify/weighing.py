@@ -26,7 +26,7 @@ _ENOUGH_FOR_FREQUENCIES = 2**14
 
 def _bits_of_places(is_wrong: Array) -> float:
     """As any choice of so many, or as a few runs."""
-    size, count = is_wrong.size, int(is_wrong.sum())
+    size, count = is_wrong.size, np.count_nonzero(is_wrong)
     any_choice = (lgamma(size + 1) - lgamma(count + 1) - lgamma(size - count + 1)) / log(2)
     return min(any_choice, np.count_nonzero(np.diff(is_wrong)) * log2(size))
 
@@ -39,9 +39,13 @@ def _bits_of_values(values: Real) -> float:
     return float(-values.size * (shares @ np.log2(shares)) + np.minimum(np.log2(2 + np.abs(kinds)), 8).sum())
 
 
+def _joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
 def informative(observations: Sequence[Observation]) -> int:
     """How many values are neither at an end of the clamp nor the most common one."""
-    inside = np.concatenate([seen.got[~np.isin(seen.got, seen.trial.rails)] for seen in observations])
+    inside = _joined([seen.got[~seen.trial.is_at_a_rail(seen.got)] for seen in observations])
     if inside.size < _ENOUGH_FOR_A_MODE:
         return inside.size
     kinds, counts = np.unique(spread(inside, _ENOUGH_FOR_FREQUENCIES), return_counts=True)
@@ -52,13 +56,10 @@ def informative(observations: Sequence[Observation]) -> int:
 def evidence(observations: Sequence[Observation], predictions: Sequence[Real]) -> tuple[float, int]:
     """The bits that it takes to get from these predictions to the kernel's values, and how many of them differ."""
     pairs = list(zip(observations, predictions, strict=True))
-    is_wrong = np.concatenate([seen.trial.differ(seen.got, values) for seen, values in pairs])
-    if not is_wrong.any():
+    is_wrong = _joined([seen.trial.differ(seen.got, values) for seen, values in pairs])
+    if not (wrong := np.flatnonzero(is_wrong)).size:
         return 0, 0
-    got, predicted = (
-        np.concatenate([seen.got for seen in observations])[is_wrong],
-        np.concatenate(predictions)[is_wrong],
-    )
+    got, predicted = _joined([seen.got for seen in observations])[wrong], _joined(predictions)[wrong]
     values = min(max(_bits_of_values(got - predicted), got.size), _bits_of_values(got))
     return _bits_of_places(is_wrong) + values, got.size
 
@@ -70,9 +71,11 @@ def could_bear_out_any(bits: float, differing: int, informative: int) -> bool:
 
 def is_borne_out(edit: Edit, bits: float, differing: int, informative: int, surcharge: float = 0) -> bool:
     """`surcharge` is for the freedom that lies in how the edit is combined with others."""
+    if edit.id == "unwritten" and differing >= _ENOUGH_FOR_A_MODE:
+        # It says no more than that the output is constant there.
+        return True
     if edit.id == "unwritten" and not surcharge:
-        # It says no more than that the output is constant.
-        return differing >= _ENOUGH_FOR_A_MODE
+        return False
     bits = min(bits, _BITS_OF_A_VALUE * informative)
     if edit.is_arithmetic and not surcharge:
         return bits > 0

@@ -9,9 +9,11 @@ import numpy as np
 from qarith._support.arguments import Shape
 from qarith.reference.exact import Real, real
 from qarith.report import Table
+from qarith.verify.cuts import Elements
 from qarith.verify.hypothesis import Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import DUMP, Address, Sites
+from qarith.verify.sample import Sample
 from qarith.verify.trial import Trial
 
 _HIGH_MULTIPLY = Address("rescaled", ("rescale", "high multiply"), is_word=True)
@@ -50,7 +52,7 @@ def departure(seen: Observation) -> Departure | None:
             steps = trial.steps_at(wrong, shape[-1])
             step, wrong = int(steps.min()), wrong[steps == steps.min()]
         acc = seen.trace.get("acc", expected)
-        size = np.abs(real(acc if acc.size == expected.size else expected).ravel()[wrong])
+        size = np.abs(real((acc if acc.size == expected.size else expected).take(wrong)))
         found.append(Departure(name, int(wrong[size.argmin()]), shape, step))
     return min(found, key=lambda place: place.step or 0, default=None)
 
@@ -80,14 +82,17 @@ def _constants(trial: Trial, position: int, acc: Real) -> str:
 
 
 def worked_element(seen: Observation, place: Departure, hypothesis: Hypothesis | None) -> Table:
-    def at_the_place(sites: Sites) -> dict[str, Real]:
-        stages = stages_in(sites, seen.trial).items()
-        return {name: values[place.position] for name, values in stages if values.size == prod(place.shape)}
+    def at_the_place(sites: Sites, position: int = place.position, size: int = prod(place.shape)) -> dict[str, Real]:
+        return {name: values[position] for name, values in stages_in(sites, seen.trial).items() if values.size == size}
 
     columns = {"expected": at_the_place(seen.sites)}
     if hypothesis is not None:
-        edits = hypothesis.edits_at(place.position, seen.trial.shape)
-        columns[f"with {hypothesis.cause()}"] = at_the_place(seen.whole.survey(edits))
+        edits = hypothesis.edits_at(place.position, seen.trial)
+        if seen.is_by_element and prod(place.shape) == prod(seen.trial.shape):
+            alone = Sample(seen, Elements(seen.trial, np.array([place.position])))
+            columns[f"with {hypothesis.cause()}"] = at_the_place(alone.survey(edits), 0, 1)
+        else:
+            columns[f"with {hypothesis.cause()}"] = at_the_place(seen.whole.survey(edits))
     given = {**seen.intermediates, "output": seen.got}
     columns["got"] = {name: values[place.position] for name, values in given.items() if place.position < values.size}
     rows: list[list[Any]] = [

@@ -6,6 +6,7 @@ import numpy as np
 
 from qarith.verify.edits import (
     calls,
+    channels,
     clamps,
     constants,
     functions,
@@ -31,7 +32,7 @@ def edits_of(survey: Survey) -> list[Edit]:
     """Known mistakes come first, and last those with a number to choose: some width or other mimics many a mistake."""
     words = words_of(survey)
     found = [*rescalings.arithmetics(survey), *windows.edits(survey, words)]
-    for kind in (roundings, clamps, rescalings, states, sums, calls, functions, images):
+    for kind in (roundings, clamps, rescalings, states, sums, calls, channels, functions, images):
         found += kind.edits(survey)
     for kind in (constants, widths, indices):
         found += (edit for word in words if word.values.size for edit in kind.edits(survey, word))
@@ -41,7 +42,10 @@ def edits_of(survey: Survey) -> list[Edit]:
 def unknowns_of(survey: Survey) -> Iterator[Unknown]:
     words = words_of(survey)
     for word in words:
-        yield from constants.unknowns(word)
-    yield from (*clamps.unknowns(survey), *windows.unknowns(survey))
+        yield from constants.unknowns(word) if word.role != "argument" else ()
+    yield from rescalings.unknowns(survey)
+    for word in words:
+        yield from constants.unknowns(word) if word.role == "argument" else ()
+    yield from (*clamps.unknowns(survey), *windows.unknowns(survey), *roundings.unknowns(survey))
     for word in words:
         yield from (*constants.one_sided_unknowns(survey, word), *widths.unknowns(word))

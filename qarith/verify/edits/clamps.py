@@ -1,6 +1,7 @@
 """A clamp is missing, has other bounds or comes at another point; or a word that should wrap does not."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from qarith._support.arguments import signed_range, type_range
 from qarith.plans.rescale import Requantize
 from qarith.reference.exact import Real, saturate
-from qarith.verify.edits.edit import Edit, Place, Survey, Unknown
-from qarith.verify.replay import Step
+from qarith.verify.edits.edit import Edit, Place, Survey, Unknown, hooking, together
+from qarith.verify.replay import Address, Step
 
 _WRAPS, _EARLY = "wrap_instead_of_clamp", "clamp_before_zero_point"
 _IS_EARLY = "The clamp comes before the zero point is added"
@@ -136,6 +137,12 @@ def edits(survey: Survey) -> Iterator[Edit]:
             yield Edit(_EARLY, explanation + place.where, place.hooked(partial(_reordered, order)))
     for place in (place for place in survey.places("wrap") if not place.is_minor):
         yield from _wraps(place)
+
+
+def with_a_cast(edit: Edit) -> Edit:
+    cast = hooking([Address("output", ("clamp",))], partial(_clamped, lambda y, to: to.cast(y)))
+    explanation = f"{edit.explanation}, and the result is cast without a clamp"
+    return replace(edit, explanation=explanation, make=together(edit.make, cast))
 
 
 def _only_saturated(step: Step, values: Real, low: float, high: float) -> Real:

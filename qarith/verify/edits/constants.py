@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from qarith.plans.window import Window
 from qarith.reference.exact import Real, real, wrap
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor
-from qarith.verify.edits.edit import Edit, Make, Place, Survey, Unknown, together
+from qarith.verify.edits.edit import GAIN_STEPS, Edit, Make, Place, Survey, Unknown, hooking, together
 from qarith.verify.edits.words import Change, Word, all_arguments, in_arguments, in_plan, spelled
-from qarith.verify.parts import edited_at, part_at, parts_of, walk
-from qarith.verify.replay import Address, Step, Variant
+from qarith.verify.parts import Path, changed, edited_at, part_at, parts_of, walk
+from qarith.verify.replay import ACC, Address, Step, Variant
 
 _CHANGES: dict[str, tuple[str, Change]] = {
     "zero": ("is left out, or is 0", lambda value: 0 * value),
@@ -36,8 +36,6 @@ _COUNTS: dict[str, Change] = {
     "a power of two": lambda count: 2 ** np.ceil(np.log2(count)),
     "a power of two, and halved": lambda count: 2 ** np.floor(np.log2(count)),
 }
-# A gain is solved for in steps of one over this.
-_GAIN_STEPS = 2**24
 
 
 def _id(word: Word) -> str:
@@ -49,45 +47,76 @@ def _times(gain: float, is_integer: bool, values: Real) -> Real:
 
 
 def _plain(survey: Survey, word: Word) -> Iterator[Edit]:
+    halved = word.edit(_id(word), "is 2 times too small", partial(_times, 0.5, word.is_integer))
+    # If halving a word does too much harm, so does anything cruder.
+    gauge = None if word.name in ("zero point", "shift") or word.is_scalar else halved
     for how, (effect, change) in _CHANGES.items():
         if (change(word.values) != word.values).any() and (word.is_integer or how not in ("+1", "-1")):
-            yield word.edit(_id(word), effect, change, how)
+            edit = word.edit(_id(word), effect, change, how)
+            yield replace(edit, gauge=gauge) if how in ("zero", "negated", "doubled", "one") else edit
     if word.name in ("zero point", "shift"):
         return
-    for places in (-1,) if word.is_minor else (-1, -2, 2, -3, 3, -4, 4, -8, 8):
+    yield halved
+    for places in () if word.is_minor else (-2, 2, -3, 3, -4, 4, -8, 8):
         effect = f"is {2 ** abs(places)} times too {'large' if places > 0 else 'small'}"
-        yield word.edit(_id(word), effect, partial(_times, 2.0**places, word.is_integer))
+        yield replace(word.edit(_id(word), effect, partial(_times, 2.0**places, word.is_integer)), gauge=halved)
     if word.role == "stage" and word.values.min() >= 1:
         for what, change in _COUNTS.items():
             yield word.edit(_id(word), f"is rounded up to {what}", change, "rounded up")
     if word.role == "stage" and not word.is_minor:
         width = max(survey.variant.trial.shape[-1:] or (2,))
-        for over, under in dict.fromkeys(((255, 256), (127, 128), (32767, 32768), (width, max(width - 1, 1)))):
+        ratios = (32767, 32768), (255, 256), (127, 128), (width, max(width - 1, 1))
+        for over, under in dict.fromkeys(ratios):
             gain = partial(_whole_ratio, over, under) if word.is_integer else partial(_times, over / under, False)
             yield word.edit(_id(word), f"is multiplied by {over} / {under}", gain)
+    if word.is_integer and word.values.min() < 0 and not word.is_minor and not word.is_scalar:
+        effect = "is one too high where it is negative, as when - is written ~"
+        yield word.edit(_id(word), effect, lambda values: np.where(values < 0, values + 1, values))
+        effect = "is one too low where it is negative, as when - is written ~"
+        yield word.edit(_id(word), effect, lambda values: np.where(values < 0, values - 1, values))
 
 
 def _whole_ratio(over: int, under: int, values: Real) -> Real:
     return np.floor(values * over / under)
 
 
+def _replaced(old: int, new: int, codes: Real) -> Real:
+    return np.where(codes == old, new, codes)
+
+
+def _reinterpreted(stored: str, read: str, values: Real) -> Real:
+    """The same bytes as another type. Beyond their end lie zeros."""
+    memory = np.asarray(values).astype(np.int64).astype(stored).tobytes() + bytes(8 * np.size(values))
+    return real(np.frombuffer(memory, read, np.size(values)).reshape(np.shape(values)))
+
+
 def _encodings(dtype: np.dtype[Any], word: Word) -> Iterator[Edit]:
     """Codes of one type are taken for those of another."""
-    bits, is_signed = 8 * dtype.itemsize, dtype.kind == "i"
-    if dtype.kind not in "iu" or bits > 16:
+    bits, is_signed, edit = 8 * dtype.itemsize, dtype.kind == "i", partial(word.edit, _id(word))
+    if dtype.kind not in "iu":
+        return
+    if bits > 8:
+        change = partial(_reinterpreted, f"<i{dtype.itemsize}", f">i{dtype.itemsize}")
+        yield edit("has the other byte order", change, "bytes swapped")
+    for size in (1, 2, 4) if word.role != "dump" else ():
+        if size != dtype.itemsize and not word.is_scalar:
+            change = partial(_reinterpreted, f"<i{dtype.itemsize}", f"<i{size}")
+            effect = f"is stored in {bits} bits, but read through a pointer to {8 * size}"
+            yield word.edit("wrong_index", effect, change, moves=True)
+    if bits > 16:
         return
     half = 2 ** (bits - 1) * (1 if is_signed else -1)
-    edit = partial(word.edit, _id(word))
     yield edit(f"is off by {half:+}, between signed and unsigned codes", lambda codes: codes + half, "half range")
     yield edit(
         "has its top bit flipped, as when a table is indexed by the unsigned code",
         lambda codes: wrap(codes + half, bits) if is_signed else np.mod(codes + half, 2**bits),
         "half range",
     )
-    if bits == 16:
-        yield edit(
-            "has the other byte order", lambda codes: wrap(codes * 256 + codes // 256 % 256, 16), "bytes swapped"
-        )
+    if not is_signed:
+        return
+    yield edit("is taken for a sign and a magnitude", lambda codes: np.where(codes < 0, -half - codes, codes))
+    for code, why in ((half, ", as when it is negated in its own width"), (0, ""), (half - 1, "")):
+        yield edit(f"acts as {code} where it is {-half}{why}", partial(_replaced, -half, code))
 
 
 def edits(survey: Survey, word: Word) -> Iterator[Edit]:
@@ -97,6 +126,13 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     trial = survey.variant.trial
     if word.role in ("dump", "operand"):
         yield from _encodings(trial.dtype if word.role == "dump" else trial.call.inputs[0].dtype, word)
+    elif word.paths and not word.is_minor and word.name in ("weights", "weight", "bias"):
+        for dtype in ("int32", "int64") if word.name == "bias" else ("int8" if word.bits <= 8 else "int16",):
+            yield from _encodings(np.dtype(dtype), word)
+    if word.role == "dump" and trial.call.qparams and (zero_point := trial.call.qparams.zero_point):
+        yield word.edit(
+            "unwritten", "is the zero point, as in a buffer that was only cleared", lambda y: 0 * y + zero_point
+        )
 
 
 def with_constant(source: Word, make: Callable[[Real], Make]) -> Make:
@@ -167,9 +203,19 @@ def _other_words(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
         if word.place is None or len(word.place.addresses) > 1 or (address := word.place.addresses[0]) not in order:
             continue
         earlier = order[: order.index(address)]
-        for source in dict.fromkeys([*earlier[-3:], *(other for other in earlier if other.path == address.path)]):
+        alike = [other for other in earlier if other.path == address.path]
+        for source in dict.fromkeys([*earlier[-3:], *alike, *(earlier[:2] if word.role == "dump" else ())]):
             explanation = f"{word.subject} has the values of {source.stage}"
             yield Edit("wrong_value", explanation, word.place.hooked(partial(_copy_of, source)))
+
+
+def _coupled_gates(survey: Survey) -> Iterator[Edit]:
+    def make(variant: Variant) -> Variant:
+        gates = {name: gate for name, gate in variant.plan.gates.items() if name != "input_gate"}
+        return replace(variant, plan=changed(variant.plan, gates=gates))
+
+    if "input_gate" in vars(survey.variant.plan).get("gates", ()):
+        yield Edit("wrong_value", "The input gate is 1 less the forget gate, as if the two were coupled", make)
 
 
 def _permuted(sources: dict[Any, Any], holder: Any) -> Any:
@@ -203,6 +249,36 @@ def _exchanged(survey: Survey) -> Iterator[Edit]:
                 yield Edit(id, f"These are in another order: {moves}", make, replans=within is in_arguments)
 
 
+def _swapped(first: Path, second: Path, variant: Variant) -> Variant:
+    a, b = part_at(variant.plan, first), part_at(variant.plan, second)
+    return together(in_plan([first], lambda _: b), in_plan([second], lambda _: a))(variant)
+
+
+def _exchanged_arrays(words: Sequence[Word]) -> Iterator[Edit]:
+    """Two arrays of one name and shape change places, as the biases of two gates do."""
+    arrays = [word for word in words if word.role == "constant" and len(word.paths) == 1 and not word.is_scalar]
+    for a, b in combinations([word for word in arrays if word.values.any()], 2):
+        if a.name == b.name and np.shape(a.arrays[0]) == np.shape(b.arrays[0]):
+            explanation = f"{spelled(a.paths[0])} and {spelled(b.paths[0])} are exchanged"
+            yield Edit("wrong_constant", f"The arrays {explanation}", partial(_swapped, a.paths[0], b.paths[0]))
+
+
+def _with_term(side: int, times: int, variant: Variant) -> Variant:
+    """The product is expanded into four terms, and the one with this side's zero point counts so many `times`."""
+    (first, second), plan = variant.plan.zero_points, variant.plan
+    is_transposed = variant.trial.arguments.get("transpose_a")
+    depth = 1 if plan.locality == "element" else variant.inputs[0].shape[-2 if is_transposed else -1]
+    rest = hooking([ACC], lambda step, acc: step(acc) + (1 - times) * depth * first * second)
+    return together(in_plan([("zero_points", side)], lambda zero_point: times * zero_point), rest)(variant)
+
+
+def _expanded_products(survey: Survey) -> Iterator[Edit]:
+    if survey.variant.trial.spec.name in ("mul", "batch_matmul") and ACC in survey.sites:
+        for side, (times, effect) in product((0, 1), ((0, "is left out"), (-1, "has the wrong sign"))):
+            explanation = f"Of the expanded product, the term with only the zero point of {'ab'[side]} {effect}"
+            yield Edit("wrong_sum", explanation, partial(_with_term, side, times))
+
+
 def _with_part(to: Any, source: Any, holder: Any) -> Any:
     return edited_at(holder, (to,), lambda _: parts_of(holder)[source])
 
@@ -223,7 +299,8 @@ def _borrowed_rescalings(survey: Survey) -> Iterator[Edit]:
 
 def crossed(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     """The edits that are not of one word."""
-    yield from _borrowed_rescalings(survey)
+    yield from (*_borrowed_rescalings(survey), *_coupled_gates(survey), *_expanded_products(survey))
+    yield from _exchanged_arrays(words)
     yield from (*_mixed_up(words), *_misplaced(words), *_other_words(survey, words), *_exchanged(survey))
 
 
@@ -236,8 +313,8 @@ def _acting_as(word: Word, offset: int) -> Edit:
 
 
 def _with_gain(word: Word, steps: int) -> Edit:
-    gain = 1 + steps / _GAIN_STEPS if steps > 0 else 1 / (1 - steps / _GAIN_STEPS)
-    effect = f"acts as {word.values[0] * gain:.7g}, not {word.values[0]:.7g}" if word.is_scalar else ""
+    gain = 1 + steps / GAIN_STEPS if steps > 0 else 1 / (1 - steps / GAIN_STEPS)
+    effect = f"acts as {word.values[0] * gain:.7g}, not {word.values[0]:.7g}" if word.values.size == 1 else ""
     return word.edit(
         _id(word), effect or f"is {gain:.7g} times what it should be", partial(_times, gain, word.is_integer)
     )
@@ -246,11 +323,14 @@ def _with_gain(word: Word, steps: int) -> Edit:
 def unknowns(word: Word) -> Iterator[Unknown]:
     if word.is_several or word.name == "weights" or not word.values.size:
         return
+    if word.name == "radius" and word.values[0] <= 2**8:
+        # A cut-off lowers some shares of a softmax, and so raises the others.
+        yield Unknown(partial(_acting_as, word), int(word.values[0]), int(word.values[0]), (-1,), is_monotonic=False)
     if word.is_integer and word.name != "scale":
         origin = int(word.values[0]) if word.is_scalar else 0
         yield Unknown(partial(_acting_as, word), 32 if word.name == "shift" else 2 ** max(word.bits, 9), origin)
     if not word.is_minor and word.values.any() and not (word.is_integer and word.is_scalar) and word.role != "dump":
-        yield Unknown(partial(_with_gain, word), 2**12 * _GAIN_STEPS)
+        yield Unknown(partial(_with_gain, word), 2**12 * GAIN_STEPS)
 
 
 def _offset_on_one_side(place: Place, subject: str, is_negative: bool, offset: int) -> Edit:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from qarith.verify.trial import Trial
 
 Make = Callable[[Variant], Variant]
 _FEW_SITES = 4
+# A gain is solved for in steps of one over this.
+GAIN_STEPS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Edit:
     One that `replans` calls the operator with other arguments. `freedom` counts the bits of it that were fitted to the
     data. The rest lets a search pass over hopeless edits: those of one `series` come in order of growing effect; those
     of one `family` differ in a detail, and the first stands for all until it comes close; and a `gauge` is another
-    edit that does about as much harm.
+    edit that does about as much harm. If none of its `probes` changes an output, its word does not reach any.
     """
 
     id: str
@@ -37,13 +39,14 @@ class Edit:
     freedom: float = 0
     family: object = None
     gauge: "Edit | None" = None
+    probes: "Edits" = ()
 
     @property
     def is_arithmetic(self) -> bool:
         """Whether it is some runtime's way, and no mistake."""
         return self.id.startswith(("runtime:", "rule:", "activation:table", "activation:polynomial"))
 
-    @property
+    @cached_property
     def is_known(self) -> bool:
         return not self.freedom and (self.id in KNOWN or self.is_arithmetic)
 
@@ -59,13 +62,14 @@ Edits = tuple[Edit, ...]
 class Unknown(NamedTuple):
     """An edit with a whole number to solve for. At 0 it changes nothing, and at most it is `reach` either way.
 
-    The kernel's own number is `origin` plus that one.
+    The kernel's own number is `origin` plus that one. Where the outputs do not move one way with it, each is tried.
     """
 
     edit: Callable[[int], Edit]
     reach: int
     origin: int = 0
     signs: tuple[int, ...] = (1, -1)
+    is_monotonic: bool = True
 
 
 def applied(edits: Edits, variant: Variant) -> Variant:
@@ -81,6 +85,12 @@ def together(*makes: Make) -> Make:
         return variant
 
     return make
+
+
+def in_wide_words(edit: Edit) -> Edit:
+    """A mistake may drive later words beyond 32 bits, and a kernel that has room for that need not wrap."""
+    explanation = f"{edit.explanation}, and the words that this drives beyond 32 bits do not wrap"
+    return replace(edit, explanation=explanation, make=together(edit.make, partial(replace, wraps=False)))
 
 
 def hooking(addresses: Iterable[Address], hook: Hook) -> Make:

@@ -11,11 +11,11 @@ import numpy as np
 from qarith.ops.ideal import ideal, real_arguments
 from qarith.reference.activation import REAL_FUNCTIONS, TABLE_UNIT, interpolated_table, polynomial
 from qarith.reference.exact import ROUNDINGS, Real, away, real, to_float32
-from qarith.reference.formulas import decompose, reciprocal
+from qarith.reference.formulas import decompose, exp, inverse_sqrt, reciprocal
 from qarith.tensor import QTensor
 from qarith.verify.edits.edit import Edit, Place, Survey, giving, hooking
-from qarith.verify.edits.roundings import MODES, Quotient
-from qarith.verify.replay import DUMP, Replay, Step, Variant
+from qarith.verify.edits.roundings import C_DIVISIONS, MODES, Mode, Quotient
+from qarith.verify.replay import DUMP, Address, Replay, Step, Variant
 from qarith.verify.trial import Trial
 
 Function = Callable[[Real], Real]
@@ -42,6 +42,11 @@ _OTHERS: dict[str, dict[str, Function]] = {
     },
     "tanh": {
         "the logistic": _REAL["logistic"],
+        "left out": lambda x: x,
+        "a ReLU": lambda x: np.maximum(x, 0),
+        "the logistic of 2 x": lambda x: _REAL["logistic"](2 * x),
+        "2 logistic(x) - 1": lambda x: np.tanh(x / 2),
+        "x - x^3 / 3": lambda x: np.clip(x, -1, 1) - np.clip(x, -1, 1) ** 3 / 3,
         "the hard tanh": lambda x: np.clip(x, -1, 1),
         "x / (1 + |x|)": lambda x: x / (1 + np.abs(x)),
         "x (27 + x^2) / (27 + 9 x^2)": lambda x: np.clip(x * (27 + x * x) / (27 + 9 * x * x), -1, 1),
@@ -49,10 +54,19 @@ _OTHERS: dict[str, dict[str, Function]] = {
     "gelu": {
         "x * logistic(1.702 x)": lambda x: x * _REAL["logistic"](1.702 * x),
         "x * logistic(x)": lambda x: x * _REAL["logistic"](x),
+        "the form with tanh, without its cube": lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * x)),
+        "x / 2 * (1 + erf(x)), without the root of 2": lambda x: _REAL["gelu"](np.sqrt(2) * x) / np.sqrt(2),
     },
     "hard_swish": {
         "x * logistic(x)": lambda x: x * _REAL["logistic"](x),
+        "x * relu6(x) / 6": lambda x: x * np.clip(x, 0, 6) / 6,
+        "x * (x + 3) / 6, with no clamp": lambda x: x * (x + 3) / 6,
         "the hard sigmoid alone": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    },
+    "elu": {
+        "exp(x) for negative x, without the - 1": lambda x: np.where(x < 0, np.exp(x), x),
+        "exp(x) - 1 for either sign": np.expm1,
+        "2^x - 1 for negative x": lambda x: np.where(x < 0, np.exp2(x) - 1, x),
     },
     "exp": {
         "2^x": np.exp2,
@@ -138,7 +152,50 @@ def _exact_reciprocal(whole: Function, step: Step, x: Real, integer_bits: int) -
     return np.minimum(whole(2.0**30 / np.frexp(x)[0]), 2**31 - 1), reciprocal(x, integer_bits)[1]
 
 
+def _cut_short(survey: Survey) -> Iterator[Edit]:
+    """An iteration stops early, or a series lacks a term."""
+    methods: dict[str, Callable[..., Any]] = {"reciprocal": reciprocal, "inverse_root": inverse_sqrt}
+    for (kind, method), steps in product(methods.items(), range(5)):
+        for place in survey.places(kind):
+            hook = place.hooked(lambda _, *operands, method=method, steps=steps: method(*operands, steps))
+            name = kind.replace("_", " ")
+            yield Edit("wrong_function", f"Newton's method for the {name} stops after step {steps}{place.where}", hook)
+    ways: dict[str, dict[str, Any]] = {f"ends its series at order {order}": {"order": order} for order in (1, 2, 3)}
+    for lost in range(7):
+        factor = f"exp(-{2**lost / 4:g})"
+        ways[f"lacks the factor {factor}"] = {"factors": [place for place in range(7) if place != lost]}
+        ways[f"lacks the factors from {factor} on"] = {"factors": range(lost)}
+    for place, (effect, options) in product(survey.places("approximate", name="exp"), ways.items()):
+        if place.visits[0].operands[3] is exp:
+            hook = place.hooked(lambda _, name, x, scales, method, *words, options=options: exp(x, *words, **options))
+            yield Edit("wrong_function", f"The exp {effect}", hook)
+
+
+def _by_the_root(whole: Function, mode: Mode, step: Step, deviation: Real, _: Any) -> Real:
+    (variance,) = step.replay.last_taken("inverse_root")
+    return mode(deviation, np.maximum(whole(np.sqrt(variance)), 1))
+
+
+def _by_the_sum(places: int, mode: Mode, step: Step, _: Real) -> Real:
+    exponential = step.replay.last_taken("divide", name="shift of each exponential")[1]
+    terms, codes = away(exponential / 2**places) * 2**places, 2 ** (8 * step.replay.variant.trial.dtype.itemsize)
+    return step(mode(terms * codes, step.replay.last_taken("reciprocal")[0] * 2**12))
+
+
+def _true_divisions(survey: Survey) -> Iterator[Edit]:
+    """Where the runtimes multiply by an inverse."""
+    normalizing, sharing = Address("normalized", ("rescale",)), Address("rescaled", ("rescaled",), True)
+    for effect, mode in (MODES[how] for how in C_DIVISIONS):
+        for text, whole in (("floored", np.floor), ("rounded", away)) if normalizing in survey.sites else ():
+            explanation = f"The deviation is divided by the {text} root of the variance, and that division {effect}"
+            yield Edit("wrong_function", explanation, hooking([normalizing], partial(_by_the_root, whole, mode)))
+        for places in (0, 12) if sharing in survey.sites and any(survey.places("reciprocal")) else ():
+            explanation = f"Each exponential is divided by the sum, and that division {effect}"
+            yield Edit("wrong_function", explanation, hooking([sharing], partial(_by_the_sum, places, mode)))
+
+
 def _inverses(survey: Survey) -> Iterator[Edit]:
+    yield from (*_cut_short(survey), *_true_divisions(survey))
     roots: dict[str, Function] = {
         "in floating point": real,
         "in float32": to_float32,

@@ -1,6 +1,6 @@
 """An index is wrong, or a value is stale: the right values are there, but in other places."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import permutations, product
@@ -40,6 +40,7 @@ _ALONG: dict[str, tuple[str, str, Change]] = {
         lambda values: _at(0, values, -1),
     ),
     "only first": ("wrong_index", "is 0 after the first {}", lambda values: _at(0, values, 0)),
+    "only last": ("wrong_index", "is 0 before the last {}", lambda values: _at(-1, values, -1)),
     "no first": ("wrong_index", "is left out of the first {}", lambda values: values - _at(0, values, 0)),
     "no last": ("wrong_index", "is left out of the last {}", lambda values: values - _at(-1, values, -1)),
 }
@@ -65,6 +66,12 @@ def _along(axis: int | None, change: Change, values: Real) -> Real:
 def _at(place: int, values: Real, source: int) -> Real:
     result = np.zeros_like(values)
     result[place] = values[source]
+    return result
+
+
+def _without_tail(lanes: int, zero_point: int, values: Real) -> Real:
+    result = np.array(values)
+    result[len(values) // lanes * lanes :] = zero_point
     return result
 
 
@@ -97,6 +104,8 @@ def _reorderings(size: int) -> Iterator[tuple[str, Callable[[Real, int], Real]]]
         yield f"with the even ones first in each group of {lanes}", partial(_in_groups, lanes, 2)
         if lanes > 4:
             yield f"from the two halves of each group of {lanes} in turn", partial(_in_groups, lanes, lanes // 2)
+    for times in (2, 4):
+        yield f"from {times} times its index", lambda at, size, times=times: at * times % size  # type: ignore[misc]
     for group in (group for group in (2, 3, 4, 8, 16, 32, 64, 128, 256) if group < size):
         yield f"from an index that wraps at {group}", lambda at, _, group=group: at % group  # type: ignore[misc]
         yield f"from the first of each group of {group}", lambda at, _, group=group: at - at % group  # type: ignore[misc]
@@ -128,6 +137,10 @@ def _by_axis(word: Word, axis: Axis, zero_point: int, gauge: Edit) -> Iterator[E
         if word.role in ("stage", "dump") or how not in ("total", "summed", "held", "carried", "overwritten"):
             made = edit(id, effect.format(axis.name), change, how if is_batch else "")
             yield made if how in ("no first", "no last", "held", "largest") else replace(made, gauge=gauge)
+    for lanes in (2, 4, 8, 16) if word.role not in ("stage", "dump") else ():
+        if lanes < axis.size and axis.size % lanes:
+            effect = f"is left out of each {axis.name} after the last whole vector of {lanes}"
+            yield edit("wrong_index", effect, partial(_without_tail, lanes, zero_point))
     fills: tuple[str | int, ...] = (*_FILLS, "the nearest", *([zero_point] if zero_point else []))
     for places, fill in product(_DISTANCES if axis.number in (None, -1) else _DISTANCES[:6], fills):
         if (far := abs(places)) < axis.size:
@@ -141,7 +154,7 @@ def _by_axis(word: Word, axis: Axis, zero_point: int, gauge: Edit) -> Iterator[E
 
 
 def _reordered(word: Word, axis: Axis, gauge: Edit) -> Iterator[Edit]:
-    if axis.number == -1 or (axis.number is not None and word.role in ("constant", "argument")):
+    if axis.number == -1 or (axis.number is not None and word.role != "stage"):
         for order, index in _reorderings(axis.size):
             change = partial(_along, axis.number, partial(_by_index, index))
             edit = word.edit("wrong_index", f"has each {axis.name} {order}", change, moves=True)
@@ -179,12 +192,17 @@ def _layouts(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]
         yield word.edit("wrong_index", "is flipped", lambda values: values[:, ::-1, ::-1], "flipped", moves=True)
 
 
-def _pitched(axis: int, pitch: Callable[[Shape], int], beyond: str, values: Real) -> Real:
-    """The stretches from `axis` on are read a wrong number of steps apart, or else written so."""
+def _pitched(axis: int, pitch: Callable[[Shape], int], is_alone: bool, beyond: str, values: Real) -> Real:
+    """The stretches from `axis` on are read a wrong number of steps apart, or else written so.
+
+    If that pitch `is_alone`, those of the outer axes are right.
+    """
     if np.ndim(values) <= -axis:
         return values
-    length, step = prod(values.shape[axis:]), prod(values.shape[axis:][1:]) * pitch(values.shape)
-    places = (np.arange(values.size // length)[:, None] * step + np.arange(length)).ravel()
+    length, step = prod(values.shape[axis:]), pitch(values.shape)
+    count = values.shape[axis - 1] if is_alone else values.size // length
+    outer, inner = np.divmod(np.arange(values.size // length), count)
+    places = ((outer * count * length + inner * step)[:, None] + np.arange(length)).ravel()
     if beyond == "written":
         memory = np.zeros(max(places.max() + 1, values.size))
         memory[places] = values.ravel()
@@ -193,28 +211,43 @@ def _pitched(axis: int, pitch: Callable[[Shape], int], beyond: str, values: Real
     return (np.where(places < values.size, read, 0) if beyond == "0" else read).reshape(values.shape)
 
 
-def _pitches(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]:
+def _pitches(word: Word, shape: Shape, names: tuple[str, ...], others: Sequence[Shape]) -> Iterator[Edit]:
+    """`others` are the shapes of the call's tensors."""
     for axis in range(1 - len(shape), 0):
+        right, inner = prod(shape[axis:]), prod(shape[axis:][1:])
         pitches: dict[str, Callable[[Shape], int]] = {}
         for lanes in (2, 4, 8, 16, 32):
-            pitches[f"its size rounded up to a multiple of {lanes}"] = partial(_padded_size, axis, lanes, 0)
+            pitches[f"its size rounded up to a multiple of {lanes} {names[axis]}s"] = partial(
+                _padded_size, axis, axis, lanes, 0
+            )
         for more in (1, -1, 2):
-            pitches[f"its size {more:+}"] = partial(_padded_size, axis, 1, more)
+            pitches[f"its size {more:+} {names[axis]}"] = partial(_padded_size, axis, axis, 1, more)
         for other in range(-len(shape), 0):
-            pitches[f"the size of the axis {names[other]}"] = partial(_padded_size, other, 1, 0)
+            pitches[f"the size of the axis {names[other]}"] = partial(_padded_size, axis, other, 1, 0)
+        for other in range(axis, 0) if axis < -1 else ():
+            pitches[f"too few values, with no factor for the {names[other]}s,"] = partial(_lacking, axis, other)
+        for step in (
+            step for other in others if len(other) >= -axis for step in (other[axis] * inner, prod(other[axis:]))
+        ):
+            pitches[f"{step} values, as another tensor of the call has,"] = lambda _, step=step: step  # type: ignore[misc]
         distinct = {pitch(shape): (text, pitch) for text, pitch in reversed(pitches.items())}
-        for size, (text, pitch) in distinct.items():
-            if size > max(4 * shape[axis], 32):
+        for step, (text, pitch) in distinct.items():
+            if step > max(4 * right, 32 * inner) or step == right:
                 continue
-            ends = ("0", "the last value", "the start again") if size > shape[axis] else ("0",)
-            for beyond in () if size == shape[axis] else ("written",) if word.role == "dump" else ends:
-                effect = f"has a pitch of {text} along the axis {names[axis]}"
+            ends = ("0", "the last value", "the start again") if step > right else ("0",)
+            ways = (False, True) if prod(shape[: axis - 1]) > 1 else (False,)
+            for is_alone, beyond in product(ways, ("written",) if word.role == "dump" else ends):
+                effect = f"has a pitch of {text} from one {names[axis - 1]} to the next"
                 effect += f", and beyond its end lies {beyond}" if len(ends) > 1 and beyond in ends else ""
-                yield word.edit("wrong_index", effect, partial(_pitched, axis, pitch, beyond), moves=True)
+                yield word.edit("wrong_index", effect, partial(_pitched, axis, pitch, is_alone, beyond), moves=True)
 
 
-def _padded_size(axis: int, lanes: int, more: int, shape: Shape) -> int:
-    return shape[axis] + -shape[axis] % lanes + more
+def _padded_size(axis: int, source: int, lanes: int, more: int, shape: Shape) -> int:
+    return (shape[source] + -shape[source] % lanes + more) * prod(shape[axis:][1:])
+
+
+def _lacking(axis: int, lost: int, shape: Shape) -> int:
+    return prod(shape[axis:]) // shape[lost]
 
 
 def _broadcasts(word: Word, output: Shape) -> Iterator[Edit]:
@@ -261,7 +294,9 @@ def _whole_shape(survey: Survey, word: Word) -> Shape | None:
     if word.place is None:
         return max(map(np.shape, word.arrays), key=prod)
     address = word.place.addresses[0]
-    if survey.whole is None or (len(address.path) > 1 and address.is_word) or address not in survey.whole:
+    if survey.whole is None or address not in survey.whole:
+        return None
+    if len(address.path) > 1 and address.is_word and (len(word.place.visits) > 1 or word.name == "centred input"):
         return None
     return np.shape(survey.whole[address][0].result)
 
@@ -272,7 +307,8 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
     if is_stepped:
         yield from _in_time(word)
     shape = _whole_shape(survey, word)
-    if shape is None or prod(shape) < 2 or (word.is_minor and len(shape) < 2):
+    is_uniform = word.role == "operand" and plan.time_axis is not None and not np.ptp(word.values)
+    if shape is None or prod(shape) < 2 or is_uniform or (word.is_minor and len(shape) < 2):
         return
     names = trial.axis_names(len(shape))
     if word.role in ("constant", "argument"):
@@ -298,7 +334,8 @@ def edits(survey: Survey, word: Word) -> Iterator[Edit]:
             yield from _within_a_step(word, axis)
     if is_stored:
         gauge = _gauge(word, axes[-1])
-        yield from (replace(edit, gauge=gauge) for edit in _pitches(word, shape, names))
+        others = trial.shape, *map(np.shape, trial.inputs)
+        yield from (replace(edit, gauge=gauge) for edit in _pitches(word, shape, names, others))
     if word.role == "operand" and plan.locality == "element" and prod(shape) < prod(trial.shape):
         yield from _broadcasts(word, trial.shape)
 

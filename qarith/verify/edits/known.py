@@ -12,6 +12,8 @@ GENERAL = (
     "wrong_rounding",
     "wrong_function",
 )
+# Those by which an output can depend on other places than its own.
+MOVING = ("wrong_index", "stale_value", "wrong_sum")
 # The simple and common ones first.
 _KNOWN = """
 runtime rule rule:single rule:double rule:double_up rule:float32 rule:float64 rule:reduced rounding:half_away

@@ -1,6 +1,7 @@
 """Another runtime or rule, and the mistakes that are particular to a multiplier and its shift."""
 
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import partial
 from itertools import permutations, product
 from typing import Any
@@ -13,10 +14,10 @@ from qarith.plans.rescale import Rescale, vector_body
 from qarith.reference.exact import Real, away, power_of_two, real, to_float32, wrap
 from qarith.reference.formulas import decompose
 from qarith.tensor import QParams
-from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking, together
-from qarith.verify.edits.roundings import MODES, Mode
-from qarith.verify.edits.words import all_arguments, in_arguments
-from qarith.verify.parts import changed, walk
+from qarith.verify.edits.edit import GAIN_STEPS, Edit, Make, Place, Survey, Unknown, hooking, together
+from qarith.verify.edits.roundings import C_DIVISIONS, MODES, Mode
+from qarith.verify.edits.words import all_arguments, in_arguments, spelled
+from qarith.verify.parts import Path, changed, part_at, walk
 from qarith.verify.replay import Step, Variant
 
 _RULES = {
@@ -27,7 +28,6 @@ _RULES = {
     "float64": "The scale is applied in float64, with ties away from zero",
     "reduced": "The multiplier is reduced to 16 bits and the product is rounded once",
 }
-_C_DIVISIONS = ("trunc", "floor", "half_away", "half_up", "half_even", "nudge_divided")
 _ORDERS: dict[str, Callable[[Any, Any, Any], Real]] = {
     "a * b / c in float32": lambda a, b, c: a * b / c,
     "a * b in float32, divided by c in float64": lambda a, b, c: a * b / np.float64(c),
@@ -130,6 +130,11 @@ def _late_left_shift(step: Step, acc: Real, plan: Rescale) -> Real:
     return step(acc, _paired(plan, plan.multiplier, 0, plan.shift > 0)) * power_of_two(np.maximum(plan.shift, 0))
 
 
+def _early_right_shift(mode: Mode, step: Step, acc: Real, plan: Rescale) -> Real:
+    shifted = mode(acc, power_of_two(np.maximum(-plan.shift, 0)))
+    return step(shifted, _paired(plan, plan.multiplier, 0, plan.shift < 0))
+
+
 def _at_shift_zero(finish: Callable[[Real], Real], step: Step, acc: Real, plan: Rescale) -> Real:
     result = step(acc, plan)
     return np.where(plan.shift >= 0, finish(result), result)
@@ -148,6 +153,9 @@ def _own_edits(place: Place) -> Iterator[Edit]:
             yield Edit("low_bits_lost", f"The scale is {verb} to k / 2^{places}{place.where}", make, (place, verb))
     explanation = f"A positive shift is applied after the high multiply, not before it{place.where}"
     yield Edit("left_shift_late", explanation, place.hooked(_late_left_shift))
+    for effect, mode in (MODES[how] for how in C_DIVISIONS[:4]):
+        explanation = f"The right shift comes before the multiply{place.where}, and {effect}"
+        yield Edit("low_bits_lost", explanation, place.hooked(partial(_early_right_shift, mode)))
     for effect, finish in _AT_SHIFT_ZERO.items():
         hook = partial(_at_shift_zero, finish)
         yield Edit("shift_zero", f"With no right shift, {effect}{place.where}", place.hooked(hook))
@@ -171,6 +179,43 @@ def _derivations(survey: Survey, place: Place) -> Iterator[Edit]:
             yield Edit("scale_derivation", explanation, partial(_derived, place, order))
 
 
+def _with_gain(place: Place, gain: float) -> Make:
+    return _with_plan(place, lambda plan: _scaled(plan, plan.scale * gain))
+
+
+def _other_scales(survey: Survey, place: Place) -> Iterator[Edit]:
+    """One scale stands for another in this stage alone."""
+    given = walk(dict(survey.variant.trial.arguments), (QParams, runtimes.Runtime))
+    scales = {
+        float(part.scale): path
+        for path, part in given
+        if isinstance(part, QParams) and part.axis is None and not spelled(path).endswith(("weights", "bias"))
+    }
+
+    def make(wrong: Path, right: Path, variant: Variant) -> Variant:
+        a, b = (part_at(dict(variant.trial.arguments), path) for path in (wrong, right))
+        return variant if a is None or b is None else _with_gain(place, real(a.scale) / real(b.scale))(variant)
+
+    for wrong, right in permutations(list(scales.values())[:4], 2):
+        explanation = f"The scale{place.where} is off by the scale of {spelled(wrong)} over that of {spelled(right)}"
+        yield Edit("wrong_constant", f"{explanation}, as when one is taken for the other", partial(make, wrong, right))
+
+
+def _gained(place: Place, steps: int) -> Edit:
+    gain = 1 + steps / GAIN_STEPS if steps > 0 else 1 / (1 - steps / GAIN_STEPS)
+    ratio = Fraction(gain).limit_denominator(64)
+    about = f", about {ratio}," if ratio.denominator > 1 and abs(ratio / gain - 1) < 1e-4 else ""
+    explanation = (
+        f"The scale that the multiplier and shift stand for{place.where} is {gain:.6g}{about} times the right one"
+    )
+    return Edit("wrong_constant", explanation, _with_gain(place, gain))
+
+
+def unknowns(survey: Survey) -> Iterator[Unknown]:
+    for place in survey.places("rescale"):
+        yield Unknown(partial(_gained, place), 2**12 * GAIN_STEPS)
+
+
 def _divided_apart(mode: Mode, when: str, step: Step, acc: Real, plan: Rescale) -> Real:
     variant = step.replay.variant
     count, scales = variant.inputs[0].size // acc.size, _scales(variant)
@@ -181,13 +226,30 @@ def _divided_apart(mode: Mode, when: str, step: Step, acc: Real, plan: Rescale) 
     return step(mode(acc + origin * count, real(count)) - origin, plan)
 
 
+def _divided_in_turn(mode: Mode, order: int, is_centred: bool, step: Step, acc: Real, plan: Rescale) -> Real:
+    """An `order` of 1 or -1 takes the axes one at a time, and 0 divides each term."""
+    variant = step.replay.variant
+    (x,), scales, zero_point = variant.inputs, _scales(variant), variant.plan.operands()[0].zero_point
+    axes = tuple(sorted({int(axis) % x.ndim for axis in np.ravel(variant.trial.arguments["axes"])}))
+    origin = zero_point if is_centred else 0
+    means = x - origin if order else mode(x - origin, real(x.size // acc.size)).sum(axes)
+    for axis in axes[::order] if order else ():
+        means = mode(means.sum(axis, keepdims=True), real(x.shape[axis]))
+    return step(means.reshape(acc.shape) + origin - zero_point, _scaled(plan, real(scales[0]) / real(scales[-1])))
+
+
 def _folded_divisions(survey: Survey, place: Place) -> Iterator[Edit]:
     """Where a sum is rescaled, its multiplier may hold the division by the count."""
-    if survey.variant.plan.locality == "whole" and any(survey.places("total")):
-        for when, how in product(("before it is rescaled", "as raw codes", "after it is rescaled"), _C_DIVISIONS):
+    if survey.variant.plan.locality == "whole" and "axes" in survey.variant.trial.arguments:
+        for when, how in product(("before it is rescaled", "as raw codes", "after it is rescaled"), C_DIVISIONS):
             effect, mode = MODES[how]
             explanation = f"The sum is divided by its count {when}, and that division {effect}"
             yield Edit("wrong_sum", explanation, place.hooked(partial(_divided_apart, mode, when)))
+        ways = {0: "Each term is divided before the sum"}
+        ways |= dict.fromkeys((1, -1), "The mean is taken along one axis after the other")
+        for (order, way), is_centred, how in product(ways.items(), (True, False), C_DIVISIONS):
+            make = place.hooked(partial(_divided_in_turn, MODES[how][1], order, is_centred))
+            yield Edit("wrong_sum", f"{way}, and each division {MODES[how][0]}", make)
 
 
 def _apart(place: Place, rule: str | None, keeps_low_bits: bool, variant: Variant) -> Variant:
@@ -201,6 +263,18 @@ def _apart(place: Place, rule: str | None, keeps_low_bits: bool, variant: Varian
     return together(hooking(place.addresses[:-1], folded), hooking(place.addresses[-1:], lambda _, acc, plan: acc))(
         variant
     )
+
+
+def _in_common_steps(place: Place, pick: Callable[[list[Any]], Any], variant: Variant) -> Variant:
+    """The operands are rounded to the scale of one of them."""
+    *scales, output = map(real, _scales(variant))
+    common, left = pick(scales), 2.0 ** vars(variant.plan).get("left_shift", 0)
+    makes = [
+        hooking([at], lambda step, acc, plan, scale=scale: step(acc / left, _scaled(plan, scale / common)))
+        for at, scale in zip(place.addresses[:-1], scales, strict=True)
+    ]
+    last = hooking(place.addresses[-1:], lambda step, acc, plan: step(acc, _scaled(plan, common / output)))
+    return together(*makes, last)(variant)
 
 
 def _with_fewer_spare_bits(place: Place, fewer: int) -> Make:
@@ -221,6 +295,9 @@ def _sums_of_rescaled(survey: Survey, place: Place) -> Iterator[Edit]:
     for rule, keeps_low_bits in ((None, False), (None, True), ("float64", True), ("float32", True), ("single", True)):
         make = partial(_apart, place, rule, keeps_low_bits)
         yield Edit("operands_rounded_apart", "Each operand is rounded to the output's scale", make)
+    for which, pick in (("larger", max), ("smaller", min)):
+        explanation = f"The operands are rounded to the {which} of their scales before they are added"
+        yield Edit("low_bits_lost", explanation, partial(_in_common_steps, place, pick))
     spare = min(_spare_bits(visit.operands[0]) for visit in place.visits[:-1])
     for fewer in (*range(1, spare + 1), *range(-1, -13, -1)):
         explanation = f"The operands are shifted left by {spare - fewer} before they are rescaled, not by {spare}"
@@ -254,6 +331,8 @@ def edits(survey: Survey) -> Iterator[Edit]:
     places = [place for place in survey.places("rescale") if not place.is_minor]
     for place in places:
         yield from _own_edits(place)
+    for place in survey.places("rescale") if len(places) > 1 or survey.variant.plan.time_axis is not None else ():
+        yield from _other_scales(survey, place)
     for place in places[:1]:
         yield from (*_derivations(survey, place), *_sums_of_rescaled(survey, place), *_folded_divisions(survey, place))
     # A sequence spreads the errors of a tail, so that no region of its output holds them.

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qarith.reference.exact import ROUNDINGS, Real, real, saturate, wrap
-from qarith.verify.edits.edit import Edit, Place, Survey
+from qarith.verify.edits.edit import Edit, Place, Survey, Unknown
 from qarith.verify.edits.known import KNOWN, id_for
 from qarith.verify.edits.widths import NARROWINGS
 from qarith.verify.replay import Step
 
 QUOTIENTS = ("divide", "average", "high_multiply", "shift_product")
+C_DIVISIONS = ("trunc", "floor", "half_away", "half_up", "half_even", "nudge_divided")
 # Takes a numerator and a positive divisor, both int64 or both real.
 Mode = Callable[[Any, Any], Any]
 
@@ -61,6 +62,7 @@ MODES: dict[str, tuple[str, Mode]] = {
     "twice_up": ("rounds twice with ties up, first to one bit more", lambda n, d: n // d + (n % d >= d / 4)),
     "quarter": ("adds a quarter, not a half, and then floors", lambda n, d: (n + d // 4) // d),
     "quarter_away": ("adds a quarter away from zero", lambda n, d: _truncated(n + np.sign(n) * (d // 4), d)),
+    "whole_up": ("adds a whole step, not a half, and then floors", lambda n, d: n // d + 1),
     "whole_away": ("adds a whole step away from zero, not a half", lambda n, d: _truncated(n, d) + np.sign(n)),
     "upper_half": ("adds (n + 1) / 2, not n / 2", lambda n, d: _truncated(n + np.sign(n) * ((d + 1) // 2), d)),
     "upper_half_up": ("adds (n + 1) / 2 and then floors", lambda n, d: (n + (d + 1) // 2) // d),
@@ -142,7 +144,7 @@ def _modes(place: Place, subject: str, name: str) -> Iterator[Edit]:
     for how, (effect, mode) in MODES.items():
         is_usual = f"rounding:{how}" in KNOWN and name not in ("high multiply", "reciprocal of the count", "all")
         id = id_for(f"rounding:{how}" if is_usual else "wrong_rounding", name, how)
-        if (has_fraction or how in ("jammed", "whole_away")) and (is_usual or not place.is_minor):
+        if (has_fraction or how in ("jammed", "whole_up", "whole_away")) and (is_usual or not place.is_minor):
             yield Edit(id, f"{subject} {effect}", place.hooked(partial(taken_by, mode)))
 
 
@@ -163,6 +165,29 @@ def _reciprocals(place: Place, subject: str) -> Iterator[Edit]:
             yield Edit("wrong_rounding", explanation, place.hooked(hook), series=(place, held, how))
 
 
+def _halves(value: Real) -> tuple[Any, Any]:
+    whole = real(value).astype(np.int64)
+    return whole >> 16 << 16, whole & 0xFFFF
+
+
+# From the high and low halves of the value and of the multiplier.
+_PARTIAL_PRODUCTS: dict[str, Callable[..., Any]] = {
+    "leaves out low times low": lambda a, b, c, d: a * c + a * d + b * c,
+    "leaves out the value's high half times the other's low": lambda a, b, c, d: a * c + b * c + b * d,
+    "leaves out the value's low half times the other's high": lambda a, b, c, d: a * c + a * d + b * d,
+    "keeps only high times high": lambda a, b, c, d: a * c,
+    "loses the carries between its parts": lambda a, b, c, d: a * c + (a * d >> 31 << 31) + (b * c >> 31 << 31),
+    "loses the carries out of the low word": lambda a, b, c, d: a * c + (a * d >> 32 << 32) + (b * c >> 32 << 32),
+    "takes the low halves as signed": lambda a, b, c, d: (a + b - (b >> 15 << 16)) * (c + d - (d >> 15 << 16)),
+    "takes the value's low half as signed": lambda a, b, c, d: (a + b - (b >> 15 << 16)) * (c + d),
+}
+
+
+def _from_halves(joined: Callable[..., Any], step: Step, name: str, x: Real, multiplier: Real, *others: Any) -> Real:
+    numerator = joined(*_halves(x), *_halves(multiplier))
+    return with_operands(lambda n, d: (numerator, d), step, name, x, multiplier, *others)
+
+
 def _products(place: Place, subject: str, bits: int) -> Iterator[Edit]:
     for (verb, is_signed), narrow in NARROWINGS.items():
         for width in range(bits - 1, 15, -1) if is_signed else ():
@@ -170,6 +195,9 @@ def _products(place: Place, subject: str, bits: int) -> Iterator[Edit]:
             hook = partial(with_operands, partial(_narrow_product, narrow, width))
             series = None if width == 32 else (place, verb)
             yield Edit(id, f"{subject} has a product that {verb}s at {width} bits", place.hooked(hook), series)
+    for effect, joined in _PARTIAL_PRODUCTS.items() if bits > 32 else ():
+        explanation = f"{subject} is built from halves of 16 bits, and {effect}"
+        yield Edit("low_bits_lost", explanation, place.hooked(partial(_from_halves, joined)))
     explanation = f"{subject} has its product and its nudge in 32 bits, where they need 64"
     nudged = partial(taken_by, lambda n, d: _narrow_product(wrap, 32, n + d // 2, d)[0] // d)
     yield Edit("product_32_bits", explanation, place.hooked(nudged))
@@ -208,6 +236,26 @@ def _divisors(place: Place, subject: str) -> Iterator[Edit]:
         yield Edit(
             id if is_shift else "wrong_constant", f"{subject} {effect}", place.hooked(partial(with_operands, change))
         )
+
+
+def _nudged(place: Place, half: int, is_by_sign: bool, offset: int) -> Edit:
+    nudge = half + offset
+
+    def mode(n: Any, d: Any) -> Any:
+        return _truncated(n + np.sign(n) * nudge, d) if is_by_sign else (n + nudge) // d
+
+    how = "away from zero and then truncates" if is_by_sign else "and then floors"
+    explanation = f"The {place.name}{place.where} adds {nudge}, not a half, {how}"
+    return Edit("wrong_rounding", explanation, place.hooked(partial(taken_by, mode)))
+
+
+def unknowns(survey: Survey) -> Iterator[Unknown]:
+    """The half that does the rounding is a constant, such as that of another shift."""
+    for place in (place for place in survey.places(*QUOTIENTS) if not place.is_minor):
+        divisor = np.median(Quotient.of(place.visits[0].kind, place.visits[0].operands).divisor)
+        for is_by_sign in (False, True) if divisor > 4 else ():
+            half = int(divisor) // 2
+            yield Unknown(partial(_nudged, place, half, is_by_sign), 16 * half, half)
 
 
 def edits(survey: Survey) -> Iterator[Edit]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -92,7 +93,37 @@ def _shared(chosen: Sequence[int], step: Advance, first: States, x: Real, *state
     return tuple(map(np.concatenate, zip(*rows, strict=True)))
 
 
+# What may become of a filter's history, oldest first, and its latest feature.
+_PUSHES: dict[str, Callable[[Real, Real], Sequence[Real]]] = {
+    "is not moved along, and only its newest value is replaced": lambda old, new: (old[..., :-1], new),
+    "is not moved along, and only its oldest value is replaced": lambda old, new: (new, old[..., 1:]),
+    "is moved the other way, and takes the latest value at its start": lambda old, new: (new, old[..., :-1]),
+    "is moved the other way": lambda old, new: (old[..., :1], old[..., :-2], new),
+    "is moved along, but takes the latest value at its start": lambda old, new: (new, old[..., 2:], old[..., -1:]),
+    "is read before it is updated": lambda old, new: (old,),
+    "is moved along, but does not take the latest value": lambda old, new: (old[..., 1:], old[..., -1:]),
+    "is rotated, and does not take the latest value": lambda old, new: (old[..., 1:], old[..., :1]),
+    "takes the latest value before it is moved along": lambda old, new: (old[..., 1:-1], new, new),
+    "is moved along by two places": lambda old, new: (old[..., 2:], old[..., -1:], new),
+    "is copied from the wrong end, so that one value fills it": lambda old, new: (
+        old[..., -1:] + 0 * old[..., 1:],
+        new,
+    ),
+    "takes the next filter's oldest value for its latest": lambda old, new: (
+        old[..., 1:],
+        np.roll(old[..., :1], -1, 1),
+    ),
+    "has the latest value added to its newest": lambda old, new: (old[..., 1:], old[..., -1:] + new),
+}
+
+
+def _pushed(parts: Callable[[Real, Real], Sequence[Real]], step: Step, history: Real, latest: Real) -> Real:
+    return np.concatenate(parts(history, latest), axis=-1)
+
+
 def edits(survey: Survey) -> Iterator[Edit]:
+    for place, (effect, parts) in product(survey.places("push"), _PUSHES.items()):
+        yield Edit("stale_value", f"The history of each filter {effect}", place.hooked(partial(_pushed, parts)))
     variant = survey.variant
     names = [variant.plan.operands()[position].name for position in _state_positions(variant)]
     groups = {"The state": range(len(names))} if names else {}

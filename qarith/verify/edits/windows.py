@@ -1,6 +1,7 @@
 """A window falls elsewhere on the image, or finds something else beyond its border."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -9,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array, Shape
+from qarith.errors import DomainError
 from qarith.plans.window import Window
 from qarith.reference.exact import Real
-from qarith.verify.cuts import window_cells
+from qarith.verify.cuts import Pixels, window_cells
 from qarith.verify.edits.constants import lone_constants, with_constant
-from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, hooking, together
+from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, giving, hooking, together
 from qarith.verify.edits.words import Word, in_plan, spelled
 from qarith.verify.parts import changed, walk
-from qarith.verify.replay import Border, Step, Variant, padded
+from qarith.verify.replay import Border, Replay, Step, Variant, padded
+from qarith.verify.trial import Trial
 
 # Each takes indices along an axis, and its length.
 _FOLDS: dict[str, Callable[[Array, int], Array]] = {
@@ -29,6 +32,10 @@ _FOLDS: dict[str, Callable[[Array, int], Array]] = {
     "repeats the nearest cell after the image": lambda at, size: np.minimum(at, size - 1),
     "repeats the nearest cell before the image": lambda at, size: np.maximum(at, 0),
 }
+_LINES: dict[str, Any] = {"first row": np.s_[..., 0, :], "last row": np.s_[..., -1, :]}
+_LINES |= {"first column": np.s_[..., :, 0], "last column": np.s_[..., :, -1]}
+_WAYS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+_MOST_PIXELS = 2**11
 _AXES = {"": (0, 1), " of the rows": (0,), " of the columns": (1,)}
 # How far beyond the top, bottom, left and right a test of the bounds lets a window read.
 _ANY = 2**20
@@ -124,7 +131,35 @@ def _unchecked(
     ), is_read
 
 
+def _crosswise(sides: Sequence[int], batch: Array, row: Array, column: Array, shape: Shape) -> tuple[Array, Array]:
+    pixel, _ = padded(batch, row, column, shape)
+    is_inside = (row >= 0) & (row < shape[sides[0]]) & (column >= 0) & (column < shape[sides[1]])
+    return pixel, is_inside & (pixel < prod(shape[:3]))
+
+
+def _packed(*cells: Any) -> tuple[Array, Array]:
+    pixel, is_read = np.broadcast_arrays(*padded(*cells))
+    order = np.argsort(~is_read.reshape(*pixel.shape[:-2], -1), kind="stable")
+    pixel, is_read = (
+        np.take_along_axis(part.reshape(order.shape), order, -1).reshape(part.shape) for part in (pixel, is_read)
+    )
+    return pixel, is_read
+
+
+def _with_line_moved(
+    line: Any, by: Sequence[int], batch: Array, row: Array, column: Array, shape: Shape
+) -> tuple[Array, Array]:
+    row, column = map(np.array, np.broadcast_arrays(row, column))
+    row[line], column[line] = row[line] + by[0], column[line] + by[1]
+    return padded(batch, row, column, shape)
+
+
 def _borders() -> Iterator[tuple[str, Border]]:
+    yield "A cell of the padding is skipped without moving on in the weights", _packed
+    for sides, effect in (((2, 1), "are exchanged"), ((1, 1), "are both the height"), ((2, 2), "are both the width")):
+        yield f"In the test of the bounds, the height and the width {effect}", partial(_crosswise, sides)
+    for (name, line), (way, by) in product(_LINES.items(), _WAYS.items()):
+        yield f"The window's {name} is read one place too far {way}", partial(_with_line_moved, line, by)
     for (effect, fold), (which, axes) in product(_FOLDS.items(), _AXES.items()):
         yield f"The padding{which} {effect}", partial(_folded, fold, axes)
     for (explanation, margins), ends in product(_MARGINS.items(), ("image", "tensor", "ring", "nearest")):
@@ -178,6 +213,17 @@ def _left_over(step: Step, image: Real, window: Window, fill: float, *_: Any) ->
     return step(image, window, fill, lambda *_: cells)
 
 
+def _in_place(trial: Trial) -> Real:
+    """The output's pixels are stored in turn, from the start of the input's memory."""
+    right, positions = Variant.of(trial), np.arange(prod(trial.shape)).reshape(-1, trial.shape[-1])
+    image = right.inputs[0].copy()
+    if positions.size > image.size or len(positions) > _MOST_PIXELS:
+        raise DomainError("the output does not fit in the input, or has too many pixels to take in turn")
+    for pixel in positions:
+        image.flat[pixel] = Replay(replace(right, inputs=(image,)), Pixels(trial, pixel[None, None, None])).run()
+    return image.flat[: positions.size]
+
+
 def edits(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
     reads, counts = (
         [at for at, visits in survey.sites.items() if visits[0].kind == kind] for kind in ("windows", "cells_inside")
@@ -199,6 +245,14 @@ def edits(survey: Survey, words: Sequence[Word]) -> Iterator[Edit]:
         if counts:
             explanation = f"{explanation}, though only the cells in the image are counted"
             yield Edit("wrong_index", explanation, hooking(reads, partial(_bordered, border)))
+    for sides in product((0, _ANY), repeat=4) if counts else ():
+        if names := [name for name, margin in zip(("top", "bottom", "left", "right"), sides, strict=True) if margin]:
+            explanation = f"The count of the cells takes in the padding at the {' and the '.join(names)}"
+            yield Edit(
+                "wrong_sum", explanation, hooking(counts, partial(_bordered, partial(_unchecked, sides, "ring")))
+            )
+    if survey.wrong_share > 0.25 and not survey.variant.hooks:
+        yield Edit("stale_value", "The output overwrites inputs that later windows still need", giving(_in_place))
 
 
 def unknowns(survey: Survey) -> Iterator[Unknown]:

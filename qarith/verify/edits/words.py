@@ -16,7 +16,7 @@ from qarith.plans.window import Window
 from qarith.reference.activation import interpolated_table
 from qarith.reference.exact import Real, power_of_two, real, up
 from qarith.runtimes.record import Runtime
-from qarith.verify.edits.edit import Edit, Make, Place, Survey, hooking
+from qarith.verify.edits.edit import Edit, Edits, Make, Place, Survey, hooking
 from qarith.verify.edits.known import id_for
 from qarith.verify.parts import Path, changed, edited_at, part_at, walk
 from qarith.verify.replay import DUMP, WORD, Replay, Step, Variant
@@ -77,7 +77,18 @@ class Word:
         self, id: str, effect: str, change: Change, *hows: str, moves: bool = False, series: object = None
     ) -> Edit:
         explanation, make = f"{self.subject} {effect}", self.changing(change, moves)
-        return Edit(id_for(id, self.name, *hows), explanation, make, series, replans=self.role == "argument")
+        id, replans = id_for(id, self.name, *hows), self.role == "argument"
+        return Edit(id, explanation, make, series, replans, probes=self._probes)
+
+    @cached_property
+    def _probes(self) -> Edits:
+        if self.role == "argument" or self.is_several:
+            return ()
+        changes: tuple[Change, ...] = (
+            lambda values: -values - 1,
+            lambda values: 2 * values + 2.0 ** min(self.bits + 8, 24),
+        )
+        return tuple(Edit("", "", self.changing(change, False)) for change in changes)
 
 
 def _tapped(place: Place, change: Change, moves: bool) -> Make:
@@ -137,6 +148,26 @@ def _product_words(survey: Survey) -> Iterator[Word]:
             arrays = [visit.result - visit.operands[3] for visit in place.visits]
             subject = f"The sum before its bias{place.where}"
             yield Word(place.name, subject, "stage", arrays, partial(_without_bias, place), place=place)
+
+
+def _folded(place: Place, is_multiplied: bool, change: Change, moves: bool) -> Make:
+    def hook(step: Step, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+        zero_point, sums = step.replay.variant.plan.operands()[0].zero_point, weights.sum(axis=-1)
+        term = change(zero_point * sums) if is_multiplied else zero_point * change(sums)
+        return step(name, x, weights, bias + zero_point * sums - term, depthwise)
+
+    return place.hooked(hook)
+
+
+def _folded_words(survey: Survey) -> Iterator[Word]:
+    """Many kernels multiply raw codes, and fold the input's zero point into the bias."""
+    plan, places = survey.variant.plan, list(survey.places("dot"))
+    if len(places) == 1 and "product" in vars(plan) and (zero_point := plan.operands()[0].zero_point):
+        sums = places[0].visits[0].operands[2].sum(axis=-1)
+        subject = "The sum of the weights, which folds the input's zero point into the bias,"
+        yield Word("sum of the weights", subject, "constant", [sums], partial(_folded, places[0], False))
+        subject = "The input's zero point times the sum of the weights"
+        yield Word("folded term", subject, "constant", [zero_point * sums], partial(_folded, places[0], True))
 
 
 def _in_table(place: Place, change: Change, moves: bool) -> Make:
@@ -273,6 +304,7 @@ def _plan_words(survey: Survey) -> Iterator[Word]:
 def _argument_words(survey: Survey) -> Iterator[Word]:
     """Those that a plan may hold in another form: scales, zero points, real options, and weights with their axes."""
     arguments, signals = all_arguments(survey.variant), survey.variant.trial.spec.signals
+    planned = {np.shape(part) for _, part in walk(survey.variant.plan, _CLOSED) if _is_number(part)}
     paths = [
         path
         for path, value in walk(arguments, (Runtime,))
@@ -280,7 +312,7 @@ def _argument_words(survey: Survey) -> Iterator[Word]:
         and (
             _name(path) in ("zero point", "scale")
             or (len(path) == 1 and isinstance(value, float))
-            or np.ndim(value) > 2
+            or (np.ndim(value) > 1 and np.shape(value) not in planned)
         )
         and not (path[0] in signals and "qparams" not in path)
     ]
@@ -320,5 +352,6 @@ def words_of(survey: Survey) -> list[Word]:
         _plan_words,
         _rescaling_words,
         _argument_words,
+        _folded_words,
     )
     return [word for kind in kinds for word in kind(survey)]
