@@ -58,11 +58,18 @@ def multiply_add(a: Real, b: Real, c: Real, fused: bool) -> Real:
 
 
 def saturate(value: Real, bits: int) -> Real:
-    return np.minimum(np.maximum(value, -(2.0 ** (bits - 1))), 2.0 ** (bits - 1) - 1)
+    return real(value).clip(-(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
+
+
+def is_below(value: Real, bound: float) -> bool:
+    """Whether every magnitude is."""
+    return bool(np.abs(value).max(initial=0) < bound)
 
 
 def wrap(value: Real, bits: int = 32) -> Real:
     period = 2.0**bits
+    if is_below(value, period / 2):
+        return value
     return value - period * up(value / period)
 
 
@@ -75,6 +82,8 @@ def product_parts(a: Real, b: Real, places: Real) -> tuple[Real, Real]:
 
     It serves a 32-bit a with a 32-bit b, and a 16-bit a with a 48-bit b.
     """
+    if is_below(product := a * b, 2.0**53):
+        return 0.0, product * power_of_two(-places)
     b_high = np.floor(b / 65536)
     high = a * b_high * power_of_two(16 - places)
     low = a * (b - 65536 * b_high) * power_of_two(-places)
@@ -86,7 +95,5 @@ def product_parts(a: Real, b: Real, places: Real) -> tuple[Real, Real]:
 
 def high_mul(a: Real, b: Real, bits: int = 32) -> Real:
     """The product of two fractions of `bits` bits, ties up."""
-    if bits <= 26:  # The product fits a float64.
-        return saturate(up(a * b / 2.0 ** (bits - 1)), bits)
     whole, rest = product_parts(a, b, bits - 1)
     return saturate(whole + up(rest), bits)

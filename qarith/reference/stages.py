@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import wraps
+from functools import reduce, wraps
 from math import prod
 from typing import Any, TypeVar, cast
 
@@ -83,7 +83,7 @@ class Stages:
 
     @replaceable
     def clamp(self, values: Real, low: float, high: float) -> Real:
-        clamped = np.clip(values, low, high)
+        clamped = np.asarray(values).clip(low, high)
         self.note("saturated", clamped != values)
         return clamped
 
@@ -92,6 +92,8 @@ class Stages:
 
     @replaceable
     def wrap(self, values: Real, where: Real = True) -> Real:
+        if exact.is_below(values, 2.0**31):
+            return values
         wrapped = np.where(where, exact.wrap(values), values)
         self.note("wrapped", wrapped != values)
         return wrapped
@@ -102,8 +104,7 @@ class Stages:
         if self.recording:
             self._kept[name].append(values)
             for event, counts in self._counts.items():
-                masks = self._pending.pop(event, [False])
-                counts[name] += int(np.any(np.broadcast_arrays(*masks), axis=0).sum())
+                counts[name] += int(np.count_nonzero(reduce(np.logical_or, self._pending.pop(event, []), False)))
         return values
 
     def trace(self, integers: bool) -> Trace:

@@ -28,8 +28,9 @@ def shift_product(stages: Stages, name: str, x: Real, multiplier: Real, places: 
     """x * multiplier / 2**places in 32 bits, from a product of up to 63. The rounding is half_up or half_away."""
     sign = np.sign(x) if rounding == "half_away" else 1
     whole, rest = product_parts(multiplier, sign * x, places)
-    result = wrap(sign * (wrap(whole) + up(rest)))
-    stages.note("wrapped", result != sign * (whole + up(rest)))
+    rest = up(rest)
+    result = wrap(sign * (wrap(whole) + rest))
+    stages.note("wrapped", result != sign * (whole + rest))
     return result
 
 

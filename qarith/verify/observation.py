@@ -10,11 +10,11 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, as_array, flag
 from qarith.errors import DomainError
 from qarith.ops.recurrent import LSTMResult
-from qarith.reference.exact import Real
+from qarith.reference.exact import Real, real
 from qarith.verify.cuts import Elements, cuts_around
 from qarith.verify.edits.edit import Edits, Survey, applied
-from qarith.verify.replay import Address, Replay, Sites, Variant
-from qarith.verify.sample import Sample
+from qarith.verify.replay import DUMP, WORD, Address, Replay, Sites, Variant, Visit, word_address
+from qarith.verify.sample import VALUES_OF_A_RUN, Sample
 from qarith.verify.trial import Trial
 
 # An output of so few values costs no more to replay whole.
@@ -99,11 +99,16 @@ class Observation:
 
     @cached_property
     def sites(self) -> Sites:
-        """Those of the whole call."""
-        return Replay(Variant.of(self.trial)).survey()
+        """Those of the whole call. Of a long one that goes by element, only the words that are at hand already."""
+        if not self.is_taken_in_runs:
+            return Replay(Variant.of(self.trial)).survey()
+        operands = zip(self.trial.call.plan.operands(), self.trial.inputs, strict=True)
+        words = {f"operand {operand.name}": values for operand, values in operands}
+        words |= {**self.trace, DUMP.stage: self.trial.expected.reshape(self.trial.shape)}
+        return {word_address(name): [Visit(WORD, (), values)] for name, values in words.items()}
 
     def word(self, address: Address) -> Real:
-        return self.sites[address][0].result if address in self.sites else None
+        return real(self.sites[address][0].result) if address in self.sites else None
 
     @cached_property
     def whole(self) -> Sample:
@@ -127,6 +132,12 @@ class Observation:
     def is_by_element(self) -> bool:
         """Whether each output depends on the operands at its place alone, and not on its channel."""
         return isinstance(self.sample.cut, Elements) and self.sample.cut.positions.ndim == 1
+
+    @cached_property
+    def is_taken_in_runs(self) -> bool:
+        """Whether it is long, and any run of its outputs follows from the same run of each operand."""
+        size = prod(self.trial.shape)
+        return size > VALUES_OF_A_RUN and self.is_by_element and all(x.size == size for x in self.trial.inputs)
 
     @cached_property
     def depends_on_the_place(self) -> bool:

@@ -37,7 +37,7 @@ TIME = Address("time", ("over_time",))
 
 
 @cache
-def _word_address(name: str) -> Address:
+def word_address(name: str) -> Address:
     return Address(name, (name.rpartition(".")[2],), True)
 
 
@@ -227,7 +227,7 @@ class Replay(Stages):
     def tap(self, name: str, values: Real) -> Real:
         if self._is_plain:
             return values
-        address, within = _word_address(name), self._within
+        address, within = word_address(name), self._within
         if within is not None:
             return self._visit(Address(within.stage, within.path + address.path, True), WORD, real, (values,))
         while self._unplaced:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Each edit's prediction is kept, if it has no more values than this.
 _KEPT_VALUES = 4096
 # So many values stay in the cache through all the steps of a formula.
-_VALUES_OF_A_RUN = 2**15
+VALUES_OF_A_RUN = 2**15
 
 
 class Sample:
@@ -77,13 +77,13 @@ class Sample:
 
     def _in_runs(self, variant: Variant) -> Real:
         """A large call, if its outputs stand alone and the edits move nothing; else None."""
-        if self.cut is not None or self.positions.size <= _VALUES_OF_A_RUN or not self.seen.is_by_element:
+        if self.cut is not None or not self.seen.is_taken_in_runs:
             return None
         if any(x.size != self.positions.size for x in variant.inputs):
             return None
         values = np.empty(self.positions.size)
-        for start in range(0, values.size, _VALUES_OF_A_RUN):
-            run = np.s_[start : start + _VALUES_OF_A_RUN]
+        for start in range(0, values.size, VALUES_OF_A_RUN):
+            run = np.s_[start : start + VALUES_OF_A_RUN]
             replay = Replay(variant, Run(self.seen.trial, self.positions[run]), words=self.seen.word)
             values[run] = replay.run()
             if replay.memory:

@@ -10,6 +10,7 @@ from qarith._support.arguments import Shape
 from qarith.reference.exact import Real, real
 from qarith.report import Table
 from qarith.verify.cuts import Elements
+from qarith.verify.edits.edit import Edits
 from qarith.verify.hypothesis import Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.replay import DUMP, Address, Sites
@@ -82,17 +83,17 @@ def _constants(trial: Trial, position: int, acc: Real) -> str:
 
 
 def worked_element(seen: Observation, place: Departure, hypothesis: Hypothesis | None) -> Table:
-    def at_the_place(sites: Sites, position: int = place.position, size: int = prod(place.shape)) -> dict[str, Real]:
+    def at_the_place(edits: Edits) -> dict[str, Real]:
+        position, size = place.position, prod(place.shape)
+        if seen.is_by_element and size == prod(seen.trial.shape):
+            sites, position, size = Sample(seen, Elements(seen.trial, np.array([position]))).survey(edits), 0, 1
+        else:
+            sites = seen.whole.survey(edits) if edits or seen.is_taken_in_runs else seen.sites
         return {name: values[position] for name, values in stages_in(sites, seen.trial).items() if values.size == size}
 
-    columns = {"expected": at_the_place(seen.sites)}
+    columns = {"expected": at_the_place(())}
     if hypothesis is not None:
-        edits = hypothesis.edits_at(place.position, seen.trial)
-        if seen.is_by_element and prod(place.shape) == prod(seen.trial.shape):
-            alone = Sample(seen, Elements(seen.trial, np.array([place.position])))
-            columns[f"with {hypothesis.cause()}"] = at_the_place(alone.survey(edits), 0, 1)
-        else:
-            columns[f"with {hypothesis.cause()}"] = at_the_place(seen.whole.survey(edits))
+        columns[f"with {hypothesis.cause()}"] = at_the_place(hypothesis.edits_at(place.position, seen.trial))
     given = {**seen.intermediates, "output": seen.got}
     columns["got"] = {name: values[place.position] for name, values in given.items() if place.position < values.size}
     rows: list[list[Any]] = [
