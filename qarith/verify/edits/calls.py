@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith.errors import DomainError
 from qarith.ops.spec import SPECS, OperatorSpec
 from qarith.plans.rescale import FUSED_ACTIVATIONS
@@ -83,6 +84,10 @@ def _with_signals_exchanged(variant: Variant) -> Variant:
     return Variant.of(trial.called_with(dict(zip(names, exchanged, strict=True))))
 
 
+def _with_codes_exchanged(variant: Variant) -> Variant:
+    return replace(variant, inputs=variant.inputs[::-1])
+
+
 def _as_operator(spec: OperatorSpec, variant: Variant) -> Variant:
     trial = variant.trial
     arguments = {name: value for name, value in trial.arguments.items() if name in spec.signature.parameters}
@@ -116,14 +121,24 @@ def _end_to_end(trial: Trial) -> Real:
     return np.concatenate(trial.inputs, axis=None)[: trial.expected.size]
 
 
+def _on_rows(trial: Trial, rows: Array) -> Real:
+    name = trial.spec.signals[0]
+    given = trial.arguments[name]
+    other = trial.called_with({name: QTensor(rows, given.qparams) if isinstance(given, QTensor) else rows})
+    return other.expected.reshape(other.shape)
+
+
 def _with_rows_along(axis: int | None, trial: Trial) -> Real:
     """None makes one row of everything."""
-    name = trial.spec.signals[0]
-    given, codes = trial.arguments[name], trial.call.inputs[0]
-    rows = codes.reshape(1, -1) if axis is None else np.swapaxes(codes, axis, -1)
-    other = trial.called_with({name: QTensor(rows, given.qparams) if isinstance(given, QTensor) else rows})
-    output = other.expected.reshape(other.shape)
-    return output if axis is None else np.swapaxes(output, axis, -1)
+    codes = trial.call.inputs[0]
+    if axis is None:
+        return _on_rows(trial, codes.reshape(1, -1))
+    return np.swapaxes(_on_rows(trial, np.swapaxes(codes, axis, -1)), axis, -1)
+
+
+def _with_rows_filled(lanes: int, code: int, trial: Trial) -> Real:
+    rows = trial.call.inputs[0].reshape(-1, width := trial.shape[-1])
+    return _on_rows(trial, np.pad(rows, [(0, 0), (0, -width % lanes)], constant_values=code))[:, :width]
 
 
 def _other_axes(trial: Trial) -> Iterator[Edit]:
@@ -136,6 +151,9 @@ def _other_axes(trial: Trial) -> Iterator[Edit]:
             explanation = f"The operator works along the axis {name}, not along the last"
             yield Edit("wrong_index", explanation, giving(partial(_with_rows_along, axis - rank)))
         yield Edit("wrong_index", "The whole tensor is taken as one row", giving(partial(_with_rows_along, None)))
+        for lanes, code in product((4, 8, 16, 32), dict.fromkeys((0, plan.operands()[0].zero_point))):
+            explanation = f"Each row is filled up to a whole vector of {lanes} with the code {code}, which then counts"
+            yield Edit("wrong_sum", explanation, giving(partial(_with_rows_filled, lanes, code)))
     elif plan.locality != "element" and rank == trial.inputs[0].ndim == 4:
         for layout, order in _IMAGE_LAYOUTS.items():
             make = giving(partial(_between, partial(read_as, order), partial(written_as, order)))
@@ -151,6 +169,9 @@ def edits(survey: Survey) -> Iterator[Edit]:
         yield Edit("wrong_index", explanation, giving(_end_to_end))
     if sum(operand.role == "signal" for operand in trial.call.plan.operands()) > 1:
         yield Edit("wrong_index", "The operands are taken in the other order", _with_signals_exchanged, replans=True)
+    if trial.call.plan.locality == "element" and len(trial.inputs) == 2:
+        explanation = "The operands' codes change places, but their scales and zero points do not"
+        yield Edit("wrong_index", explanation, _with_codes_exchanged)
     yield from _other_operators(trial.spec)
     if survey.wrong_share > 0.25 and not survey.variant.hooks:
         yield from _other_axes(trial)

@@ -29,6 +29,7 @@ _CHANGES: dict[str, tuple[str, Change]] = {
     "magnitude": ("loses its sign", np.abs),
     "positive": ("stops at 0", lambda value: np.maximum(value, 0)),
 }
+_LARGEST_COUNT = 2**20
 _COUNTS: dict[str, Change] = {
     "a multiple of 8": lambda count: count + -count % 8,
     "a multiple of 4": lambda count: count + -count % 4,
@@ -60,7 +61,7 @@ def _plain(survey: Survey, word: Word) -> Iterator[Edit]:
     for places in () if word.is_minor else (-2, 2, -3, 3, -4, 4, -8, 8):
         effect = f"is {2 ** abs(places)} times too {'large' if places > 0 else 'small'}"
         yield replace(word.edit(_id(word), effect, partial(_times, 2.0**places, word.is_integer)), gauge=halved)
-    if word.role == "stage" and word.values.min() >= 1:
+    if word.role == "stage" and word.values.min() >= 1 and word.values.max() <= _LARGEST_COUNT:
         for what, change in _COUNTS.items():
             yield word.edit(_id(word), f"is rounded up to {what}", change, "rounded up")
     if word.role == "stage" and not word.is_minor:

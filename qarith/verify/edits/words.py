@@ -297,7 +297,8 @@ def _constants(root: Any, paths: Sequence[Path], role: Literal["constant", "argu
 def _plan_words(survey: Survey) -> Iterator[Word]:
     plan = survey.variant.plan
     leaves = (path for path, value in walk(plan, _CLOSED) if _is_number(value))
-    paths = [path for path in leaves if not _name(path).endswith(("shape", "shapes")) and "axes" not in path]
+    sizes = ("shape", "shapes", "channels")
+    paths = [path for path in leaves if not _name(path).endswith(sizes) and "axes" not in path]
     return _constants(plan, paths, "constant")
 
 
