@@ -34,9 +34,13 @@ def open_graph(model: ModelLike | Graph) -> Graph:
     return model if isinstance(model, Graph) else graph_of(as_model(model))
 
 
+def is_c_source(path: Path) -> bool:
+    return path.suffix.lower() in c_source.SUFFIXES
+
+
 def holds_model(path: Path) -> bool:
     """Whether a file is a model rather than a dump. A C file may be either."""
-    if path.suffix.lower() not in c_source.SUFFIXES:
+    if not is_c_source(path):
         return path.suffix.lower() == SUFFIX
     try:
         return c_source.model_in(read_bytes(path), str(path)) is not None

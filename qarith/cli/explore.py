@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from qarith import dumps
 from qarith.cli.model_inputs import backend_option
-from qarith.cli.output import FILE, NEW_FILE, html_option, json_option, show
+from qarith.cli.output import FILE, NEW_MODEL, html_option, json_option, show
 from qarith.cli.samples import format_option, name_option, state_option
 from qarith.errors import DomainError
 from qarith.report import progress
@@ -63,7 +63,7 @@ def _explore_tensor(file: Path, dtype: str, data_format: str | None, names: tupl
 @click.option(
     "--sweep", metavar="TENSOR", help="Model: score ranges of one tensor; or accumulator_bits or multiplier_bits."
 )
-@click.option("-o", "--output", type=NEW_FILE, metavar="FILE", help="Model: save it retuned or, with --set, as set.")
+@click.option("-o", "--output", type=NEW_MODEL, metavar="FILE", help="Model: save it retuned or, with --set, as set.")
 @click.option(
     "--vary", type=click.Choice(_CHOICES), default=_CHOICES[0], show_default=True, help="Float LSTM: the choice."
 )

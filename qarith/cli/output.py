@@ -33,7 +33,17 @@ class _NewFile(click.Path):
         return super().convert(value, param, ctx)
 
 
-FILE, NEW_FILE = click.Path(path_type=Path), _NewFile(path_type=Path, dir_okay=False, readable=False)
+class _NewModel(_NewFile):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from qarith import formats
+
+        if formats.is_c_source(Path(value)):
+            raise DomainError(f"{value} names C source: save the model as {formats.SUFFIX}, then use `xxd -i`")
+        return super().convert(value, param, ctx)
+
+
+FILE = click.Path(path_type=Path)
+NEW_FILE, NEW_MODEL = (kind(path_type=Path, dir_okay=False, readable=False) for kind in (_NewFile, _NewModel))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts.")
 html_option = click.option("--html", type=NEW_FILE, metavar="FILE", help="Also write the result as a page with plots.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from qarith.cli.model_inputs import backend_option, load_runtime
-from qarith.cli.output import FILE, NEW_FILE, html_option, json_option, show
+from qarith.cli.output import FILE, NEW_MODEL, html_option, json_option, show
 from qarith.cli.samples import format_option, name_option, parsed_ranges, read_samples, state_option
 from qarith.errors import DomainError
 from qarith.report import progress
@@ -16,7 +16,7 @@ from qarith.report import progress
 @click.option("--data", type=FILE, required=True, multiple=True, metavar="FILE", help="Real samples for an input.")
 @format_option
 @name_option
-@click.option("-o", "--output", type=NEW_FILE, required=True, metavar="FILE", help="Where the quantized model goes.")
+@click.option("-o", "--output", type=NEW_MODEL, required=True, metavar="FILE", help="Where the quantized model goes.")
 @click.option("--dtype", type=click.Choice(["int8", "int16"]), default="int8", help="int8 (default), or int16: 16x8.")
 @click.option("--runtime", metavar="NAME", help="Refuse what this runtime would, and measure the error on it.")
 @click.option(

@@ -57,7 +57,8 @@ def test_a_record_that_would_be_replaced_is_not_called_damaged(cli, model):
 
 @pytest.mark.parametrize("command", ["quantize", "explore"])
 @pytest.mark.parametrize(
-    ("output", "cause"), [("./page", "two outputs"), ("kept", "read-only"), ("samples.npy", "would replace it")]
+    ("output", "cause"),
+    [("./page", "two outputs"), ("kept", "read-only"), ("samples.npy", "would replace it"), ("m.cc", "xxd -i")],
 )
 def test_a_bad_output_is_refused_before_another_is_written(cli, model, command, output, cause):
     np.save("samples.npy", np.load(example.SAMPLES)["input0"][:2])
