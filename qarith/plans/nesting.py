@@ -6,10 +6,13 @@ from functools import cache
 from typing import Any
 
 
+def is_part(kind: type) -> bool:
+    return is_dataclass(kind) and kind.__module__.startswith("qarith.plans.")
+
+
 @cache
 def _field_names(kind: type) -> tuple[str, ...]:
-    is_part = is_dataclass(kind) and kind.__module__.startswith("qarith.plans.")
-    return tuple(field.name for field in fields(kind)) if is_part else ()
+    return tuple(field.name for field in fields(kind)) if is_part(kind) else ()
 
 
 def children_of(part: Any) -> dict[Any, Any]:

@@ -19,7 +19,7 @@ from qarith.plans.convolution import Convolution, DepthwiseConvolution, FloatCon
 from qarith.plans.faults import NarrowSum
 from qarith.plans.integer_lstm import IntegerLstm
 from qarith.plans.lstm import Recurrent
-from qarith.plans.nesting import children_of, with_children
+from qarith.plans.nesting import is_part, with_children
 from qarith.plans.pooling import OverWindows
 from qarith.plans.protocol import Plan
 from qarith.plans.reduction import OverAxes
@@ -204,7 +204,7 @@ def _placed(box: Box, part: Any) -> Any:
 
 def slab_of(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab | None:
     """None if the plan does not bear that cut. Only the reference may run the slab's plan."""
-    slab = _cut(plan, box, *inputs) if children_of(plan) else None
+    slab = _cut(plan, box, *inputs) if is_part(type(plan)) else None
     if slab is None or plan.time_axis is not None:
         return slab
     stated = {"output_shape": box.shape} if "output_shape" in vars(plan) else {}

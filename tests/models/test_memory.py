@@ -10,7 +10,9 @@ from qarith import QarithError, QTensor, tflite, verify
 from qarith.formats import open_graph
 from qarith.kernels import backend
 from qarith.tflite.builder import GraphBuilder
+from qarith.verify.models.common import trials
 from qarith.verify.models.common.seeding import seeded_inputs
+from tests.models.samples import lstm_model, random_inputs
 from tests.tflite.models import UNIT, one_operator
 
 STRIDES = {"stride_h": 1, "stride_w": 1}
@@ -90,6 +92,24 @@ def test_a_large_call_is_diagnosed_around_its_first_wrong_value():
     diagnosis = verify.models.verify_model(model, x, got=got, runtime="tflm").got.diagnosis
     assert "taken as a call of their own" in diagnosis.scope
     assert 0 < diagnosis.report.mismatches <= diagnosis.report.total < got.size / 4
+
+
+def test_a_large_call_with_one_output_value_is_diagnosed(monkeypatch):
+    monkeypatch.setattr(trials, "MOST_VALUES", 10)
+    model = one_operator("SUM", (5, 7), [[0, 1]], ())
+    x = np.ones((5, 7), np.int8)
+    assert verify.models.verify_model(model, x, got=np.int8([36]), runtime="tflm").got.diagnosis.report.mismatches == 1
+
+
+def test_a_long_sequence_is_compared_with_a_runtime_that_cannot_start_within_it(monkeypatch):
+    """CMSIS-NN starts each call from rest."""
+    model = lstm_model(steps=12)
+    x, names = random_inputs(model, 2), ["tflm", "tflm_cmsis_nn"]
+    whole = verify.models.compare_runtimes(model, x, runtimes=names).to_dict()
+    monkeypatch.setattr(trials, "MOST_VALUES", 10)
+    monkeypatch.setattr(trials, "SLAB_SIZE", 40)
+    assert whole["pairs"][0]["first_departure"]["fields"]
+    assert verify.models.compare_runtimes(model, x, runtimes=names).to_dict() == whole
 
 
 def test_a_model_past_a_limit_is_refused_before_its_inputs_are_made():

@@ -69,10 +69,8 @@ def test_slabs_and_batches_keep_the_bits_of_every_plan(monkeypatch):
             cut.add(type(plan).__name__)
         stacks = map(np.stack, zip(*calls, strict=True))
         assert_same(formulas.over_calls(plan, *stacks), map(np.stack, zip(*expected, strict=True)))
-    families = (
-        "Add Pool FullyConnected TransposedConvolution FixedPointBilinear RescaledSum BatchMatmul IntegerLstm Svdf"
-    )
-    assert cut >= set(families.split())
+    assert cut >= {"Add", "Pool", "FullyConnected", "TransposedConvolution", "FixedPointBilinear", "FloatLogSoftmax"}
+    assert cut >= {"RescaledSum", "BatchMatmul", "IntegerLstm", "Svdf"}
 
 
 def test_constants_that_go_by_channel_are_cut_too(monkeypatch):

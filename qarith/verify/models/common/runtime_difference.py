@@ -1,6 +1,7 @@
 """Why two runtimes part at an operator: the fewest fields of their records that account for it, found by trial."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -133,9 +134,14 @@ def _small_enough(sample: Trial, theirs: Runtime, backend: Backend) -> Trial:
     """Of a large call, the first slab in which the two runtimes' outputs differ."""
     if not is_large(sample.call) or isinstance(sample.call.plan, Movement):
         return sample
-    ours, other = (as_tuple(call.step(backend)(*call.inputs))[0] for call in (sample.call, _call(sample, theirs)))
-    apart = np.asarray(ours) != np.asarray(other)
-    return within(sample, box_around(sample.call, int(apart.argmax()))) if apart.any() else sample
+    calls = sample.call, _call(sample, theirs)
+    ours, other = (np.asarray(as_tuple(call.step(backend)(*call.inputs))[0]) for call in calls)
+    for call in calls:
+        with suppress(QarithError):  # One plan may not bear the other's cut.
+            slab = within(sample, box_around(call, int(np.argmax(ours != other))))
+            if _output(slab.call) != _output(_call(slab, theirs)):
+                return slab
+    return sample
 
 
 def _output(call: Call[Any]) -> bytes:

@@ -33,9 +33,9 @@ def layout_of(call: Call[Any]) -> tuple[int, ...]:
     return call.plan.outputs(*call.inputs)[0].shape
 
 
-def box_around(call: Call[Any], position: int, size: int = SLAB_SIZE) -> Box:
+def box_around(call: Call[Any], position: int) -> Box:
     """The slab that a flat position of the output lies in."""
-    shape, whole = slab_shape(call.plan, call.inputs, size), layout_of(call)
+    shape, whole = slab_shape(call.plan, call.inputs, SLAB_SIZE), layout_of(call)
     return Box.at(np.floor_divide(np.unravel_index(position, whole), shape) * shape, shape, whole)
 
 
