@@ -84,10 +84,8 @@ def spreads(runs: Iterable[Any]) -> list[Array]:
     with np.errstate(invalid="ignore"):
         for run in runs:
             results = run if isinstance(run, tuple) else (run,)
-            lows, highs = (
-                list(map(np.minimum, lows or results, results)),
-                list(map(np.maximum, highs or results, results)),
-            )
+            lows = list(map(np.minimum, lows or results, results))
+            highs = list(map(np.maximum, highs or results, results))
         widths = (np.subtract(high, low, dtype=np.float64).ravel() for low, high in zip(lows, highs, strict=True))
         return [np.nan_to_num(width, copy=False, posinf=0) for width in widths]
 

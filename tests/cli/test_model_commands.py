@@ -38,6 +38,16 @@ def test_the_example_verifies(cli):
     assert "OK: the kernels and the reference agree" in out
 
 
+@pytest.mark.parametrize("at_once", [5, 50])
+def test_printing_in_pieces_changes_no_text(cli, monkeypatch, at_once):
+    monkeypatch.setattr("qarith.cli.output._VALUES_AT_ONCE", at_once)
+    monkeypatch.setattr("qarith.verify.models.running._VALUES_AT_ONCE", at_once)
+    run = "run", "m.tflite", "--runtime", "tflm", "--input", "x.npy", *QUICK
+    fields = {"runtime": "tflm", "invocations": len(Y), "output0": Y.tolist()}
+    assert cli(*run, "--json")[1] == json.dumps(fields, indent=2) + "\n"
+    assert cli(*run)[1].splitlines()[2:] == [f"output0: {y.ravel().tolist()}" for y in Y]
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_every_format_goes_in_and_out(cli, suffix):
     dumps.write(f"in{suffix}", X[:3])

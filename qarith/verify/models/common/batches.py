@@ -136,14 +136,12 @@ def _by_whole_invocations(
     size: int,
     take: Callable[[Batch], None],
     kept: Collection[int],
-    progress: Progress,
+    progress: Progress | None,
 ) -> None:
     runs: dict[str, _WholeInvocations] = {}
     for start in range(0, len(stimulus), size):
-        invocations, inputs = (
-            range(len(stimulus))[start : start + size],
-            [x[start : start + size] for x in stimulus.inputs],
-        )
+        invocations = range(len(stimulus))[start : start + size]
+        inputs = [x[start : start + size] for x in stimulus.inputs]
         batch, stacks = Batch({}, {}), _Stacks()
         for name, runner in lineup.distinct().items():
             try:
@@ -153,7 +151,8 @@ def _by_whole_invocations(
             except UnsupportedError as error:
                 lineup.drop(name, error)
         take(batch)
-        progress(invocations.stop, len(stimulus))
+        if progress is not None:
+            progress(invocations.stop, len(stimulus))
 
 
 def _gathered(lineup: Lineup, seen: dict[str, list[Moment]], ends: dict[str, list[Results]]) -> Batch:
@@ -176,14 +175,11 @@ def _by_single_nodes(
     size: int,
     take: Callable[[Batch], None],
     kept: Collection[int],
-    progress: Progress,
+    progress: Progress | None,
     watcher: Watcher | None,
 ) -> None:
-    seen, ends, nodes = (
-        defaultdict[str, list[Moment]](list),
-        defaultdict[str, list[Results]](list),
-        len(lineup.graph.working),
-    )
+    seen, ends = defaultdict[str, list[Moment]](list), defaultdict[str, list[Results]](list)
+    nodes = len(lineup.graph.working)
     for done, moments in enumerate(lineup.walk(stimulus, progress), 1):
         for name, moment in moments.items():
             seen[name].append(Moment(moment.invocation, moment.position, moment.before, dict(moment.results)))
@@ -206,19 +202,11 @@ def run_in_batches(
     watcher: Watcher | None = None,
 ) -> None:
     """Gives each batch to `take`. A runtime that leaves an input undefined is dropped from the lineup."""
-    programs, progress = (
-        [runner.program for runner in lineup.distinct().values()],
-        progress or (lambda done, total: None),
-    )
-    size, is_long = _batch_size(programs), len(stimulus) >= TURNS_WORTH_ONE_CALL
+    programs = [runner.program for runner in lineup.distinct().values()]
+    size = _batch_size(programs)
     # Each thread keeps a copy of every tensor for each runtime, which large tensors cannot afford and do not need.
-    if (
-        is_long
-        and size > 1
-        and watcher is None
-        and lineup.backend == "cpu"
-        and all(map(_writes_each_tensor_once, programs))
-    ):
+    is_worth_it = len(stimulus) >= TURNS_WORTH_ONE_CALL and size > 1
+    if is_worth_it and watcher is None and lineup.backend == "cpu" and all(map(_writes_each_tensor_once, programs)):
         _by_whole_invocations(lineup, stimulus, size, take, kept, progress)
     else:
         _by_single_nodes(lineup, stimulus, size, take, kept, progress, watcher)
