@@ -46,19 +46,19 @@ class Batch:
 
 
 class _Stacks:
-    """Gives the same stack for the same arrays."""
+    """Gives the same stack for the same values of a tensor."""
 
     def __init__(self) -> None:
         self._by_identity: dict[tuple[int, ...], tuple[Sequence[Array], Array]] = {}
         self._by_tensor: dict[int, list[Array]] = defaultdict(list)
 
-    def of(self, arrays: Sequence[Array]) -> Array:
+    def of(self, index: int, arrays: Sequence[Array]) -> Array:
         key = tuple(map(id, arrays))
         if key not in self._by_identity:
             first = arrays[0]
             is_constant = len(arrays) > 1 and len(set(key)) == 1
             stack = np.broadcast_to(first, (len(arrays), *first.shape)) if is_constant else stacked(arrays)
-            self._by_identity[key] = arrays, stack
+            self._by_identity[key] = arrays, self.shared(index, stack)
         return self._by_identity[key][1]
 
     def shared(self, index: int, stack: Array) -> Array:
@@ -108,12 +108,12 @@ class _WholeInvocations:
         def current(indices: Collection[int]) -> Results:
             constants = {i: array for i in indices if (array := program.constants[i]) is not None}
             known = {index: values[index] for index in indices if index in values}
-            return known | {index: stacks.of([array] * count) for index, array in constants.items()}
+            return known | {index: stacks.of(index, [array] * count) for index, array in constants.items()}
 
         nodes = []
         for position, operation in program.operations.items():
             if position in self._folded:
-                results = {index: stacks.of([array] * count) for index, array in self._folded[position].items()}
+                results = {index: stacks.of(index, [array] * count) for index, array in self._folded[position].items()}
             else:
                 results = {target.tensor: written[target.tensor] for target in operation.targets}
             nodes.append(Moments(program, invocations, position, current(tensors_read(program, position)), results))
@@ -162,10 +162,10 @@ def _gathered(lineup: Lineup, seen: dict[str, list[Moment]], ends: dict[str, lis
         for turns in (seen[name][node::nodes] for node in range(nodes)):
             first, invocations = turns[0], range(turns[0].invocation, turns[-1].invocation + 1)
             read = [index for index in tensors_read(runner.program, first.position) if first.before[index] is not None]
-            before = {index: stacks.of([moment.before[index] for moment in turns]) for index in read}
-            results = {index: stacks.of([moment.results[index] for moment in turns]) for index in first.results}
+            before = {index: stacks.of(index, [moment.before[index] for moment in turns]) for index in read}
+            results = {index: stacks.of(index, [moment.results[index] for moment in turns]) for index in first.results}
             batch.nodes[name].append(Moments(runner.program, invocations, first.position, before, results))
-        batch.kept[name] = {index: stacks.of([end[index] for end in ends[name]]) for index in ends[name][0]}
+        batch.kept[name] = {index: stacks.of(index, [end[index] for end in ends[name]]) for index in ends[name][0]}
     return batch
 
 

@@ -1,5 +1,6 @@
 """Every runtime on the same inputs: where they differ, why, and how far it carries."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
@@ -23,19 +24,25 @@ def _observe(lineup: Lineup, tallies: Mapping[tuple[str, str], PairTallies], bat
     nodes = batch.nodes
     pairs = [(pair, nodes[a], nodes[b]) for (a, b), pair in tallies.items() if a in nodes and b in nodes]
 
-    def observe_node(node: int) -> list[Array | None]:
-        work = SharedWork()
-        for name, moments in nodes.items():
-            work.note(lineup.runners[name], moments[node])
-        return [pair.observe_node(ours[node], theirs[node], work) for pair, ours, theirs in pairs]
+    def observe_node(node: int) -> dict[PairTallies, Array | None]:
+        """Pairs go by their operands, so that only the results on one set of those are held at a time."""
+        by_operands, distances = defaultdict(list), {}
+        for pair, ours, theirs in pairs:
+            by_operands[*map(id, ours[node].before.values())].append((pair, ours[node], theirs[node]))
+        for group in by_operands.values():
+            work = SharedWork()
+            for name, moments in nodes.items():
+                work.note(lineup.runners[name], moments[node])
+            distances |= {pair: pair.observe_node(ours, theirs, work) for pair, ours, theirs in group}
+        return distances
 
     places = range(len(lineup.graph.working))
     found = list(map(observe_node, places)) if lineup.backend == "cuda" else batch.map(observe_node, places)
     for node, distances in enumerate(found):
         work = SharedWork()
-        for (pair, ours, theirs), apart in zip(pairs, distances, strict=True):
+        for pair, ours, theirs in pairs:
             pair.observe_outputs(ours[node], theirs[node], work)
-            if apart is not None:
+            if (apart := distances[pair]) is not None:
                 pair.differing.add(ours[node], apart)
 
 

@@ -1,6 +1,7 @@
 """A verdict as a report. Runtimes that give the same values share a row, and a cause."""
 
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from textwrap import wrap
 
 import numpy as np
@@ -18,7 +19,7 @@ _MAPS_SHOWN = 3
 
 def _runtime_table(runs: Runs) -> Table:
     bits = {
-        name: [values.tobytes() for arrays in runs.recorded[name].values() for values in arrays]
+        name: [sha256(values.tobytes()).digest() for arrays in runs.recorded[name].values() for values in arrays]
         for name in runs.lineup.distinct()
     }
     rows = []
