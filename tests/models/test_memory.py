@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from qarith import QarithError, QTensor, tflite, verify
+from qarith import QarithError, QParams, QTensor, tflite, verify
 from qarith.formats import open_graph
 from qarith.kernels import backend
 from qarith.tflite.builder import GraphBuilder
@@ -92,6 +92,18 @@ def test_a_large_call_is_diagnosed_around_its_first_wrong_value():
     diagnosis = verify.models.verify_model(model, x, got=got, runtime="tflm").got.diagnosis
     assert "taken as a call of their own" in diagnosis.scope
     assert 0 < diagnosis.report.mismatches <= diagnosis.report.total < got.size / 4
+
+
+def test_a_cause_that_takes_the_arguments_is_found_late_in_a_large_call(monkeypatch):
+    monkeypatch.setattr(trials, "MOST_VALUES", 2000)
+    monkeypatch.setattr(trials, "SLAB_SIZE", 1000)
+    builder, x = GraphBuilder(), np.random.default_rng(0).integers(-128, 128, (400, 16), np.int8)
+    x[:300] = 0
+    source, output = builder.signal("x", x.shape, QParams(0.01)), QParams(1 / 128)
+    y = builder.operator("TANH", [source], builder.signal("y", x.shape, output))
+    got = np.trunc(np.tanh(x * float(np.float32(0.01))) * 128).astype(np.int8)
+    verdict = verify.models.verify_model(tflite.Model.of(builder.graph([source], [y])), x, got=got, runtime="tflm").got
+    assert ("computed_in_float",) in [cause.ids for cause in verdict.diagnosis.report.causes]
 
 
 def test_a_large_call_with_one_output_value_is_diagnosed(monkeypatch):

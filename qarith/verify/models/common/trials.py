@@ -1,5 +1,6 @@
 """An operator of a model as a call that can be diagnosed, and the part of a large one around a wrong value."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.errors import DomainError
+from qarith.errors import DomainError, QarithError
 from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
 from qarith.ops.formulas import states_before
 from qarith.plans.slabs import SLAB_SIZE, Box, slab_of, slab_shape
+from qarith.tensor import QTensor
 from qarith.verify.trial import Trial
 
 # A diagnosis takes so many values at once, at some 250 bytes each.
@@ -47,9 +49,22 @@ def _cut(box: Box, states: tuple[Array, ...], call: Call[Any]) -> Call[Any]:
     return Call(slab.plan, slab.inputs, call.qparams)
 
 
+def _on_its_own_operands(part: Trial) -> Trial:
+    """If the operator starts with the same values on just those. Then no edit of an argument handles the whole."""
+    signals = {}
+    with suppress(QarithError):
+        for name, codes in zip(part.spec.signals, part.call.inputs, strict=False):
+            given = part.arguments[name]
+            signals[name] = QTensor(codes, given.qparams) if isinstance(given, QTensor) else codes
+        alone = Trial.of(part.op, **{**part.arguments, **signals})
+        if not is_large(alone.call) and np.array_equal(alone.expected[: part.expected.size], part.expected):
+            return alone
+    return part
+
+
 def within(whole: Trial, box: Box) -> Trial:
     """That part of the call, and of any other that is made of its arguments. A late step starts from our states."""
     plan = whole.call.plan
     is_late = plan.time_axis is not None and box.index[plan.time_axis].start > 0
     cut = partial(_cut, box, states_before(plan, whole.call.inputs, box) if is_late else ())
-    return replace(whole, call=cut(whole.call), stage_of={}, part=cut)
+    return _on_its_own_operands(replace(whole, call=cut(whole.call), stage_of={}, part=cut))
