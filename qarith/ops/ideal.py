@@ -8,9 +8,8 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.layers import LSTM, LSTMState
 from qarith.layers.dequantized import dequantized_layer, dequantized_state
+from qarith.ops.formulas import as_tuple, in_slabs, unrounded
 from qarith.ops.spec import Arguments, OperatorSpec
-from qarith.reference.backend import evaluate
-from qarith.reference.stages import Stages
 from qarith.tensor import QTensor
 
 _OF_INTEGER_ARITHMETIC = ("output_qparams", "runtime", "backend")
@@ -45,6 +44,6 @@ def ideal(spec: OperatorSpec, arguments: Arguments) -> tuple[Array, ...]:
     exact = {name: np.asarray(real[name]) for name in spec.signals if isinstance(real[name], np.ndarray)}
     operands = zip(call.plan.operands(), call.inputs, strict=True)
     call = replace(call, inputs=tuple(exact.get(operand.name, x).reshape(x.shape) for operand, x in operands))
-    results = evaluate(Stages(), call.plan, *call.inputs)
-    shaped = zip(results if isinstance(results, tuple) else (results,), call.outputs, strict=True)
+    results = in_slabs(unrounded, call.plan, *call.inputs, dtype=np.float64)
+    shaped = zip(as_tuple(results), call.outputs, strict=True)
     return tuple(np.reshape(values, output.shape) for values, output in shaped)
