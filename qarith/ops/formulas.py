@@ -63,14 +63,14 @@ def _count_states(plan: Plan) -> int:
 def _with_own_states(plan: Plan, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
     """The operands, and the states among them: copies that the slabs advance, as exact as within one call."""
     signals = len(inputs) - _count_states(plan)
-    kind: DTypeLike = None if plan.time_axis is None else np.float64
+    kind = None if plan.time_axis is None else np.float64
     states = [np.array(state, kind) for state in inputs[signals:]]
     return [*(np.asarray(signal, order="C") for signal in inputs[:signals]), *states], states
 
 
 def _advance(plan: Plan, states: Sequence[Array], box: Box, new_states: Sequence[Array]) -> None:
     for state, new in zip(states, new_states, strict=True):
-        state[box.index[batch_axis(plan)]] = new
+        state[box.stretches[batch_axis(plan)]] = new
 
 
 def in_slabs(
@@ -87,7 +87,7 @@ def in_slabs(
             slab = _slab(plan, operands, box)
             part = formula(slab.plan, *slab.inputs)
             with np.errstate(over="ignore"):
-                output[box.index], *new_states = part if states else (part,)
+                output[box.stretches], *new_states = part if states else (part,)
                 _advance(plan, states, box, new_states)
 
         if plan.time_axis is None and not in_order:
@@ -117,7 +117,7 @@ def over_calls(plan: Plan, *stacks: Array) -> tuple[Array, ...]:
 def states_before(plan: Plan, inputs: Sequence[Array], box: Box) -> tuple[Array, ...]:
     """Those of a sequence as it comes to the box's first step."""
     assert plan.time_axis is not None
-    steps = inputs[0].take(range(box.index[plan.time_axis].start), plan.time_axis)
+    steps = inputs[0].take(range(box.stretches[plan.time_axis].start), plan.time_axis)
     return tuple(in_slabs(unrounded, plan, steps, *inputs[1:])[1:])
 
 
@@ -125,7 +125,8 @@ def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[Trace]:
     """Between them they hold each value of each stage."""
     integers = all(array.dtype.kind != "f" for array in (inputs[0], plan.outputs(*inputs)[0]))
     operands, states = _with_own_states(plan, inputs)
-    for box in _boxes(plan, inputs) or [None]:
+    boxes: Sequence[Box | None] = _boxes(plan, inputs)
+    for box in boxes or [None]:
         slab, stages = Slab(plan, inputs) if box is None else _slab(plan, operands, box), Stages(recording=True)
         part = evaluate(stages, slab.plan, *slab.inputs)
         if box is not None and states:

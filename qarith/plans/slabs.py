@@ -40,7 +40,7 @@ _THE_SAME_EVERYWHERE = {int, float, bool, str, type(None), np.ndarray, Accumulat
 class Box(NamedTuple):
     """The stretches that a slab takes of each axis of an output of the `whole` shape."""
 
-    index: tuple[slice, ...]
+    stretches: tuple[slice, ...]
     whole: Shape
 
     @classmethod
@@ -50,27 +50,27 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return tuple(stretch.stop - stretch.start for stretch in self.index)
+        return tuple(stretch.stop - stretch.start for stretch in self.stretches)
 
     def __str__(self) -> str:
-        return f"[{', '.join(f'{stretch.start}:{stretch.stop}' for stretch in self.index)}]"
+        return f"[{', '.join(f'{stretch.start}:{stretch.stop}' for stretch in self.stretches)}]"
 
     def grown(self) -> "Box":
         """Half as long again along its outermost long axis, where there is room. Its values stay the first."""
         axis = next((axis for axis, size in enumerate(self.shape) if size > 1), None)
         shape = tuple(size + size // 2 if at == axis else size for at, size in enumerate(self.shape))
-        return self.at([stretch.start for stretch in self.index], shape, self.whole)
+        return self.at([stretch.start for stretch in self.stretches], shape, self.whole)
 
     def cuts(self, axis: int) -> bool:
         return self.shape[axis] < self.whole[axis]
 
     def of(self, array: Array) -> Array:
         """Its part of an array that broadcasts to the whole."""
-        return array[_broadcast_index(self.index, array.shape)] if array.ndim else array
+        return array[_broadcast_index(self.stretches, array.shape)] if array.ndim else array
 
     def positions(self) -> Array:
         """Each value's flat index in the whole."""
-        return np.asarray(np.ravel_multi_index(np.ogrid[self.index], self.whole))
+        return np.asarray(np.ravel_multi_index(np.ogrid[self.stretches], self.whole))
 
 
 def _broadcast_index(index: Sequence[slice], shape: Shape) -> tuple[slice, ...]:
@@ -100,27 +100,27 @@ def _of_units(plan: Any, units: slice) -> Any:
 
 @_cut.register
 def _of_rows(plan: FullyConnected | FloatFullyConnected, box: Box, x: Array) -> Slab:
-    return Slab(_of_units(plan, box.index[-1]), (x.reshape(*box.whole[:-1], -1)[box.index[:-1]],))
+    return Slab(_of_units(plan, box.stretches[-1]), (x.reshape(*box.whole[:-1], -1)[box.stretches[:-1]],))
 
 
 def _under_windows(window: Window, box: Box, x: Array, spacing: Sequence[int]) -> tuple[Window, Array]:
     """The pixels that the box's windows meet, when they lie `spacing` apart."""
     image, leading, padded, taken = list(window.image), list(window.leading), list(window.padded), [_ALL, _ALL]
     for side in (side for side in (0, 1) if box.cuts(1 + side)):
-        outputs, stride, apart = box.index[1 + side], window.stride[side], spacing[side]
+        outputs, stride, apart = box.stretches[1 + side], window.stride[side], spacing[side]
         start = outputs.start * stride - window.leading[side]
         padded[side] = (outputs.stop - outputs.start - 1) * stride + (window.size[side] - 1) * window.dilation[side] + 1
         first, end = (min(max(-(-cell // apart), 0), x.shape[1 + side]) for cell in (start, start + padded[side]))
         taken[side] = slice(first, end)
         image[side], leading[side] = ((end - first - 1) * apart + 1, first * apart - start) if end > first else (0, 0)
     sides: Any = {"image": tuple(image), "leading": tuple(leading), "padded": tuple(padded), "output": box.shape[1:3]}
-    return replace(window, **sides), x[box.index[0], *taken]
+    return replace(window, **sides), x[box.stretches[0], *taken]
 
 
 @_cut.register
 def _of_pool(plan: OverWindows, box: Box, x: Array) -> Slab:
     window, image = _under_windows(plan.window, box, x, (1, 1))
-    return Slab(replace(plan, window=window), (image[..., box.index[3]],))
+    return Slab(replace(plan, window=window), (image[..., box.stretches[3]],))
 
 
 @_cut.register
@@ -128,7 +128,7 @@ def _of_convolution(plan: Convolution | FloatConvolution, box: Box, x: Array) ->
     if box.cuts(3) and (plan.groups > 1 or isinstance(plan, DepthwiseConvolution | FloatDepthwiseConvolution)):
         return None
     window, image = _under_windows(plan.window, box, x, vars(plan).get("spacing", (1, 1)))
-    return Slab(_of_units(replace(plan, window=window), box.index[3]), (image,))
+    return Slab(_of_units(replace(plan, window=window), box.stretches[3]), (image,))
 
 
 def _of_taps(taps: Taps, outputs: slice) -> tuple[Taps, slice]:
@@ -139,7 +139,7 @@ def _of_taps(taps: Taps, outputs: slice) -> tuple[Taps, slice]:
 
 @_cut.register
 def _of_resize(plan: Bilinear, box: Box, x: Array) -> Slab:
-    batch, down, across, channels = box.index
+    batch, down, across, channels = box.stretches
     (rows, rows_read), (columns, columns_read) = _of_taps(plan.rows, down), _of_taps(plan.columns, across)
     return Slab(replace(plan, rows=rows, columns=columns), (x[batch, rows_read, columns_read, channels],))
 
@@ -147,14 +147,14 @@ def _of_resize(plan: Bilinear, box: Box, x: Array) -> Slab:
 @_cut.register
 def _of_reduction(plan: OverAxes, box: Box, x: Array) -> Slab:
     kept = [axis for axis in range(x.ndim) if axis not in plan.axes.reduced]
-    stretches = {axis: box.index[axis if plan.axes.keep_dims else place] for place, axis in enumerate(kept)}
+    stretches = {axis: box.stretches[axis if plan.axes.keep_dims else place] for place, axis in enumerate(kept)}
     terms = x[tuple(stretches.get(axis, _ALL) for axis in range(x.ndim))]
     return Slab(replace(plan, axes=plan.axes._replace(shape=terms.shape)), (terms,))
 
 
 @_cut.register
 def _of_matrices(plan: BatchMatmul | FloatBatchMatmul, box: Box, a: Array, b: Array) -> Slab:
-    *batch, rows, units = box.index
+    *batch, rows, units = box.stretches
     stacks = plan.stacks
     left = (a.mT if stacks.transposes_left else a)[*_broadcast_index(batch, a.shape[:-2]), rows, :]
     right = (b.mT if stacks.transposes_right else b)[*_broadcast_index(batch, b.shape[:-2]), :, units]
@@ -178,7 +178,7 @@ def _of_sequences(plan: Recurrent | Svdf | FloatSvdf, box: Box, x: Array, *state
     restarts = isinstance(plan, IntegerLstm) and not plan.keeps_state and box.cuts(plan.time_axis)
     if box.cuts(-1) or restarts or (box.cuts(batch_axis(plan)) and not has_independent_rows(plan)):
         return None
-    return Slab(plan, (x[box.index[:-1]], *(state[box.index[batch_axis(plan)]] for state in states)))
+    return Slab(plan, (x[box.stretches[:-1]], *(state[box.stretches[batch_axis(plan)]] for state in states)))
 
 
 @dataclass(frozen=True)
@@ -196,9 +196,10 @@ def _placed(box: Box, part: Any) -> Any:
     if isinstance(part, VectorBody):
         return _VectorBodyWithin(part.rule, part.lanes, part.run, box)
     if isinstance(part, Rescale):
-        return Rescale(part.rule, *map(box.of, (part.multiplier, part.shift, part.scale)), _placed(box, part.vector))
+        multiplier, shift, scale = map(box.of, (part.multiplier, part.shift, part.scale))
+        return Rescale(part.rule, multiplier, shift, scale, _placed(box, part.vector))
     if isinstance(part, NarrowSum) and part.at_last_pixel:
-        return replace(part, at_last_pixel=(box.index[1].stop, box.index[2].stop) == box.whole[1:3])
+        return replace(part, at_last_pixel=tuple(side.stop for side in box.stretches[1:3]) == box.whole[1:3])
     return with_children(part, partial(_placed, box))
 
 

@@ -45,6 +45,10 @@ class Batch:
         return map_on_arrays(work, items, max(sizes) if sum(sizes) <= _VALUES_A_BATCH else 0)
 
 
+def _bytes(array: Array) -> Array:
+    return array.ravel().view(np.uint8)
+
+
 class _Stacks:
     """Gives the same stack for the same values of a tensor."""
 
@@ -64,7 +68,7 @@ class _Stacks:
     def shared(self, index: int, stack: Array) -> Array:
         """An earlier stack of this tensor with the same bits, or else this one."""
         for known in self._by_tensor[index]:
-            if known.shape == stack.shape and np.array_equal(*(x.reshape(-1).view(np.uint8) for x in (known, stack))):
+            if known.shape == stack.shape and np.array_equal(_bytes(known), _bytes(stack)):
                 return known
         self._by_tensor[index].append(stack)
         return stack

@@ -47,7 +47,7 @@ class DifferingMoments:
         differing = np.flatnonzero(distances)
         worst = differing[np.argsort(-distances[differing], kind="stable")[: _WORST_SAMPLES + 1]]
         turns = sorted({differing[0], *worst})
-        first, *others = *self._samples, *(_Sample(ours.only(turn).at(0), distances[turn]) for turn in turns)
+        first, *others = self._samples + [_Sample(ours.only(turn).at(0), distances[turn]) for turn in turns]
         self._samples = [first, *sorted(others, key=lambda sample: -sample.distance)[:_WORST_SAMPLES]]
 
     @property

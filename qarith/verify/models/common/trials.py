@@ -38,7 +38,8 @@ def layout_of(call: Call[Any]) -> tuple[int, ...]:
 def box_around(call: Call[Any], position: int) -> Box:
     """The slab that a flat position of the output lies in."""
     shape, whole = slab_shape(call.plan, call.inputs, SLAB_SIZE), layout_of(call)
-    return Box.at(np.floor_divide(np.unravel_index(position, whole), shape) * shape, shape, whole)
+    places = zip(np.unravel_index(position, whole), shape, strict=True)
+    return Box.at([int(place) // size * size for place, size in places], shape, whole)
 
 
 def _cut(box: Box, states: tuple[Array, ...], call: Call[Any]) -> Call[Any]:
@@ -65,6 +66,6 @@ def _on_its_own_operands(part: Trial) -> Trial:
 def within(whole: Trial, box: Box) -> Trial:
     """That part of the call, and of any other that is made of its arguments. A late step starts from our states."""
     plan = whole.call.plan
-    is_late = plan.time_axis is not None and box.index[plan.time_axis].start > 0
+    is_late = plan.time_axis is not None and box.stretches[plan.time_axis].start > 0
     cut = partial(_cut, box, states_before(plan, whole.call.inputs, box) if is_late else ())
     return _on_its_own_operands(replace(whole, call=cut(whole.call), stage_of={}, part=cut))

@@ -26,7 +26,7 @@ def _observe(lineup: Lineup, tallies: Mapping[tuple[str, str], PairTallies], bat
 
     def observe_node(node: int) -> dict[PairTallies, Array | None]:
         """Pairs go by their operands, so that only the results on one set of those are held at a time."""
-        by_operands, distances = defaultdict(list), {}
+        by_operands, distances = defaultdict(list), dict[PairTallies, Array | None]()
         for pair, ours, theirs in pairs:
             by_operands[*map(id, ours[node].before.values())].append((pair, ours[node], theirs[node]))
         for group in by_operands.values():

@@ -51,7 +51,7 @@ def _checked(runner: RuntimeRunner, moments: Moments) -> _Outcome:
         may_differ = disagree(got, ours, lambda: _NO_SPREAD) if ours.dtype.kind == "f" else got != ours
         suspects = np.flatnonzero(may_differ.any(axis=1))
         outcome.tally.total += (count - suspects.size) * ours.shape[1]
-        for turn in suspects:
+        for turn in suspects.tolist():
             apart = difference(got[turn], ours[turn], partial(spread_of, turn, target.result))
             outcome.tally.add(apart)
             outcome.by_invocation[turn] += np.count_nonzero(apart)
