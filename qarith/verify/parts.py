@@ -65,4 +65,6 @@ def edited_at(value: Any, path: Path, change: Callable[[Any], Any], checked: boo
     if isinstance(value, tuple | list):
         items = (parts | new).values()
         return type(value)(items) if isinstance(key, int) else type(value)(*items)
-    return (replace if checked else changed)(value, **new)  # type: ignore[arg-type]
+    if not checked or key == "qparams":  # A QTensor's constructor would copy its codes.
+        return changed(value, **new)  # type: ignore[arg-type]
+    return replace(value, **new)  # type: ignore[arg-type]

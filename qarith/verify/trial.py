@@ -58,6 +58,10 @@ class Trial:
         return Trial(self.spec, arguments, self.part(self.spec.plan(**arguments)), origin=self, part=self.part)
 
     @property
+    def is_part(self) -> bool:
+        return self.part is not whole
+
+    @property
     def op(self) -> Op:
         return self.spec.function
 

@@ -95,7 +95,8 @@ def survives_a_file(name):
 
 def is_in(registry):
     """A movement is its own step on every back end."""
-    return lambda name: plan_names(name) - {Movement.__name__} <= registry.names()
+    movements = {kind.__name__ for kind in (Movement, *Movement.__subclasses__())}
+    return lambda name: plan_names(name) - movements <= registry.names()
 
 
 PARTS = {

@@ -241,6 +241,7 @@ def whole_operator(survey: Survey) -> Iterator[Edit]:
     trial = survey.variant.trial
     if (
         trial.call.qparams is None
+        or trial.is_part
         or len(trial.outputs) > 1
         or (trial.spec.output_qparams == "tied" and not trial.call.plan.constants())
     ):
