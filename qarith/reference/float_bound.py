@@ -98,8 +98,11 @@ def spreads_of(plan: Plan, inputs: Sequence[Array]) -> list[Array]:
 def disagree(got: Array, expected: Array, spread_of: Callable[[], Real]) -> Array:
     """Where two float results differ. Their spread takes time to find, so it is asked for only if it can matter."""
     with np.errstate(invalid="ignore", over="ignore"):
-        beyond = ~np.isclose(got, expected, TOLERANCE, TOLERANCE, equal_nan=True)
+        if (beyond := np.not_equal(got, expected)).any():
+            beyond = ~np.isclose(got, expected, TOLERANCE, TOLERANCE, equal_nan=True)
         if not beyond.any():
             return np.asarray(beyond)
-        excess = np.abs(np.subtract(got, expected, dtype=np.float64)) - TOLERANCE * (1 + np.abs(expected))
+        excess = np.asarray(np.subtract(got, expected, dtype=np.float64))
+        np.abs(excess, out=excess)
+        excess -= TOLERANCE * (1 + np.abs(expected))
         return np.asarray(beyond & ~(excess <= spread_of()))

@@ -1,6 +1,7 @@
 """The executor, for one of several runtimes that run side by side."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,9 @@ class RuntimeRunner(Executor):
             )
             for position, operation in program.operations.items()
         }
+        # A state can be most of a model, so equal ones are held once.
+        starts = (other.program.initial_state for other in siblings)
+        program.initial_state = next(filter(partial(same_plan, program.initial_state), starts), program.initial_state)
         # Runners go in step, so only the latest node's answers are kept.
         self._latest, self._answers = -1, list[_Answer]()
 
@@ -84,7 +88,7 @@ class RuntimeRunner(Executor):
     def is_like(self, sibling: "RuntimeRunner") -> bool:
         """Whether the two give the same bits on any input."""
         is_planned = len(self._workers) == len(self.graph.working)
-        same_start = same_plan(self.program.initial_state, sibling.program.initial_state)
+        same_start = self.program.initial_state is sibling.program.initial_state
         return self is sibling or (is_planned and self._workers == sibling._workers and same_start)
 
     def worker(self, position: int) -> "RuntimeRunner":
@@ -113,7 +117,12 @@ class RuntimeRunner(Executor):
         return self._answers[-1].results
 
     def run(self, stimulus: Stimulus) -> Iterator[Moment]:
-        return self.walk(stimulus, stimulus.reset)
+        """The last answers are dropped at the end, since they may be large."""
+        try:
+            yield from self.walk(stimulus, stimulus.reset)
+        finally:
+            for worker in self._workers.values():
+                worker._answers = []
 
     def ends_invocation(self, moment: Moment) -> bool:
         return moment.position == self.graph.working[-1]

@@ -18,11 +18,15 @@ def difference(got: Array, expected: Array, spread_of: Callable[[], Any] | None 
     if expected.dtype.kind != "f":
         wide_enough = {1: np.int16, 2: np.int32}.get(max(got.itemsize, expected.itemsize), np.int64)
         return np.asarray(np.subtract(got, expected, dtype=wide_enough))
-    with np.errstate(invalid="ignore", over="ignore"):
-        apart = np.nan_to_num(np.subtract(got, expected, dtype=np.float64), nan=np.inf, posinf=np.inf, neginf=-np.inf)
     if spread_of is None:
-        return np.where((got == expected) | (np.isnan(got) & np.isnan(expected)), 0, apart)
-    return np.where(disagree(got, expected, spread_of), apart, 0)
+        differs = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
+    else:
+        differs = disagree(got, expected, spread_of)
+    if not differs.any():
+        return np.zeros(differs.shape, np.int8)
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.subtract(got, expected, out=np.zeros(differs.shape), where=differs, dtype=np.float64)
+    return np.nan_to_num(apart, copy=False, nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
 
 def distance(a: Array, b: Array) -> Array:

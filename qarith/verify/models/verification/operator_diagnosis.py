@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,9 +92,11 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
     return None
 
 
-def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis:
-    """Of a large call, the part around the first wrong value."""
+def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis | None:
+    """Of a large call, the part around the first wrong value. None if even one value is too much, as a huge sum is."""
     box = box_around(whole.call, invocation.first_wrong or 0)
+    if prod(box.shape) == 1:
+        return None
     positions = box.positions().ravel()
     # A window that is taken wrongly may read a little beyond the part, so the call goes on past the values shown.
     seen = Observation(within(whole, box.grown()), invocation.got[positions[positions < invocation.got.size]], True)

@@ -118,7 +118,8 @@ class UserTensors:
 
     def differences(self, place: Place, expected: Sequence[Array]) -> Array:
         """Flat, given our value in each invocation."""
-        return np.concatenate([self.apart(place, invocation, array) for invocation, array in enumerate(expected)])
+        pieces = [self.apart(place, invocation, array) for invocation, array in enumerate(expected)]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def written_at(self, moment: Moment) -> list[int]:
         return [index for index in moment.results if index in self.arrays]
@@ -147,7 +148,7 @@ class UserTensors:
         ours = moment.results[index]
         piece = self.piece(index, moment.invocation, ours.size)
         if piece.size == ours.size:
-            moment.results[index] = piece.astype(ours.dtype).reshape(ours.shape)
+            moment.results[index] = piece.astype(ours.dtype, copy=False).reshape(ours.shape)
 
     def adopt_close_floats(self, moment: Moment) -> None:
         """Floats that agree may still differ in their last bits, on which a later QUANTIZE can turn."""

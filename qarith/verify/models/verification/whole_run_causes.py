@@ -121,7 +121,7 @@ def _is_dumped_with(runs: Runs, fault: DumpFault, name: str) -> bool:
     """The fault may spare some tensors."""
 
     def fits(place: Place, arrays: Sequence[Array]) -> bool:
-        return not runs.user.differences(place, arrays).any()
+        return not any(runs.user.apart(place, invocation, ours).any() for invocation, ours in enumerate(arrays))
 
     def fits_with_fault(place: Place, arrays: Sequence[Array]) -> bool:
         return len({array.shape for array in arrays}) == 1 and fits(place, list(fault.dumped(np.stack(arrays))))
