@@ -24,6 +24,8 @@ from qarith.verify.report import Report
 from qarith.verify.trial import Trial
 
 Arguments = dict[str, Any]
+# A diagnosis takes some 60 bytes for each term of a sum.
+_MOST_TERMS = 2**22
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
 def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis | None:
     """Of a large call, the part around the first wrong value. None if even one value is too much, as a huge sum is."""
     box = box_around(whole.call, invocation.first_wrong or 0)
-    if prod(box.shape) == 1:
+    if prod(box.shape) == 1 and whole.call.inputs[0].size > _MOST_TERMS * prod(whole.shape):
         return None
     positions = box.positions().ravel()
     # A window that is taken wrongly may read a little beyond the part, so the call goes on past the values shown.
