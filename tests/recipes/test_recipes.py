@@ -33,8 +33,8 @@ IN_WORDS = {
     "round_even": round,
     "truncate": math.trunc,
     "inverse": lambda v: int(reference.reciprocal(v, 31)[0]),
-    "tanh": lambda *arguments: int(reference.tanh(*arguments)),
-    "logistic": lambda *arguments: int(reference.logistic(*arguments)),
+    "tanh": cache(lambda *arguments: int(reference.tanh(*arguments))),
+    "logistic": cache(lambda *arguments: int(reference.logistic(*arguments))),
 }
 SAMPLES = 40
 # By the turn of the case.
@@ -87,6 +87,8 @@ def distinct_calls(spec):
     choices = [{"rule": rule} for rule in RULES] if "rule" in parameters else choices
     for dtype, (turn, window) in product(set(spec.types) - {"float32"}, WINDOWS.items()):
         plans, options = [], {name: value for name, value in window.items() if name in parameters}
+        if spec.name == "lstm":  # Each value goes back through all the steps before it, in Python.
+            options["shapes"] = {"x": (2, 4, 7)}
         for choice in choices:
             with suppress(QarithError):
                 call = directed_case(spec.function, 0, turn, dtype=dtype, **choice, **options).trial.call

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class DifferingMoments:
 
     def __init__(self) -> None:
         self._samples: list[_Sample] = []
+        self._outputs: list[tuple[Call[Any], bytes]] = []
 
     def wants(self, position: int) -> bool:
         return not self._samples or position <= self._samples[0].moment.position
@@ -53,6 +55,14 @@ class DifferingMoments:
     @property
     def moments(self) -> list[Moment]:
         return [sample.moment for sample in self._samples]
+
+    def output(self, call: Call[Any]) -> bytes:
+        """Of a call at one of the moments. Pairs of runtimes that are alike try the same plans, so each runs once."""
+        for known, output in self._outputs:
+            if same_plan(known.inputs, call.inputs) and same_plan(known.plan, call.plan):
+                return output
+        self._outputs.append((call, _output(call)))
+        return self._outputs[-1][1]
 
 
 class Field(NamedTuple):
@@ -145,7 +155,9 @@ def _small_enough(sample: Trial, theirs: Runtime, backend: Backend) -> Trial:
 
 
 def _output(call: Call[Any]) -> bytes:
-    return b"".join(values.tobytes() for values in as_tuple(call.step("reference")(*call.inputs)))
+    """A digest."""
+    results = as_tuple(call.step("reference")(*call.inputs))
+    return sha256(b"".join(values.tobytes() for values in results)).digest()
 
 
 def _reduced(
@@ -158,17 +170,19 @@ def _reduced(
     return fields
 
 
-def _decisive_fields(ours: Runtime, theirs: Runtime, samples: Sequence[Trial]) -> list[Field]:
+def _decisive_fields(
+    ours: Runtime, theirs: Runtime, samples: Sequence[Trial], output: Callable[[Call[Any]], bytes]
+) -> list[Field]:
     """Starts from all of their fields, and gives back those that their output does not depend on."""
     their_calls = [_call(sample, theirs) for sample in samples]
-    wanted = [_output(call) for call in their_calls]
+    wanted = [output(call) for call in their_calls]
 
     def suffice(fields: Sequence[Field], by_plan_alone: bool = False) -> bool:
         trial = borrowing(ours, theirs, fields)
         try:
             if by_plan_alone:
                 return same_plan(_call(samples[0], trial).plan, their_calls[0].plan)
-            return all(_output(_call(sample, trial)) == output for sample, output in zip(samples, wanted, strict=True))
+            return all(output(_call(sample, trial)) == digest for sample, digest in zip(samples, wanted, strict=True))
         except QarithError:  # No runtime mixes the two in this way.
             return False
 
@@ -197,16 +211,18 @@ def _first_stage(ours: Call[Any], theirs: Call[Any]) -> str | None:
     return min(first_steps, key=first_steps.__getitem__, default=None)
 
 
-def find_difference(ours: RuntimeRunner, theirs: RuntimeRunner, moments: Sequence[Moment]) -> RuntimeDifference | None:
-    """`moments` are ours, of the first operator at which the two differ."""
-    if not moments:
+def find_difference(
+    ours: RuntimeRunner, theirs: RuntimeRunner, differing: DifferingMoments
+) -> RuntimeDifference | None:
+    """The moments are ours."""
+    if not (moments := differing.moments):
         return None
     position, names = moments[0].position, (ours.runtime.name, theirs.runtime.name)
     operations = [ours.operation_at(moment) for moment in moments]
     # An operator that a delegate declines follows the record of its fallback.
     own, other = operations[0].runtime or ours.runtime, theirs.operation_at(moments[0]).runtime or theirs.runtime
     samples = [_small_enough(trial_of(operation), other, ours.backend) for operation in operations]
-    fields = _decisive_fields(own, other, samples)
+    fields = _decisive_fields(own, other, samples, differing.output)
     stage = _first_stage(samples[0].call, _call(samples[0], borrowing(own, other, fields))) if fields else None
     values = {field.label: (field.of(own), field.of(other)) for field in fields}
     return RuntimeDifference(position, ours.graph.node_label(position), names, values, stage)

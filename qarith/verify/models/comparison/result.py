@@ -37,7 +37,7 @@ class Pair:
 
     @cached_property
     def difference(self) -> RuntimeDifference | None:
-        return find_difference(self.ours, self.theirs, self.tallies.differing.moments)
+        return find_difference(self.ours, self.theirs, self.tallies.differing)
 
     def to_dict(self) -> dict[str, Any]:
         tallies = self.tallies
