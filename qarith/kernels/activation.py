@@ -7,12 +7,14 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint import functions, tables
-from qarith.fixedpoint.compiler import Word, body, kernel
+from qarith.fixedpoint.compiler import Word, body, kernel, routine
 from qarith.fixedpoint.elementary import nearest_shift
 from qarith.fixedpoint.rescaling import Terms, rescale
-from qarith.fixedpoint.words import clamp, widen
+from qarith.fixedpoint.words import cast, clamp, widen
+from qarith.kernels import sigmoids
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, mapped
+from qarith.kernels.lanes import LANES, load, store
 from qarith.kernels.lookup import every_code, prepare_lookup, table_of
 from qarith.kernels.requantize import terms_of
 from qarith.plans.activation import Activation16, FixedPointActivation8, FloatActivation
@@ -147,10 +149,26 @@ def _table8(plan: FixedPointActivation8) -> Array:
 cpu_kernel(Activation16, FixedPointActivation8)(prepare_lookup)
 
 
+@routine
+def activate_row(x: Array, out: Array, count: int, function: int) -> None:
+    """`real_activation` of so many float32 values."""
+    if function in (LOGISTIC, TANH):
+        for at in range(0, count, LANES):
+            size = min(LANES, count - at)
+            values = cast(load(x, at, size), np.float64)
+            store(out, at, size, sigmoids.tanh(values) if function == TANH else sigmoids.logistic(values))
+    else:
+        for at in range(count):
+            out[at] = real_activation(x[at], function)
+
+
 @kernel
 def _activate(x: Array, out: Array, function: int, alpha: float) -> None:
-    for at in range(x.size):
-        out[at] = real_function(x[at], function, alpha)
+    if function <= NONE:
+        activate_row(x, out, x.size, function)
+    else:
+        for at in range(x.size):
+            out[at] = real_function(x[at], function, alpha)
 
 
 @cpu_kernel(FloatActivation)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.fixedpoint.compiler import Word, body, routine
-from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, real_activation
+from qarith.kernels.activation import FUNCTION_CODES, LOGISTIC, activate_row
 from qarith.kernels.backend import cpu_kernel
 from qarith.kernels.buffers import Step, as_records
 from qarith.kernels.time_loop import (
@@ -95,9 +95,9 @@ def _gate(settings: Settings, own: Array, gate: int, sums: tuple[Array, Array], 
             values[at] += own[PEEPHOLE, at] * cell[at]
     if settings.has_norm:
         normalize(values, cells, own[NORM_WEIGHT], settings.norm_epsilon)
-    function = settings.gate_activation if gate == CELL_GATE else LOGISTIC
     for at in range(cells):
-        values[at] = real_activation(values[at] + own[BIAS, at], function)
+        values[at] += own[BIAS, at]
+    activate_row(values, values, cells, settings.gate_activation if gate == CELL_GATE else LOGISTIC)
 
 
 @routine
@@ -113,8 +113,9 @@ def _update_cells(
                 admitted = gates[INPUT_GATE, at] if settings.first_gate == INPUT_GATE else 1 - forget
                 cell[at] = clipped(forget * cell[at] + admitted * gates[CELL_GATE, at], settings.cell_clip)
         _gate(settings, vectors[gate], gate, (input_sums, recurrent_sums), cell, gates[gate])
+    activate_row(cell, hidden, settings.cells, settings.cell_activation)
     for at in range(settings.cells):
-        hidden[at] = gates[OUTPUT_GATE, at] * real_activation(cell[at], settings.cell_activation)
+        hidden[at] *= gates[OUTPUT_GATE, at]
 
 
 @body

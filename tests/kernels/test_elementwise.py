@@ -118,3 +118,15 @@ def test_enough_codes_to_convert_by_a_table(source, target):
     rng = np.random.default_rng(0)
     got = on_both(ops.quantize, tensor(rng, 5003, source, 0.5), qparams(rng, target, 1), runtime="litert_opt")
     assert len(np.unique(got)) > 100
+
+
+@pytest.mark.parametrize(("op", "exact"), [(ops.tanh, np.tanh), (ops.logistic, lambda x: 1 / (1 + np.exp(-x)))])
+def test_float_sigmoids_are_the_float64_functions_rounded_at_every_magnitude(op, exact):
+    spread = np.arange(0, 2**32, 40009, dtype=np.uint32).view(np.float32)
+    ends = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -103.9, 700, -710], np.float32)
+    x = np.concatenate([spread, np.linspace(-20, 20, 20001, dtype=np.float32), ends])
+    with np.errstate(over="ignore", invalid="ignore"):
+        want = exact(x.astype(np.float64)).astype(np.float32)
+    got, is_number = np.asarray(op(x, runtime="tflm")), ~np.isnan(want)
+    assert_array_equal(got, want)
+    assert_array_equal(np.signbit(got[is_number]), np.signbit(want[is_number]))
