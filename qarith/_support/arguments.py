@@ -142,8 +142,16 @@ def signed_range(bits: int) -> tuple[int, int]:
     return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
 
+def _lies_in_bytes(owner: Any) -> bool:
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return type(owner) is bytes
+
+
 def frozen_copy(array: Array) -> Array:
-    """A read-only copy, which later edits to `array` cannot reach."""
+    """Read-only values that later edits to `array` cannot reach. Those in a file's bytes need no copy."""
+    if _lies_in_bytes(array) and not array.flags.writeable and array.flags.c_contiguous and array.flags.aligned:
+        return array.view()
     copy = np.array(array, order="C")
     copy.setflags(write=False)
     return copy

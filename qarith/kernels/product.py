@@ -28,6 +28,8 @@ TILE_ROWS, _TALL_PANELS = 4, 2
 ROWS_IN_CACHE = 32
 # 2 * 128 products of 16 by 9 bits still fit an int32, so a 64-bit sum grows by so many steps at a time.
 EXACT_STEPS = 128
+# Examining weights takes four times their memory.
+_WEIGHTS_AT_ONCE = 2**20
 _tall_tiles, _thin_tiles = make_tiles(Tiling(TILE_ROWS, _TALL_PANELS)), make_tiles(Tiling(TILE_ROWS, 1))
 _wide_tiles, _middle_tiles, _small_tiles = (make_tiles(Tiling(1, count)) for count in (WIDE_PANELS, 3, 1))
 _double_tiles = make_tiles(Tiling(1, WIDE_PANELS, span=2))
@@ -61,6 +63,8 @@ def _fit_double_steps(tiles: Array) -> Array:
     That spares one instruction in eight. Weights quantized from a bell curve fit in most tiles.
     """
     count, steps, _ = tiles.shape
+    if count > 1 and tiles.size > _WEIGHTS_AT_ONCE:
+        return np.concatenate([_fit_double_steps(half) for half in np.array_split(tiles, 2)])
     # Of w and ~w, one is -reach and the other reach - 1. Each is multiplied by at most 128.
     below_reach = np.maximum(tiles, ~tiles).view(np.uint8).reshape(count, steps // 2, 2, -1)
     of_both_steps = (below_reach[:, :, 0] + below_reach[:, :, 1]).view("<u2")

@@ -49,10 +49,15 @@ class Product:
             raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
         return cls(weights, weight_zero_point, input_zero_point, bias, bits)
 
+    def _weight_sums(self) -> tuple[Array, Array]:
+        """Of each unit's centred weights: the positive ones, and the negative ones."""
+        zero, offset = self.weight_zero_point, self.weight_zero_point * self.weights.shape[1]
+        above, below = (side(self.weights, zero).sum(axis=1, dtype=np.float64) for side in (np.maximum, np.minimum))
+        return above - offset, below - offset
+
     def span(self, input_type: np.dtype[Any]) -> Span:
         """Of each unit's accumulator, were it wide enough."""
-        weights = self.weights.astype(np.int16) - np.int16(self.weight_zero_point)
-        positive, negative = (part.sum(axis=1, dtype=np.float64) for part in (weights.clip(min=0), weights.clip(max=0)))
+        positive, negative = self._weight_sums()
         low, high = Span.of_codes(input_type, self.input_zero_point)
         return Span(self.bias + positive * low + negative * high, self.bias + positive * high + negative * low)
 
@@ -62,8 +67,8 @@ class Product:
     def reach(self, input_type: np.dtype[Any]) -> Array:
         """A bound on the magnitude of each unit's accumulator."""
         largest_input = max(abs(code - self.input_zero_point) for code in type_range(input_type))
-        weight_sums = np.abs(self.weights.astype(np.int16) - self.weight_zero_point).sum(axis=1, dtype=np.float64)
-        return np.minimum(weight_sums * largest_input + np.abs(self.bias), 2.0 ** (self.bits - 1))
+        positive, negative = self._weight_sums()
+        return np.minimum((positive - negative) * largest_input + np.abs(self.bias), 2.0 ** (self.bits - 1))
 
 
 @dataclass(frozen=True, eq=False)
