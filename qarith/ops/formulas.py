@@ -12,7 +12,7 @@ from qarith._support.threads import map_on_arrays
 from qarith.plans.batches import batch_of
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
-from qarith.plans.slabs import SLAB_SIZE, Box, Slab, batch_axis, boxes_of, slab_of, slab_shape
+from qarith.plans.slabs import SLAB_SIZE, Box, Slab, batch_axis, boxes_of, carrying, forgets, slab_of, slab_shape
 from qarith.reference.backend import evaluate
 from qarith.reference.stages import Stages, Trace
 
@@ -95,6 +95,8 @@ def in_slabs(
         else:
             for box in boxes:
                 fill(box)
+        if forgets(plan):
+            _, states = _with_own_states(plan, inputs)
         results = (output, *states) if states else output
     # A formula may give an operand back, and a result must not share its memory.
     convert = np.asarray if boxes else np.array
@@ -118,7 +120,8 @@ def states_before(plan: Plan, inputs: Sequence[Array], box: Box) -> tuple[Array,
     """Those of a sequence as it comes to the box's first step."""
     assert plan.time_axis is not None
     steps = inputs[0].take(range(box.stretches[plan.time_axis].start), plan.time_axis)
-    return tuple(in_slabs(unrounded, plan, steps, *inputs[1:])[1:])
+    before = carrying(plan, steps, *inputs[1:])
+    return tuple(in_slabs(unrounded, before.plan, *before.inputs)[1:])
 
 
 def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[Trace]:

@@ -172,13 +172,30 @@ def has_independent_rows(plan: Plan) -> bool:
     return plan.keeps_sequences_apart or not isinstance(plan, IntegerLstm)
 
 
+def starts_late(plan: Plan, box: Box) -> bool:
+    return plan.time_axis is not None and box.stretches[plan.time_axis].start > 0
+
+
+def forgets(plan: Plan) -> bool:
+    return isinstance(plan, IntegerLstm) and not plan.keeps_state
+
+
+def carrying(plan: Any, x: Array, *states: Array) -> Slab:
+    """A sequence with the same output, which gives back the states that its steps have reached."""
+    if not forgets(plan):
+        return Slab(plan, (x, *states))
+    rest = (np.full_like(state, role.zero_point) for state, role in zip(states, plan.operands()[1:], strict=True))
+    return Slab(replace(plan, keeps_state=True), (x, *rest))
+
+
 @_cut.register
 def _of_sequences(plan: Recurrent | Svdf | FloatSvdf, box: Box, x: Array, *states: Array) -> Slab | None:
     """The states are to be those before the box's first step."""
-    restarts = isinstance(plan, IntegerLstm) and not plan.keeps_state and box.cuts(plan.time_axis)
-    if box.cuts(-1) or restarts or (box.cuts(batch_axis(plan)) and not has_independent_rows(plan)):
+    if box.cuts(-1) or (box.cuts(batch_axis(plan)) and not has_independent_rows(plan)):
         return None
-    return Slab(plan, (x[box.stretches[:-1]], *(state[box.stretches[batch_axis(plan)]] for state in states)))
+    given = x[box.stretches[:-1]], *(state[box.stretches[batch_axis(plan)]] for state in states)
+    carried = carrying(plan, *given)
+    return Slab(carried.plan, given) if starts_late(plan, box) else carried
 
 
 @dataclass(frozen=True)
@@ -212,13 +229,20 @@ def slab_of(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab | None:
     return Slab(replace(_placed(box, slab.plan), **stated), slab.inputs)
 
 
-def size_of(plan: Plan, inputs: Sequence[Array]) -> int:
+def count_weights(plan: Plan) -> int:
+    """Those that a slab can take a part of."""
+    if isinstance(plan, Weighted):
+        return plan.product.weights.size
+    return plan.weights.size if isinstance(plan, FloatWeighted) else 0
+
+
+def size_of(plan: Plan, inputs: Sequence[Array], with_weights: bool = True) -> int:
     """The memory that the reference takes, in output values."""
     shape, reads = plan.outputs(*inputs)[0].shape, sum(array.size for array in inputs)
     if isinstance(plan, OverWindows | Convolution | FloatConvolution):
         reads += prod(shape[:3]) * prod(plan.window.size) * inputs[0].shape[3]
-    if isinstance(plan, Weighted | FloatWeighted):
-        reads += (plan.product if isinstance(plan, Weighted) else plan).weights.size
+    if with_weights:
+        reads += count_weights(plan)
     return prod(shape) + reads // _READS_IN_A_VALUE
 
 

@@ -11,12 +11,13 @@ from qarith.formats import open_graph
 from qarith.ops import formulas
 from qarith.ops.spec import spec_of
 from qarith.plans.layout import Movement
-from qarith.plans.slabs import slab_shape
+from qarith.plans.slabs import Box, slab_of, slab_shape
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, model_runtimes
 from qarith.verify.models.common.seeding import seeded_inputs
 from qarith.verify.parts import same_plan
 from tests.live.random_models import KINDS, random_case
+from tests.random_layers import random_input, random_layer
 
 SEEDS = (0, 2)
 ARITHMETIC = [kind for kind in KINDS if not kind.startswith(("graph", "classifier", "open_batch", "streaming"))]
@@ -71,6 +72,20 @@ def test_slabs_and_batches_keep_the_bits_of_every_plan(monkeypatch):
         assert_same(formulas.over_calls(plan, *stacks), map(np.stack, zip(*expected, strict=True)))
     assert cut >= {"Add", "Pool", "FullyConnected", "TransposedConvolution", "FixedPointBilinear", "FloatLogSoftmax"}
     assert cut >= {"RescaledSum", "BatchMatmul", "IntegerLstm", "Svdf"}
+
+
+def test_a_sequence_that_starts_from_rest_is_cut_in_time_and_gives_its_states_back(monkeypatch):
+    layer = random_layer("int8")
+    call = spec_of(ops.lstm).call(random_input(layer, 2, 12), layer, runtime="tflm_cmsis_nn")
+    plan, (x, *states) = call.plan, call.inputs
+    inputs = x, *(np.full_like(state, 99) for state in states)
+    expected = whole(plan, inputs)
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 1)
+    assert slab_shape(plan, inputs, 1)[1] < 6
+    assert_same(formulas.prepare(plan)(*inputs), [expected[0], *inputs[1:]])
+    late = Box.at((0, 7, 0), expected[0].shape, expected[0].shape)
+    slab = slab_of(plan, (x, *formulas.states_before(plan, inputs, late)), late)
+    assert_same(whole(*slab)[:1], [expected[0][:, 7:]])
 
 
 def test_constants_that_go_by_channel_are_cut_too(monkeypatch):
