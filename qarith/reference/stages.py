@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce, wraps
 from math import prod
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from qarith.reference import exact
 from qarith.reference.exact import Real
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
+# An LSTM has up to nine.
+_MATRICES_KEPT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +50,22 @@ def replaceable(formula: Formula) -> Formula:
     return cast(Formula, step)
 
 
+class _Matrix(NamedTuple):
+    # Held, so that no other array can take its `id`.
+    stored: Array
+    centred: Real
+
+
+# By the `id` of the stored weights and their zero point, the last used last.
+Matrices = dict[tuple[int, int], _Matrix]
+
+
 class Stages:
     """The context of one run. `replacements` maps a `replaceable` formula's name to a function like it, or a kept
     stage's name to a function of `(stages, values)`."""
+
+    # Larger matrices are converted anew at each time step, so that only one is held at a time.
+    most_weights_kept: float = 2**18
 
     def __init__(self, replacements: Mapping[str, Callable[..., Any]] | None = None, recording: bool = False) -> None:
         self.replacements = replacements or {}
@@ -60,6 +75,18 @@ class Stages:
         self._kept: dict[str, list[Real]] = defaultdict(list)
         self._counts: dict[str, Counter[str]] = {"saturated": Counter(), "wrapped": Counter()}
         self._pending: dict[str, list[Real]] = defaultdict(list)
+        self._matrices: Matrices = {}
+
+    def weights(self, stored: Array, zero_point: int = 0) -> Real:
+        """In float64, less the zero point. The steps of a sequence share one copy."""
+        if self.time_axis is None or stored.size > self.most_weights_kept:
+            return exact.real(stored) - zero_point
+        key = id(stored), zero_point
+        is_known = key in self._matrices
+        self._matrices[key] = self._matrices.pop(key) if is_known else _Matrix(stored, exact.real(stored) - zero_point)
+        if len(self._matrices) > _MATRICES_KEPT:
+            del self._matrices[next(iter(self._matrices))]
+        return self._matrices[key].centred
 
     def note(self, event: str, where: Real) -> None:
         """Count the values that `saturated` or `wrapped` toward the next stage that is kept."""

@@ -19,7 +19,7 @@ from qarith.verify.trial import Trial
 
 # An output of so few values costs no more to replay whole.
 _FEW_VALUES = 1024
-_MOST_REFUTATIONS = 12
+_MOST_REFUTATIONS, _VARIANTS_OF_A_SLAB = 12, 4
 
 
 def flat_values(value: Any, name: str, shape: Shape, holds_codes: bool, prefix: bool) -> Real:
@@ -91,9 +91,11 @@ class Observation:
         return np.flatnonzero(self.trial.differ(got, self.trace[stage].ravel()[: got.size]))
 
     def variant(self, edits: Edits) -> Variant:
-        """Planning again is slow, so its outcome is kept."""
+        """Planning again is slow, so its outcome is kept. That of a slab holds the whole call's weights."""
         replanning = tuple(edit for edit in edits if edit.replans)
         if replanning not in self._variants:
+            if self.trial.is_part and len(self._variants) == _VARIANTS_OF_A_SLAB:
+                del self._variants[next(iter(self._variants))]
             self._variants[replanning] = applied(replanning, Variant.of(self.trial))
         return applied(tuple(edit for edit in edits if not edit.replans), self._variants[replanning])
 

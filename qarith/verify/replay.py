@@ -20,6 +20,7 @@ from qarith.verify.trial import Trial
 UNSUITABLE = (QarithError, ArithmeticError, ValueError, IndexError)
 WORD = "word"
 _FEW_VALUES = 2**12
+_WEIGHTS_A_MICROSECOND = 1000
 
 
 class Address(NamedTuple):
@@ -128,6 +129,9 @@ class Replay(Stages):
     A sequence stops, and gives NaN, once it departs from what is `wanted`.
     """
 
+    # A survey keeps the operands of every time step.
+    most_weights_kept = np.inf
+
     def __init__(
         self,
         variant: Variant,
@@ -139,6 +143,7 @@ class Replay(Stages):
         super().__init__()
         self.variant, self.cut, self.memo, self.words, self.wanted = variant, cut, memo, words, wanted
         self.sites: Sites | None = None
+        self._matrices = variant.trial.first.matrices
         # The last visit of each outermost step and word, and what hooks carry across rows or time steps.
         self.latest: dict[Address, Visit] = {}
         self.memory: dict[Any, Any] = {}
@@ -177,6 +182,10 @@ class Replay(Stages):
         ]
         result = evaluate(self, cut.plan(variant.plan) if cut else variant.plan, *inputs)
         return result if isinstance(result, tuple) else (result,)
+
+    def weights(self, stored: Array, zero_point: int = 0) -> Real:
+        self.work += stored.size / _WEIGHTS_A_MICROSECOND
+        return super().weights(stored, zero_point)
 
     def positions(self, shape: Shape) -> Array:
         if self.cut and shape == self.cut.positions.shape:
@@ -291,11 +300,12 @@ class Replay(Stages):
     def _over_time(self, loop: Any, step: Callable[..., Any], time_major: bool, x: Real, *states: Real) -> Any:
         outputs = np.full((*x.shape[:2], states[0].shape[1]), np.nan)
         wanted = None if self.wanted is None or DUMP in self.variant.hooks else self.wanted.reshape(outputs.shape)
+        differ = self.variant.trial.first.differ
 
         def watched(*operands: Real) -> tuple[Real, ...]:
             now, new = np.s_[self._time] if time_major else np.s_[:, self._time], step(*operands)
             outputs[now], self._time = new[0], self._time + 1
-            if wanted is not None and (self.variant.trial.differ(new[0], wanted[now]) & ~np.isnan(wanted[now])).any():
+            if wanted is not None and (differ(new[0], wanted[now]) & ~np.isnan(wanted[now])).any():
                 raise _Departed
             return new
 

@@ -15,7 +15,7 @@ from qarith.ops.spec import OperatorSpec
 from qarith.plans.protocol import IMAGE_AXES, TensorType
 from qarith.reference.exact import Real, real, to_float32
 from qarith.reference.float_bound import disagree, is_float_arithmetic, spreads_of
-from qarith.reference.stages import Trace
+from qarith.reference.stages import Matrices, Trace
 from qarith.verify.primitives import PRIMITIVES, spec_for
 
 Op = Callable[..., Any]
@@ -44,6 +44,8 @@ class Trial:
     origin: "Trial | None" = None
     # Takes a call of the arguments to the part of it that is tried.
     part: Callable[[Call[Any]], Call[Any]] = whole
+    # Of a part that has become a call on its own operands: the same part, with the whole call's arguments.
+    cut_from: "Trial | None" = None
 
     @classmethod
     def of(cls, op: Op, *args: Any, **options: Any) -> "Trial":
@@ -56,6 +58,15 @@ class Trial:
     def called_with(self, arguments: Mapping[str, Any]) -> "Trial":
         arguments = {**self.arguments, **arguments}
         return Trial(self.spec, arguments, self.part(self.spec.plan(**arguments)), origin=self, part=self.part)
+
+    @property
+    def first(self) -> "Trial":
+        """The user's own call, from which this one was made."""
+        return self if self.origin is None else self.origin.first
+
+    @cached_property
+    def matrices(self) -> Matrices:
+        return {}
 
     @property
     def is_part(self) -> bool:

@@ -1,18 +1,26 @@
 """A model with large tensors takes no more than ten times their bytes, and is still judged on every value."""
 
 import tracemalloc
+from dataclasses import replace
+from itertools import chain
 from math import prod
 
 import numpy as np
 import pytest
 
-from qarith import QarithError, QParams, QTensor, tflite, verify
+from qarith import QarithError, QParams, QTensor, ops, tflite, verify
 from qarith.formats import open_graph
 from qarith.kernels import backend
+from qarith.reference.float_bound import spreads_of
 from qarith.tflite.builder import GraphBuilder
 from qarith.verify.models.common import trials
+from qarith.verify.models.common.lineup import Lineup, model_runtimes
 from qarith.verify.models.common.seeding import seeded_inputs
+from qarith.verify.models.verification import operator_diagnosis
+from qarith.verify.replay import Replay, Variant
+from qarith.verify.trial import Trial
 from tests.models.samples import lstm_model, random_inputs
+from tests.random_layers import random_input, random_layer
 from tests.tflite.models import UNIT, one_operator
 
 STRIDES = {"stride_h": 1, "stride_w": 1}
@@ -106,6 +114,17 @@ def test_a_cause_that_takes_the_arguments_is_found_late_in_a_large_call(monkeypa
     assert ("computed_in_float",) in [cause.ids for cause in verdict.diagnosis.report.causes]
 
 
+def test_an_input_in_another_layout_is_found_from_a_slab(monkeypatch):
+    monkeypatch.setattr(trials, "MOST_VALUES", 2000)
+    monkeypatch.setattr(trials, "SLAB_SIZE", 1000)
+    model = model_of("AVERAGE_POOL_2D", 14)
+    x = np.random.default_rng(0).integers(-128, 128, model.tensors[0].shape, np.int8)
+    (got,) = tflite.Interpreter(model, "tflm").run(np.moveaxis(x, 3, 1).reshape(x.shape))
+    diagnosis = verify.models.verify_model(model, x, got=got, runtime="tflm").got.diagnosis
+    assert "taken as a call of their own" in diagnosis.scope
+    assert "The whole operand x is stored as [batch, channel, row, column]" in str(diagnosis.report)
+
+
 def test_a_large_call_with_one_output_value_is_diagnosed(monkeypatch):
     monkeypatch.setattr(trials, "MOST_VALUES", 10)
     model = one_operator("SUM", (5, 7), [[0, 1]], ())
@@ -113,8 +132,65 @@ def test_a_large_call_with_one_output_value_is_diagnosed(monkeypatch):
     assert verify.models.verify_model(model, x, got=np.int8([36]), runtime="tflm").got.diagnosis.report.mismatches == 1
 
 
-def test_a_long_sequence_is_compared_with_a_runtime_that_cannot_start_within_it(monkeypatch):
-    """CMSIS-NN starts each call from rest."""
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_the_steps_and_the_replays_of_a_sequence_share_their_weights(dtype):
+    layer = random_layer(dtype)
+    trial = Trial.of(ops.lstm, random_input(layer, 1, 5), layer, runtime="tflm")
+    visits = [visit for _ in range(2) for visit in chain(*Replay(Variant.of(trial)).survey().values())]
+    weights = [visit.operands[2] for visit in visits if visit.kind == "dot"]
+    assert (len(weights), len(set(map(id, weights)))) == (2 * 5 * 8, 8)
+
+
+def test_a_float_sequence_is_held_to_one_bound_whatever_is_tried(monkeypatch):
+    layer, asked = random_layer("float32", inputs=2, cells=3), []
+    monkeypatch.setattr("qarith.verify.trial.spreads_of", lambda *call: asked.append(call) or spreads_of(*call))
+    x = random_input(layer, 1, 3)
+    got = ops.lstm(x, replace(layer, cell_clip=0.01), runtime="tflm").output
+    assert not verify.diagnose(got, ops.lstm, x, layer, runtime="tflm").ok
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize(("steps", "is_cut"), [(1024, False), (1025, True)])
+def test_many_steps_make_a_narrow_sequence_large(steps, is_cut):
+    layer = random_layer(inputs=2, cells=2)
+    call = Trial.of(ops.lstm, random_input(layer, 1, steps), layer, runtime="tflm").call
+    assert trials.is_large(call) == is_cut
+    assert trials.box_around(call, 2 * 600).stretches[1] == slice(512, 1024)
+
+
+@pytest.mark.parametrize(("weights", "is_cut"), [(16 * 16, False), (16 * 16 - 1, True)])
+def test_many_weights_make_a_call_large(weights, is_cut, monkeypatch):
+    monkeypatch.setattr(trials, "MOST_VALUES", weights)
+    model = model_of("FULLY_CONNECTED", 1)
+    x = np.random.default_rng(1).integers(-20, 20, model.tensors[0].shape, np.int8)
+    got = (x.reshape(1, 16).astype(int) @ WEIGHTS.data).clip(-128, 127)
+    diagnosis = verify.models.verify_model(model, x, got=got, runtime="tflm").got.diagnosis
+    assert ("a call of their own" in diagnosis.scope) == is_cut
+    assert diagnosis.report.causes[0].ids == ("weight_layout",)
+
+
+def test_all_runtimes_share_the_weights_of_a_file(tmp_path):
+    weights = QTensor(np.random.default_rng(0).integers(-1, 2, (1024, 1024)), UNIT)
+    one_operator("FULLY_CONNECTED", (1, 1024), [weights], (1, 1024)).save(tmp_path / "wide.tflite")
+    graph = open_graph(tmp_path / "wide.tflite")
+    Lineup(graph, model_runtimes()[:1], "cpu")  # Imports.
+    lineup, peak = peak_of(lambda: Lineup(graph, model_runtimes(), "cpu"))
+    assert peak < len(lineup.runners) * weights.data.nbytes * 0.7
+
+
+def test_a_row_too_long_to_diagnose_is_still_a_mismatch(monkeypatch):
+    builder, x = GraphBuilder(), np.arange(-20, 20, dtype=np.int8).reshape(1, 40)
+    source, output = builder.signal("x", x.shape, UNIT), builder.signal("y", x.shape, QParams(1 / 128))
+    model = tflite.Model.of(builder.graph([source], [builder.operator("L2_NORMALIZATION", [source], output)]))
+    assert verify.models.verify_model(model, x, got=x, runtime="tflm").got.diagnosis
+    for module in (trials, operator_diagnosis):
+        monkeypatch.setattr(module, "MOST_VALUES", 39)
+    result = verify.models.verify_model(model, x, got=x, runtime="tflm")
+    assert not result.ok
+    assert result.got.diagnosis is None
+
+
+def test_a_long_sequence_is_compared_with_a_runtime_that_starts_each_call_from_rest(monkeypatch):
     model = lstm_model(steps=12)
     x, names = random_inputs(model, 2), ["tflm", "tflm_cmsis_nn"]
     whole = verify.models.compare_runtimes(model, x, runtimes=names).to_dict()

@@ -31,7 +31,7 @@ def _likeliest(edit: Edit) -> tuple[int, bool]:
 def edits_of(survey: Survey) -> list[Edit]:
     """Known mistakes come first, and last those with a number to choose: some width or other mimics many a mistake."""
     words = words_of(survey)
-    found = [*rescalings.arithmetics(survey), *windows.edits(survey, words)]
+    found = [*rescalings.arithmetics(survey), *windows.edits(survey, words), *indices.layouts_before_a_cut(survey)]
     for kind in (roundings, clamps, rescalings, states, sums, calls, channels, functions, images):
         found += kind.edits(survey)
     for kind in (constants, widths, indices):

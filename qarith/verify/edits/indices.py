@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qarith._support.arguments import Shape
 from qarith.reference.exact import Real
-from qarith.verify.edits.edit import Edit, Survey
-from qarith.verify.edits.words import Change, Word
+from qarith.tensor import QTensor
+from qarith.verify.edits.edit import Edit, Make, Survey
+from qarith.verify.edits.words import Change, Word, in_arguments
+from qarith.verify.parts import Path
 from qarith.verify.replay import Step, Variant
 
 # An edit that scrambles a large array is slow to try, and leaves more than this share of the output wrong.
@@ -190,6 +192,24 @@ def _layouts(word: Word, shape: Shape, names: tuple[str, ...]) -> Iterator[Edit]
         yield word.edit("wrong_index", f"is stored as {layout}", written, "written as", moves=True)
     if len(shape) == 4:
         yield word.edit("wrong_index", "is flipped", lambda values: values[:, ::-1, ::-1], "flipped", moves=True)
+
+
+def _in_the_whole(path: Path, change: Change, moves: bool) -> Make:
+    def make(variant: Variant) -> Variant:
+        uncut = Variant.of(variant.trial.cut_from or variant.trial)
+        return replace(variant, inputs=in_arguments([path], change)(uncut).inputs)
+
+    return make
+
+
+def layouts_before_a_cut(survey: Survey) -> Iterator[Edit]:
+    """An operand in another layout brings values to a slab from all over the whole call."""
+    trial = survey.variant.trial.cut_from or survey.variant.trial
+    for name in trial.spec.signals if trial.is_part and survey.wrong_share > _SCRAMBLED else ():
+        given: Any = trial.arguments.get(name)
+        path, shape = (name, "data") if isinstance(given, QTensor) else (name,), np.shape(given)
+        word = Word(f"operand {name}", f"The whole operand {name}", "argument", [], partial(_in_the_whole, path))
+        yield from _layouts(word, shape, trial.axis_names(len(shape)))
 
 
 def _pitched(axis: int, pitch: Callable[[Shape], int], is_alone: bool, beyond: str, values: Real) -> Real:

@@ -25,13 +25,17 @@ from qarith.verify.trial import Trial
 Change = Callable[[Real], Real]
 # Other edits see to these parts of a plan.
 _CLOSED = (Rescale, VectorBody, Window)
-_FEW_CONSTANTS = 16
+_FEW_CONSTANTS, _MANY_CODES = 16, 2**16
 STATISTICS = "statistics"
 _TITLES = {"acc": "accumulator", "rescaled": "rescaled value", "dump": "output", "low": "lower bound"}
 _TITLES |= {"high": "upper bound", "a": "rescaled a", "b": "rescaled b", "input": "rescaled input"}
 _TITLES |= {"weights": "array of weights", "multiplier and shift": "pair of multiplier and shift"}
 _TITLES |= {"operand state output": "output state at the start", "operand state cell": "cell at the start"}
 _TITLES |= {"recurrent": "sum of the gate", "high multiply": "result of the high multiply"}
+
+
+def _is_many_codes(array: Real) -> bool:
+    return np.size(array) > _MANY_CODES and array.itemsize <= 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +56,9 @@ class Word:
 
     @cached_property
     def values(self) -> Real:
-        values = np.concatenate([np.ravel(array) for array in self.arrays]).astype(np.float64)
+        """Of a large array of codes, each only once."""
+        parts = (np.unique(array) if _is_many_codes(array) else np.ravel(array) for array in self.arrays)
+        values = np.concatenate([*parts]).astype(np.float64)
         return values[np.isfinite(values)]
 
     @cached_property
@@ -216,6 +222,11 @@ def _like(change: Change, old: Any) -> Any:
     return new.astype(np.int64) if np.ndim(new) else int(new)
 
 
+def _moved(change: Change, old: Any) -> Any:
+    """A slab's arguments are those of the whole call, whose weights would be large in float64."""
+    return change(old) if _is_many_codes(old) else _like(change, old)
+
+
 def in_plan(paths: Sequence[Path], change: Callable[[Any], Any]) -> Make:
     def make(variant: Variant) -> Variant:
         plan = variant.plan
@@ -288,7 +299,7 @@ def _constants(root: Any, paths: Sequence[Path], role: Literal["constant", "argu
         name, arrays = _name(group[0]), [part_at(root, path) for path in group]
 
         def changing(change: Change, moves: bool, group: Sequence[Path] = group) -> Make:
-            return within(group, partial(_like, change))
+            return within(group, partial(_moved if moves and role == "argument" else _like, change))
 
         is_minor |= len(paths) > _FEW_CONSTANTS and not np.ndim(arrays[0]) and name != "zero point"
         yield Word(name, _subject(name, group), role, arrays, changing, is_minor, paths=group)

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,14 @@ from qarith.errors import DomainError, QarithError
 from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
 from qarith.ops.formulas import states_before
-from qarith.plans.slabs import SLAB_SIZE, Box, slab_of, slab_shape
+from qarith.plans.slabs import SLAB_SIZE, Box, count_weights, size_of, slab_of, slab_shape, starts_late
 from qarith.tensor import QTensor
 from qarith.verify.trial import Trial
 
 # A diagnosis takes so many values at once, at some 250 bytes each.
 MOST_VALUES = 2**20
+# A value of a sequence takes eight times as much, and a step no less than 128 of them.
+_COST_IN_A_SEQUENCE, _LEAST_STEP, _STEPS_OF_A_SLAB = 8, 128, 512
 
 
 def trial_of(operation: Operation, arguments: dict[str, Any] | None = None) -> Trial:
@@ -27,8 +28,17 @@ def trial_of(operation: Operation, arguments: dict[str, Any] | None = None) -> T
     return Trial(operation.spec, bound, operation.spec.plan(**bound) if arguments else operation.call)
 
 
+def load_of(call: Call[Any]) -> int:
+    """What a diagnosis holds of the call beside its weights, in values."""
+    plan = call.plan
+    values = max(size_of(plan, call.inputs, with_weights=False), *(array.size for array in call.inputs))
+    if plan.time_axis is None:
+        return values
+    return _COST_IN_A_SEQUENCE * max(values, _LEAST_STEP * layout_of(call)[plan.time_axis])
+
+
 def is_large(call: Call[Any]) -> bool:
-    return max(prod(call.shape), *(array.size for array in call.inputs)) > MOST_VALUES
+    return max(load_of(call), count_weights(call.plan)) > MOST_VALUES
 
 
 def layout_of(call: Call[Any]) -> tuple[int, ...]:
@@ -38,6 +48,7 @@ def layout_of(call: Call[Any]) -> tuple[int, ...]:
 def box_around(call: Call[Any], position: int) -> Box:
     """The slab that a flat position of the output lies in."""
     shape, whole = slab_shape(call.plan, call.inputs, SLAB_SIZE), layout_of(call)
+    shape = tuple(min(size, _STEPS_OF_A_SLAB) if at == call.plan.time_axis else size for at, size in enumerate(shape))
     places = zip(np.unravel_index(position, whole), shape, strict=True)
     return Box.at([int(place) // size * size for place, size in places], shape, whole)
 
@@ -59,13 +70,12 @@ def _on_its_own_operands(part: Trial) -> Trial:
             signals[name] = QTensor(codes, given.qparams) if isinstance(given, QTensor) else codes
         alone = Trial.of(part.op, **{**part.arguments, **signals})
         if not is_large(alone.call) and np.array_equal(alone.expected[: part.expected.size], part.expected):
-            return alone
+            return replace(alone, cut_from=part)
     return part
 
 
 def within(whole: Trial, box: Box) -> Trial:
     """That part of the call, and of any other that is made of its arguments. A late step starts from our states."""
     plan = whole.call.plan
-    is_late = plan.time_axis is not None and box.stretches[plan.time_axis].start > 0
-    cut = partial(_cut, box, states_before(plan, whole.call.inputs, box) if is_late else ())
+    cut = partial(_cut, box, states_before(plan, whole.call.inputs, box) if starts_late(plan, box) else ())
     return _on_its_own_operands(replace(whole, call=cut(whole.call), stage_of={}, part=cut))

@@ -17,7 +17,7 @@ from qarith.tensor import QTensor
 from qarith.verify.diagnosis import report_on
 from qarith.verify.models.common.moments import tensors_read
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
-from qarith.verify.models.common.trials import MOST_VALUES, box_around, is_large, trial_of, within
+from qarith.verify.models.common.trials import MOST_VALUES, box_around, is_large, load_of, trial_of, within
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
@@ -95,9 +95,10 @@ def _as_one(runner: RuntimeRunner, invocations: Sequence[_Invocation]) -> Observ
 
 
 def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> OperatorDiagnosis | None:
-    """Of a large call, the part around the first wrong value. None if even one value is too much, as a huge sum is."""
+    """Of a large call, the part around the first wrong value. None if that is still too much: a huge sum or row."""
     box = box_around(whole.call, invocation.first_wrong or 0)
-    if prod(box.shape) == 1 and whole.call.inputs[0].size > _MOST_TERMS * prod(whole.shape):
+    is_huge_sum = prod(box.shape) == 1 and whole.call.inputs[0].size > _MOST_TERMS * prod(whole.shape)
+    if is_huge_sum or prod(box.shape) > MOST_VALUES:
         return None
     positions = box.positions().ravel()
     # A window that is taken wrongly may read a little beyond the part, so the call goes on past the values shown.
@@ -111,7 +112,7 @@ def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> list
     user, program, taken = first_bad.user, first_bad.runner.program, list[_Invocation]()
     has_failed, read = False, tensors_read(program, position).union(program.graph.variables)
     for moment in (moment for moment in first_bad.walk() if moment.position == position):
-        count = max(1, MOST_VALUES // max(moment.output.size, 1))
+        count = max(1, MOST_VALUES // max(load_of(first_bad.runner.operation_at(moment).call), 1))
         is_wrong = user.apart(index, moment.invocation, moment.output) != 0
         if not has_failed and moment.invocation >= count:
             taken = []
