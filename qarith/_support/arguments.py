@@ -142,15 +142,17 @@ def signed_range(bits: int) -> tuple[int, int]:
     return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
 
-def _lies_in_bytes(owner: Any) -> bool:
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    return type(owner) is bytes
+def _lies_in_bytes(array: Array) -> bool:
+    """Where nothing can write to it. An unpickled array has bytes for its base too, and is writable."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
+        owner = owner.base
+    return type(owner.obj if isinstance(owner, memoryview) else owner) is bytes
 
 
 def frozen_copy(array: Array) -> Array:
     """Read-only values that later edits to `array` cannot reach. Those in a file's bytes need no copy."""
-    if _lies_in_bytes(array) and not array.flags.writeable and array.flags.c_contiguous and array.flags.aligned:
+    if _lies_in_bytes(array) and array.flags.c_contiguous and array.flags.aligned:
         return array.view()
     copy = np.array(array, order="C")
     copy.setflags(write=False)

@@ -68,6 +68,13 @@ def test_a_tensor_is_immutable_even_after_pickling():
             each.data[0] = 5
 
 
+def test_a_tensor_shares_no_memory_that_can_be_written():
+    unpickled = pickle.loads(pickle.dumps(np.zeros((64, 64), np.int8), 4))
+    tensor = QTensor(np.broadcast_to(unpickled, unpickled.shape), QParams(1.0))
+    unpickled[0, 0] = 7
+    assert tensor.data[0, 0] == 0
+
+
 def test_codes_have_no_arithmetic():
     tensor = QTensor([100], QParams(1))
     for other in (tensor, np.array([1])):
