@@ -64,8 +64,8 @@ def _candidates(trial: Trial) -> Iterator[Trial]:
     options = {
         name: value
         for name, value in trial.arguments.items()
-        if (isinstance(value, str) and name != "dtype")
-        or (parameters[name].kind == parameters[name].KEYWORD_ONLY and name != "state")
+        if name not in ("dtype", "state")
+        and (isinstance(value, str) or parameters[name].kind == parameters[name].KEYWORD_ONLY)
     }
     dtype = trial.dtype if trial.dtype.name in ("uint8", "int16") else trial.spec.types[0]
     count = 12 if trial.call.plan.time_axis is None else 2

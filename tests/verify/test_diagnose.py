@@ -148,6 +148,11 @@ def test_scalars_and_empty_tensors():
     assert verify.diagnose([], ops.requantize, [], 0.5).ok
 
 
+def test_an_operator_with_its_own_dtype_gets_a_separating_input():
+    x, options = QTensor([[3, 9, 1], [7, 2, 4]], QParams(0.1)), {"axis": 1, "dtype": "int32", "runtime": "tflm"}
+    assert "2 of 2 values differ" in str(verify.diagnose([0, 1], ops.arg_max, x, **options))
+
+
 def test_mistakes_that_show_only_on_overflow():
     x = RNG.integers(-(2**31), 2**31, 50)
     got = planted.rescale(x, 1.5, ("left_shift_saturates",))

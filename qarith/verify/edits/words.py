@@ -10,6 +10,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith._support.wording import abridged
+from qarith.plans.batch_matmul import Stacks
 from qarith.plans.layout import Movement
 from qarith.plans.rescale import Rescale, VectorBody
 from qarith.plans.window import Window
@@ -24,7 +25,7 @@ from qarith.verify.trial import Trial
 
 Change = Callable[[Real], Real]
 # Other edits see to these parts of a plan.
-_CLOSED = (Rescale, VectorBody, Window)
+_CLOSED = (Rescale, Stacks, VectorBody, Window)
 _FEW_CONSTANTS, _MANY_CODES = 16, 2**16
 STATISTICS = "statistics"
 _TITLES = {"acc": "accumulator", "rescaled": "rescaled value", "dump": "output", "low": "lower bound"}
