@@ -158,9 +158,9 @@ def test_many_steps_make_a_narrow_sequence_large(steps, is_cut):
     assert trials.box_around(call, 2 * 600).stretches[1] == slice(512, 1024)
 
 
-@pytest.mark.parametrize(("weights", "is_cut"), [(16 * 16, False), (16 * 16 - 1, True)])
+@pytest.mark.parametrize(("weights", "is_cut"), [(16 * 16, False), (16 * 16 - 4, True)])
 def test_many_weights_make_a_call_large(weights, is_cut, monkeypatch):
-    monkeypatch.setattr(trials, "MOST_VALUES", weights)
+    monkeypatch.setattr(trials, "MOST_VALUES", weights // 4)
     model = model_of("FULLY_CONNECTED", 1)
     x = np.random.default_rng(1).integers(-20, 20, model.tensors[0].shape, np.int8)
     got = (x.reshape(1, 16).astype(int) @ WEIGHTS.data).clip(-128, 127)

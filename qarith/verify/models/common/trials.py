@@ -17,7 +17,7 @@ from qarith.tensor import QTensor
 from qarith.verify.trial import Trial
 
 # A diagnosis takes so many values at once, at some 250 bytes each.
-MOST_VALUES = 2**20
+MOST_VALUES, _WEIGHTS_IN_A_VALUE = 2**20, 4
 # A value of a sequence takes eight times as much, and a step no less than 128 of them.
 _COST_IN_A_SEQUENCE, _LEAST_STEP, _STEPS_OF_A_SLAB = 8, 128, 512
 
@@ -38,7 +38,7 @@ def load_of(call: Call[Any]) -> int:
 
 
 def is_large(call: Call[Any]) -> bool:
-    return max(load_of(call), count_weights(call.plan)) > MOST_VALUES
+    return max(load_of(call), count_weights(call.plan) // _WEIGHTS_IN_A_VALUE) > MOST_VALUES
 
 
 def layout_of(call: Call[Any]) -> tuple[int, ...]:

@@ -110,9 +110,9 @@ def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> Operator
 def _invocations(first_bad: FirstBadOperator, position: int, index: int) -> list[_Invocation]:
     """As many as can be diagnosed at once: from the start if one of those fails, and else from the first that does."""
     user, program, taken = first_bad.user, first_bad.runner.program, list[_Invocation]()
-    has_failed, read = False, tensors_read(program, position).union(program.graph.variables)
+    count, has_failed, read = 0, False, tensors_read(program, position).union(program.graph.variables)
     for moment in (moment for moment in first_bad.walk() if moment.position == position):
-        count = max(1, MOST_VALUES // max(load_of(first_bad.runner.operation_at(moment).call), 1))
+        count = count or max(1, MOST_VALUES // max(load_of(first_bad.runner.operation_at(moment).call), 1))
         is_wrong = user.apart(index, moment.invocation, moment.output) != 0
         if not has_failed and moment.invocation >= count:
             taken = []
