@@ -27,6 +27,10 @@ _log = logging.getLogger("qarith.compiler")
 
 def attach(dispatcher: Any, function: Callable[..., Any], compiler: Callable[..., Any]) -> None:
     """`compiler` made the dispatcher, so its source counts too."""
+    # Numba's symbols tell the closures of one function apart by a count that starts again in each process. Two from
+    # the cache could then have the same symbol, and a call by address would reach only one of them.
+    if function.__closure__:
+        function.__qualname__ += f"_{_identity(function)}"
     try:
         dispatcher._cache = _SourceKeyedCache(function, compiler)
     except RuntimeError:  # No folder is writable.
@@ -67,6 +71,12 @@ def _enclosed(function: Any) -> Iterator[Any]:
         yield from _enclosed(cell.cell_contents) if isfunction(cell.cell_contents) else [cell.cell_contents]
 
 
+def _identity(function: Callable[..., Any]) -> str:
+    """The same in every process, and another for each closure of one function."""
+    names = [f"{item.__module__}.{item.__qualname__}" if callable(item) else item for item in _enclosed(function)]
+    return _digest(repr(names).encode())
+
+
 def _field_names(kinds: Iterable[types.Type]) -> list[Any]:
     """A signature's text leaves out the fields of named tuples, whose order is compiled in."""
     tuples = [kind for kind in kinds if isinstance(kind, types.BaseTuple)]
@@ -96,14 +106,12 @@ class _SourceKeyedCache(caching.FunctionCache):
         return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
-        enclosed = list(_enclosed(self._function))
-        names = [f"{item.__module__}.{item.__qualname__}" if callable(item) else item for item in enclosed]
         versions = (self._impl.filename_base, numba.__version__, llvmlite.__version__)
         options = (numba.config.BOUNDSCHECK, int(numba.config.OPT))
         arguments, _ = sigutils.normalize_signature(signature)
         variant = repr((str(signature), _field_names(arguments), codegen.magic_tuple(), versions, options))
-        sources = _sources_digest([self._compiler, *filter(callable, enclosed)])
-        return f"{_digest(repr(names).encode())}-{sources}-{_digest(variant.encode())}.qarith"
+        sources = _sources_digest([self._compiler, *filter(callable, _enclosed(self._function))])
+        return f"{_identity(self._function)}-{sources}-{_digest(variant.encode())}.qarith"
 
     def load(self, key: str) -> Any:
         with suppress(OSError):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import qarith
+from qarith.kernels import tape
 
 PROBE = """
 import logging
@@ -20,6 +21,24 @@ GAIN_KERNEL = """
 from qarith.fixedpoint.compiler import kernel
 from qarith.kernels.near import GAIN
 gain = kernel(lambda x: GAIN * x)
+"""
+KERNEL_FACTORY = """
+from qarith.fixedpoint.compiler import kernel
+def scaling(gain):
+    def scale(x, out):
+        out[0] = gain * x[0]
+    return kernel(scale)
+"""
+ON_A_TAPE = """
+import numpy as np
+from qarith.kernels.buffers import mapped
+from qarith.kernels.gains import scaling
+from qarith.kernels.tape import Tape
+tape, x, steps = Tape(is_serial=True), np.int32([5]), [mapped(scaling(gain), np.int32) for gain in {gains}]
+first = [step(x) for step in steps]
+second = [tape.record(step, x) for step in steps]
+tape.finish().play()
+print([output.item() for output in first + second])
 """
 
 
@@ -70,6 +89,14 @@ def test_a_kernel_is_compiled_anew_only_for_what_it_imports(install):
     assert python(probe, install) == ("10", False)
     (kernels / "far.py").write_text("GAIN = 3")
     assert python(probe, install) == ("15", True)
+
+
+@pytest.mark.skipif(not tape.IS_AVAILABLE, reason="this Numba makes no compiled calls")
+def test_kernels_of_one_factory_stay_apart_when_different_processes_have_cached_them(install):
+    (install / "qarith" / "kernels" / "gains.py").write_text(KERNEL_FACTORY)
+    for gain in (2, 3):
+        python(ON_A_TAPE.format(gains=[gain]), install)
+    assert python(ON_A_TAPE.format(gains=[2, 3]), install) == ("[10, 15, 10, 15]", False)
 
 
 def test_an_install_with_nowhere_to_write(install):
