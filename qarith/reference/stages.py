@@ -50,6 +50,10 @@ def replaceable(formula: Formula) -> Formula:
     return cast(Formula, step)
 
 
+def _centred(stored: Array, zero_point: int) -> Real:
+    return exact.real(stored) - zero_point if zero_point else exact.real(stored)
+
+
 class _Matrix(NamedTuple):
     # Held, so that no other array can take its `id`.
     stored: Array
@@ -80,10 +84,12 @@ class Stages:
     def weights(self, stored: Array, zero_point: int = 0) -> Real:
         """In float64, less the zero point. The steps of a sequence share one copy."""
         if self.time_axis is None or stored.size > self.most_weights_kept:
-            return exact.real(stored) - zero_point
+            return _centred(stored, zero_point)
         key = id(stored), zero_point
-        is_known = key in self._matrices
-        self._matrices[key] = self._matrices.pop(key) if is_known else _Matrix(stored, exact.real(stored) - zero_point)
+        if key in self._matrices:
+            self._matrices[key] = self._matrices.pop(key)
+        else:
+            self._matrices[key] = _Matrix(stored, _centred(stored, zero_point))
         if len(self._matrices) > _MATRICES_KEPT:
             del self._matrices[next(iter(self._matrices))]
         return self._matrices[key].centred

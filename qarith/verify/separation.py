@@ -17,7 +17,7 @@ from qarith.verify.cases import directed_cases
 from qarith.verify.hypothesis import Hypothesis
 from qarith.verify.observation import Observation
 from qarith.verify.report import Evidence
-from qarith.verify.trial import Trial, whole
+from qarith.verify.trial import Trial, in_place_of, whole
 from qarith.verify.weighing import informative
 from qarith.verify.working import number
 
@@ -38,7 +38,7 @@ def _like_the_users(trial: Trial, draw: Draw) -> dict[str, Any]:
     if x.dtype.kind not in "iu":
         return {name: draw.rng.permutation(x.ravel()).reshape(x.shape)}
     codes = draw.codes(x.shape, trial.call.inputs[0].dtype)
-    return {name: QTensor(codes, given.qparams) if isinstance(given, QTensor) else codes}
+    return {name: in_place_of(given, codes)}
 
 
 def _directed_bias(trial: Trial, draw: Draw) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from qarith.plans.protocol import IMAGE_AXES, TensorType
 from qarith.reference.exact import Real, real, to_float32
 from qarith.reference.float_bound import disagree, is_float_arithmetic, spreads_of
 from qarith.reference.stages import Matrices, Trace
+from qarith.tensor import QTensor
 from qarith.verify.primitives import PRIMITIVES, spec_for
 
 Op = Callable[..., Any]
@@ -28,6 +29,11 @@ def bound(spec: OperatorSpec, /, *args: Any, **options: Any) -> dict[str, Any]:
     if "runtime" in options and ("rule" in spec.signature.parameters or spec in PRIMITIVES.values()):
         raise DomainError(f"{spec.name} takes no runtime")
     return spec.bind(*args, **options)
+
+
+def in_place_of(argument: Any, codes: Array) -> Any:
+    """Other values for an argument, with its scale and zero point if it has them."""
+    return QTensor(codes, argument.qparams) if isinstance(argument, QTensor) else codes
 
 
 def whole(call: Call[Any]) -> Call[Any]:

@@ -13,12 +13,11 @@ from qarith.errors import DomainError
 from qarith.ops.spec import SPECS, OperatorSpec
 from qarith.plans.rescale import FUSED_ACTIVATIONS
 from qarith.reference.exact import Real
-from qarith.tensor import QTensor
 from qarith.verify.edits.edit import Edit, Survey, giving
 from qarith.verify.edits.indices import read_as, written_as
 from qarith.verify.edits.words import all_arguments, in_arguments
 from qarith.verify.replay import Replay, Variant
-from qarith.verify.trial import Trial
+from qarith.verify.trial import Trial, in_place_of
 
 _CHOICES = {"activation": tuple(FUSED_ACTIVATIONS), "mode": ("reflect", "symmetric")}
 _MOST_NUMBERS = 8
@@ -123,8 +122,7 @@ def _end_to_end(trial: Trial) -> Real:
 
 def _on_rows(trial: Trial, rows: Array) -> Real:
     name = trial.spec.signals[0]
-    given = trial.arguments[name]
-    other = trial.called_with({name: QTensor(rows, given.qparams) if isinstance(given, QTensor) else rows})
+    other = trial.called_with({name: in_place_of(trial.arguments[name], rows)})
     return other.expected.reshape(other.shape)
 
 

@@ -205,7 +205,9 @@ def _in_the_whole(path: Path, change: Change, moves: bool) -> Make:
 def layouts_before_a_cut(survey: Survey) -> Iterator[Edit]:
     """An operand in another layout brings values to a slab from all over the whole call."""
     trial = survey.variant.trial.cut_from or survey.variant.trial
-    for name in trial.spec.signals if trial.is_part and survey.wrong_share > _SCRAMBLED else ():
+    if not trial.is_part or survey.wrong_share <= _SCRAMBLED:
+        return
+    for name in trial.spec.signals:
         given: Any = trial.arguments.get(name)
         path, shape = (name, "data") if isinstance(given, QTensor) else (name,), np.shape(given)
         word = Word(f"operand {name}", f"The whole operand {name}", "argument", [], partial(_in_the_whole, path))

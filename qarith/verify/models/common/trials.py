@@ -13,13 +13,14 @@ from qarith.graph.operations import Operation
 from qarith.ops.calls import Call
 from qarith.ops.formulas import states_before
 from qarith.plans.slabs import SLAB_SIZE, Box, count_weights, size_of, slab_of, slab_shape, starts_late
-from qarith.tensor import QTensor
-from qarith.verify.trial import Trial
+from qarith.verify.trial import Trial, in_place_of
 
 # A diagnosis takes so many values at once, at some 250 bytes each.
-MOST_VALUES, _WEIGHTS_IN_A_VALUE = 2**20, 4
+MOST_VALUES = 2**20
+_WEIGHTS_IN_A_VALUE = 4
 # A value of a sequence takes eight times as much, and a step no less than 128 of them.
-_COST_IN_A_SEQUENCE, _LEAST_STEP, _STEPS_OF_A_SLAB = 8, 128, 512
+_COST_IN_A_SEQUENCE, _LEAST_STEP = 8, 128
+_STEPS_OF_A_SLAB = 512
 
 
 def trial_of(operation: Operation, arguments: dict[str, Any] | None = None) -> Trial:
@@ -66,8 +67,7 @@ def _on_its_own_operands(part: Trial) -> Trial:
     signals = {}
     with suppress(QarithError):
         for name, codes in zip(part.spec.signals, part.call.inputs, strict=False):
-            given = part.arguments[name]
-            signals[name] = QTensor(codes, given.qparams) if isinstance(given, QTensor) else codes
+            signals[name] = in_place_of(part.arguments[name], codes)
         alone = Trial.of(part.op, **{**part.arguments, **signals})
         if not is_large(alone.call) and np.array_equal(alone.expected[: part.expected.size], part.expected):
             return replace(alone, cut_from=part)

@@ -13,7 +13,6 @@ from qarith.errors import QarithError
 from qarith.graph.executor import Moment
 from qarith.graph.operations import Operation
 from qarith.plans.layout import Movement
-from qarith.tensor import QTensor
 from qarith.verify.diagnosis import report_on
 from qarith.verify.models.common.moments import tensors_read
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
@@ -21,7 +20,7 @@ from qarith.verify.models.common.trials import MOST_VALUES, box_around, is_large
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
-from qarith.verify.trial import Trial
+from qarith.verify.trial import Trial, in_place_of
 
 Arguments = dict[str, Any]
 # A diagnosis takes some 60 bytes for each term of a sum.
@@ -61,7 +60,7 @@ class _Joining(NamedTuple):
 
 def _along(axis: int, pieces: Sequence[Any]) -> Any:
     joined = np.concatenate([np.asarray(piece) for piece in pieces], axis)
-    return QTensor(joined, pieces[0].qparams) if isinstance(pieces[0], QTensor) else joined
+    return in_place_of(pieces[0], joined)
 
 
 def _joinings(runner: RuntimeRunner, operations: Sequence[Operation]) -> Iterator[_Joining]:
