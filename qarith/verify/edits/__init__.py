@@ -12,6 +12,7 @@ from qarith.verify.edits import (
     functions,
     images,
     indices,
+    mixups,
     rescalings,
     roundings,
     states,
@@ -36,7 +37,7 @@ def edits_of(survey: Survey) -> list[Edit]:
         found += kind.edits(survey)
     for kind in (constants, widths, indices):
         found += (edit for word in words if word.values.size for edit in kind.edits(survey, word))
-    return sorted([*found, *constants.crossed(survey, words)], key=_likeliest)
+    return sorted([*found, *mixups.crossed(survey, words)], key=_likeliest)
 
 
 def unknowns_of(survey: Survey) -> Iterator[Unknown]:
