@@ -1,7 +1,9 @@
-"""Runs a plan's formula in bounded memory: a large call goes a slab at a time, on every core."""
+"""Runs a plan's formula in bounded memory: a large call goes a slab at a time, on every core, and a slab of very
+long rows or sums a stretch of their terms at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,17 +15,19 @@ from qarith.plans.batches import batch_of
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
 from qarith.plans.slabs import SLAB_SIZE, Box, Slab, batch_axis, boxes_of, carrying, forgets, slab_of, slab_shape
+from qarith.plans.stretches import has_output_in_stretches, stretches_of
 from qarith.reference.backend import evaluate
+from qarith.reference.folds import Fold, in_one_stretch, over_stretches
 from qarith.reference.stages import Stages, Trace
 
-# Takes a plan and its operands to the output, or to a tuple of the outputs and the new states.
+# Takes a plan, its operands and a `fold` to the output, or to a tuple of the outputs and the new states.
 Formula = Callable[..., Any]
 _BYTES_A_SLAB = 160 * SLAB_SIZE
 
 
-def unrounded(plan: Plan, *inputs: Array) -> Any:
+def unrounded(plan: Plan, *inputs: Array, fold: Fold = in_one_stretch) -> Any:
     """The formula, in float64."""
-    return evaluate(Stages(), plan, *inputs)
+    return evaluate(Stages(fold=fold), plan, *inputs)
 
 
 def as_tuple(results: Any) -> tuple[Array, ...]:
@@ -56,6 +60,22 @@ def _slab(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab:
     return slab
 
 
+def _in_stretches(formula: Formula, slab: Slab) -> Iterator[Any]:
+    """What the formula gives on each stretch of a long output row. Anything else has one result."""
+    stretches = stretches_of(slab, SLAB_SIZE)
+    results = over_stretches([partial(formula, plan, *inputs) for plan, inputs in stretches])
+    return results if has_output_in_stretches(slab.plan) else islice(results, 1)
+
+
+def _result(formula: Formula, slab: Slab, dtype: DTypeLike) -> Any:
+    results = _in_stretches(formula, slab)
+    first = next(results)
+    with np.errstate(over="ignore"):
+        if rest := [np.asarray(part, dtype) for part in results]:
+            return np.concatenate([np.asarray(first, dtype), *rest], axis=-1)
+    return first
+
+
 def _count_states(plan: Plan) -> int:
     return sum(operand.role == "state" for operand in plan.operands())
 
@@ -79,13 +99,12 @@ def in_slabs(
     """What the formula gives, in `dtype` or else in the plan's own types. `in_order` keeps the slabs on one thread."""
     types = [output.dtype if dtype is None else dtype for output in plan.outputs(*inputs)]
     if not (boxes := _boxes(plan, inputs)):
-        results = formula(plan, *inputs)
+        results = _result(formula, Slab(plan, inputs), types[0])
     else:
         output, (operands, states) = np.empty(boxes[0].whole, types[0]), _with_own_states(plan, inputs)
 
         def fill(box: Box) -> None:
-            slab = _slab(plan, operands, box)
-            part = formula(slab.plan, *slab.inputs)
+            part = _result(formula, _slab(plan, operands, box), types[0])
             with np.errstate(over="ignore"):
                 output[box.stretches], *new_states = part if states else (part,)
                 _advance(plan, states, box, new_states)
@@ -124,17 +143,21 @@ def states_before(plan: Plan, inputs: Sequence[Array], box: Box) -> tuple[Array,
     return tuple(in_slabs(unrounded, before.plan, *before.inputs)[1:])
 
 
+def _recorded(plan: Plan, *inputs: Array, fold: Fold) -> tuple[Stages, Any]:
+    stages = Stages(recording=True, fold=fold)
+    return stages, evaluate(stages, plan, *inputs)
+
+
 def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[Trace]:
     """Between them they hold each value of each stage."""
     integers = all(array.dtype.kind != "f" for array in (inputs[0], plan.outputs(*inputs)[0]))
     operands, states = _with_own_states(plan, inputs)
     boxes: Sequence[Box | None] = _boxes(plan, inputs)
     for box in boxes or [None]:
-        slab, stages = Slab(plan, inputs) if box is None else _slab(plan, operands, box), Stages(recording=True)
-        part = evaluate(stages, slab.plan, *slab.inputs)
-        if box is not None and states:
-            _advance(plan, states, box, part[1:])
-        yield stages.trace(integers)
+        for stages, part in _in_stretches(_recorded, Slab(plan, inputs) if box is None else _slab(plan, operands, box)):
+            if box is not None and states:
+                _advance(plan, states, box, part[1:])
+            yield stages.trace(integers)
 
 
 def prepare(plan: Plan) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 Each `find` gives None where no input can meet the fault with these weights, which is nearly always.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -22,6 +22,9 @@ class Fault(Protocol):
 
     def strikes(self, x: Array) -> bool:
         """`x` holds the codes that meet the weights, as [..., depth], or [..., units, depth] if depthwise."""
+
+    def of_units(self, units: slice) -> Self:
+        """For a slab of those. Between them, the slabs refuse what the whole does."""
 
 
 def _pairs_at(code: int, codes: Array, fill: int) -> Array:
@@ -57,6 +60,9 @@ class PairedLowestCodes:
     def strikes(self, x: Array) -> bool:
         return bool((_pairs_at(self.lowest, x, self.input_zero_point) & self.places).any())
 
+    def of_units(self, units: slice) -> Self:
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class AnyTwoLowestCodes:
@@ -76,9 +82,12 @@ class AnyTwoLowestCodes:
         return cls(is_lowest, depthwise) if (is_lowest.sum(axis=1) > 1).any() else None
 
     def strikes(self, x: Array) -> bool:
-        inputs, weights = (x == np.iinfo(np.int8).min).astype(np.float64), self.is_lowest.astype(np.float64)
+        inputs, weights = (x == np.iinfo(np.int8).min).astype(np.float32), self.is_lowest.astype(np.float32)
         meetings = (inputs * weights).sum(axis=-1) if self.depthwise else inputs @ weights.T
         return bool((meetings > 1).any())
+
+    def of_units(self, units: slice) -> Self:
+        return replace(self, is_lowest=self.is_lowest[units])
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,9 @@ class LowestCodesOnBothSides:
     def strikes(self, x: Array) -> bool:
         """`x` counts the meetings in each sum."""
         return bool((x > 1).any())
+
+    def of_units(self, units: slice) -> Self:
+        return self
 
 
 def _beyond_32_bits(sums: Array) -> bool:
@@ -116,11 +128,13 @@ class NarrowSum:
     @classmethod
     def find(cls, weights: Array, terms: int, start: Any = 0, at_last_pixel: bool = False) -> Self | None:
         narrow = weights if at_last_pixel else weights[:, :terms]
-        reach = np.abs(narrow, dtype=np.float64).sum(axis=1) * 2**15 + np.abs(start)
+        reach = np.abs(narrow, dtype=np.int16).sum(axis=1, dtype=np.float64) * 2**15 + np.abs(start)
         return cls(weights, terms, start, at_last_pixel) if terms and _beyond_32_bits(reach) else None
 
     def strikes(self, x: Array) -> bool:
-        weights = self.weights.astype(np.float64).T
-        if self.at_last_pixel and _beyond_32_bits(x[:, -1, -1] @ weights):
+        if self.at_last_pixel and _beyond_32_bits(np.einsum("bd,ud->bu", x[:, -1, -1], self.weights, dtype=np.float64)):
             return True
-        return _beyond_32_bits(x[..., : self.terms] @ weights[: self.terms] + self.start)
+        return _beyond_32_bits(x[..., : self.terms] @ self.weights[:, : self.terms].astype(np.float64).T + self.start)
+
+    def of_units(self, units: slice) -> Self:
+        return replace(self, weights=self.weights[units], start=np.broadcast_to(self.start, len(self.weights))[units])

@@ -3,7 +3,7 @@
 The reference takes some twenty float64 arrays of its output's size, so it is given a large call a slab at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
 from itertools import product
@@ -91,11 +91,25 @@ def _cut(plan: Plan, box: Box, *inputs: Array) -> Slab | None:
     return None
 
 
+def weights_of(plan: Weighted | FloatWeighted) -> Array:
+    return plan.weights if isinstance(plan, FloatWeighted) else plan.product.weights
+
+
+def with_product(plan: Any, **changes: Any) -> Any:
+    """With other `weights`, or another `bias`."""
+    if isinstance(plan, FloatWeighted):
+        return replace(plan, **changes)
+    return replace(plan, product=replace(plan.product, **changes))
+
+
 def _of_units(plan: Any, units: slice) -> Any:
     if isinstance(plan, FloatWeighted):
-        return replace(plan, weights=plan.weights[units], bias=plan.bias[units])
-    weights, bias = plan.product.weights[units], plan.product.bias[units]
-    return replace(plan, product=replace(plan.product, weights=weights, bias=bias))
+        return with_product(plan, weights=plan.weights[units], bias=plan.bias[units])
+    fault = plan.product.fault
+    # Each group's input is held against the faults of all units.
+    if fault is not None and vars(plan).get("groups", 1) == 1:
+        fault = fault.of_units(units)
+    return with_product(plan, weights=plan.product.weights[units], bias=plan.product.bias[units], fault=fault)
 
 
 @_cut.register
@@ -103,32 +117,44 @@ def _of_rows(plan: FullyConnected | FloatFullyConnected, box: Box, x: Array) -> 
     return Slab(_of_units(plan, box.stretches[-1]), (x.reshape(*box.whole[:-1], -1)[box.stretches[:-1]],))
 
 
-def _under_windows(window: Window, box: Box, x: Array, spacing: Sequence[int]) -> tuple[Window, Array]:
-    """The pixels that the box's windows meet, when they lie `spacing` apart."""
-    image, leading, padded, taken = list(window.image), list(window.leading), list(window.padded), [_ALL, _ALL]
-    for side in (side for side in (0, 1) if box.cuts(1 + side)):
-        outputs, stride, apart = box.stretches[1 + side], window.stride[side], spacing[side]
-        start = outputs.start * stride - window.leading[side]
-        padded[side] = (outputs.stop - outputs.start - 1) * stride + (window.size[side] - 1) * window.dilation[side] + 1
+def under_windows(plan: Any, window: Window, outputs: Mapping[int, slice], x: Array) -> Slab:
+    """With only the pixels that the windows of these outputs meet. They go by side: 0 is down, and 1 across."""
+    image, leading, padded, output = map(list, (window.image, window.leading, window.padded, window.output))
+    spacing, taken = vars(plan).get("spacing", (1, 1)), [_ALL, _ALL]
+    for side, stretch in outputs.items():
+        output[side], stride, apart = stretch.stop - stretch.start, window.stride[side], spacing[side]
+        start = stretch.start * stride - window.leading[side]
+        padded[side] = (output[side] - 1) * stride + (window.size[side] - 1) * window.dilation[side] + 1
         first, end = (min(max(-(-cell // apart), 0), x.shape[1 + side]) for cell in (start, start + padded[side]))
         taken[side] = slice(first, end)
         image[side], leading[side] = ((end - first - 1) * apart + 1, first * apart - start) if end > first else (0, 0)
-    sides: Any = {"image": tuple(image), "leading": tuple(leading), "padded": tuple(padded), "output": box.shape[1:3]}
-    return replace(window, **sides), x[box.stretches[0], *taken]
+    sides: Any = {"image": tuple(image), "leading": tuple(leading), "padded": tuple(padded), "output": tuple(output)}
+    return Slab(replace(plan, window=replace(window, **sides)), (x[:, *taken],))
+
+
+def _of_pixels(plan: Any, box: Box, x: Array) -> Slab:
+    outputs = {side: box.stretches[1 + side] for side in (0, 1) if box.cuts(1 + side)}
+    return under_windows(plan, plan.window, outputs, x[box.stretches[0]])
 
 
 @_cut.register
 def _of_pool(plan: OverWindows, box: Box, x: Array) -> Slab:
-    window, image = _under_windows(plan.window, box, x, (1, 1))
-    return Slab(replace(plan, window=window), (image[..., box.stretches[3]],))
+    return _of_pixels(plan, box, x[..., box.stretches[3]])
 
 
 @_cut.register
 def _of_convolution(plan: Convolution | FloatConvolution, box: Box, x: Array) -> Slab | None:
-    if box.cuts(3) and (plan.groups > 1 or isinstance(plan, DepthwiseConvolution | FloatDepthwiseConvolution)):
-        return None
-    window, image = _under_windows(plan.window, box, x, vars(plan).get("spacing", (1, 1)))
-    return Slab(_of_units(replace(plan, window=window), box.stretches[3]), (image,))
+    """The units are cut anywhere if they all read the same channels, and else between groups."""
+    units, is_depthwise = box.stretches[3], isinstance(plan, DepthwiseConvolution | FloatDepthwiseConvolution)
+    groups, part = plan.input_channels if is_depthwise else plan.groups, _of_units(plan, units)
+    if groups > 1:
+        units_each, channels_each = box.whole[3] // groups, plan.input_channels // groups
+        if units.start % units_each or units.stop % units_each:
+            return None
+        first, end = units.start // units_each, units.stop // units_each
+        x = x[..., first * channels_each : end * channels_each]
+        part = replace(part, input_channels=x.shape[3], groups=1 if is_depthwise else end - first)
+    return _of_pixels(part, box, x)
 
 
 def _of_taps(taps: Taps, outputs: slice) -> tuple[Taps, slice]:
@@ -231,9 +257,7 @@ def slab_of(plan: Plan, inputs: Sequence[Array], box: Box) -> Slab | None:
 
 def count_weights(plan: Plan) -> int:
     """Those that a slab can take a part of."""
-    if isinstance(plan, Weighted):
-        return plan.product.weights.size
-    return plan.weights.size if isinstance(plan, FloatWeighted) else 0
+    return weights_of(plan).size if isinstance(plan, Weighted | FloatWeighted) else 0
 
 
 def size_of(plan: Plan, inputs: Sequence[Array], with_weights: bool = True) -> int:

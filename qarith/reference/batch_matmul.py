@@ -36,7 +36,8 @@ def batch_matmul(stages: Stages, plan: BatchMatmul, a: Real, b: Real) -> Real:
 
     if plan.fault is not None:
         is_lowest = real(a == -128), real(b == -128)
-        refuse_fault(plan.fault, _products(lambda rows, weights, _: rows @ weights.T, plan.stacks, *is_lowest))
+        meetings = _products(lambda rows, weights, _: rows @ weights.T, plan.stacks, *is_lowest)
+        refuse_fault(stages, plan.fault, stages.fold(partial(np.add, meetings), 0))
     left = stages.tap("centred left side", a - plan.zero_points[0])
     right = stages.tap("centred right side", b - plan.zero_points[1])
     return requantize(stages, plan.output, _products(multiply, plan.stacks, left, right))

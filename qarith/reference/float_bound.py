@@ -24,6 +24,7 @@ import numpy as np
 from qarith._support.arguments import Array
 from qarith.reference.backend import evaluate
 from qarith.reference.exact import Real
+from qarith.reference.folds import Fold, in_one_stretch
 from qarith.reference.stages import Stages
 from qarith.reference.steps import dot, total
 
@@ -55,16 +56,16 @@ class Disturbance:
 
     def _total(self, stages: Stages, name: str, terms: Real) -> Real:
         exact, magnitude = (unwrap(total)(stages, name, part) for part in (terms, np.abs(terms)))
-        return self._sum(exact, magnitude, terms.shape[-1])
+        return self._sum(exact, magnitude, stages.fold(lambda count: count + terms.shape[-1], 0))
 
     def _dot(self, stages: Stages, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
         exact = unwrap(dot)(stages, name, x, weights, bias, depthwise)
         magnitude = unwrap(dot)(stages, name, np.abs(x), np.abs(weights), np.abs(bias), depthwise)
-        return self._sum(exact, magnitude, weights.shape[-1] + 1)
+        return self._sum(exact, magnitude, stages.fold(lambda count: count + weights.shape[-1], 1))
 
-    def run(self, plan: Plan, *inputs: Array) -> Any:
+    def run(self, plan: Plan, *inputs: Array, fold: Fold = in_one_stretch) -> Any:
         """What the plan's step gives."""
-        results = evaluate(Stages({"total": self._total, "dot": self._dot}), plan, *inputs)
+        results = evaluate(Stages({"total": self._total, "dot": self._dot}, fold=fold), plan, *inputs)
         with np.errstate(over="ignore"):
             moved = tuple(
                 np.array(self._moved(values, _LAST_BITS * np.abs(values)), np.float32)

@@ -60,7 +60,7 @@ def _integer_gate(
     recurrent_acc = stages.keep(f"{name}.recurrent_acc", accumulate(stages, output, gate.recurrent, False))
     if plan.joint_accumulator:
         both = np.concatenate([x, output], axis=-1)
-        refuse_fault(gate.fault, both)
+        refuse_fault(stages, gate.fault, both)
         if gate.input.accumulator.overflow == "wrap" and gate.input.accumulator.bits is None:
             acc = stages.wrap(input_acc + recurrent_acc)
         else:

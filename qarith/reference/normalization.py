@@ -9,12 +9,12 @@ import numpy as np
 from qarith._support.arguments import type_range
 from qarith.reference import formulas
 from qarith.reference.backend import formula
-from qarith.reference.exact import Real, away, bit_length, high_mul, multiply_add, real, saturate, to_float32
+from qarith.reference.exact import Real, away, bit_length, high_mul, multiply_add, saturate, to_float32
 from qarith.reference.layer_norm import inverse_root
 from qarith.reference.requantize import multiply
 from qarith.reference.softmax import below_maximum, fixed_point_exponentials
 from qarith.reference.stages import Stages
-from qarith.reference.steps import approximate, divide, total
+from qarith.reference.steps import approximate, divide, running_sum, total
 
 if TYPE_CHECKING:
     from qarith.plans import normalization as plans
@@ -63,9 +63,9 @@ def fixed_point_log_softmax(stages: Stages, plan: plans.FixedPointLogSoftmax, x:
 def float32_log_softmax(stages: Stages, plan: plans.Float32LogSoftmax, x: Real) -> Real:
     """The maximum joins the logarithm before either meets the input, which costs bits where the codes are large."""
     exponential = stages.tap("exp", to_float32(np.exp(to_float32(plan.input_scale * below_maximum(stages, x)))))
-    # A running sum rounds after every term, in index order.
-    row_sum = stages.tap("sum", real(np.cumsum(exponential, axis=-1, dtype=np.float32)[..., -1:]))
-    offset = multiply_add(plan.input_scale, x.max(axis=-1, keepdims=True), to_float32(np.log(row_sum)), plan.is_fused)
+    row_sum = stages.tap("sum", running_sum(stages, exponential))
+    maximum = stages.fold(lambda so_far: np.maximum(so_far, x.max(axis=-1, keepdims=True)), -np.inf)
+    offset = multiply_add(plan.input_scale, maximum, to_float32(np.log(row_sum)), plan.is_fused)
     steps = multiply_add(16 * plan.input_scale, x, -16 * offset, plan.is_fused)
     lowest, highest = type_range(plan.dtype)
     return stages.clamp(divide(stages, "conversion to an integer", steps, 1, "half_even") + highest, lowest, highest)

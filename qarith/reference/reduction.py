@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,16 +13,16 @@ from qarith.reference.backend import formula
 from qarith.reference.exact import Real, multiply_add, real, to_float32
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
-from qarith.reference.steps import divide, largest, total
+from qarith.reference.steps import divide, largest, of_whole_rows, total
 
 if TYPE_CHECKING:
     from qarith.plans.reduction import Axes, ExtremePosition, Float32Sum, Reduction, RescaledSum, SumOfCodes
 
 
 def _terms(axes: Axes, x: Real) -> Real:
-    """The output's shape, with a further axis for the values that go into each output."""
+    """The output's shape, with a further axis for the values at hand that go into each output."""
     last = range(-len(axes.reduced), 0)
-    return np.moveaxis(x, axes.reduced, last).reshape(*axes.output_shape, axes.terms)
+    return np.moveaxis(x, axes.reduced, last).reshape(*axes.output_shape, prod(x.shape[axis] for axis in axes.reduced))
 
 
 def _ranked(terms: Real, largest_first: bool) -> Real:
@@ -37,16 +39,18 @@ def reduction(stages: Stages, plan: Reduction, x: Real) -> Real:
         return -largest(stages, "minimum", _ranked(terms, False))
     if plan.dtype.kind != "f":
         # These can pass the 53 bits of float64, and int32 wraps as the runtimes do.
-        return real((np.add if plan.function == "sum" else np.multiply).reduce(terms.astype(np.int32), -1, np.int32))
+        join = np.add if plan.function == "sum" else np.multiply
+        at_hand = join.reduce(terms.astype(np.int32), -1, np.int32)
+        return stages.fold(partial(join, at_hand), np.int32(join.identity), real)
     if plan.function == "reduce_prod":
-        return terms.prod(axis=-1)
+        return stages.fold(partial(np.multiply, terms.prod(axis=-1)), 1)
     acc = stages.keep("acc", total(stages, "sum", terms))
     return acc / plan.axes.terms if plan.function == "mean" else acc
 
 
 @replaceable
 def first_place(stages: Stages, is_chosen: Real) -> Real:
-    return real(is_chosen.argmax(axis=-1))
+    return real(of_whole_rows(stages, partial(np.argmax, axis=-1), is_chosen))
 
 
 @formula("ExtremePosition")

@@ -15,7 +15,7 @@ from qarith.reference.backend import formula
 from qarith.reference.exact import Real, away, bit_length, power_of_two, real, saturate, to_float32, up
 from qarith.reference.requantize import multiply, rescale
 from qarith.reference.stages import Stages, replaceable
-from qarith.reference.steps import approximate, divide, high_multiply, largest, total
+from qarith.reference.steps import approximate, divide, high_multiply, largest, running_sum, total
 
 if TYPE_CHECKING:
     from qarith.plans.softmax import FixedPointSoftmax, Float32Softmax, FloatSoftmax, IntegerSumSoftmax, TableSoftmax
@@ -69,8 +69,7 @@ def fixed_point_softmax(stages: Stages, plan: FixedPointSoftmax, x: Real) -> Rea
 @formula("Float32Softmax")
 def float32_softmax(stages: Stages, plan: Float32Softmax, x: Real) -> Real:
     exponential = stages.tap("exp", to_float32(np.exp(to_float32(plan.exponent_scale * below_maximum(stages, x)))))
-    # A running sum rounds after every term, in index order.
-    row_sum = stages.tap("sum", real(np.cumsum(exponential, axis=-1, dtype=np.float32)[..., -1:]))
+    row_sum = stages.tap("sum", running_sum(stages, exponential))
     steps = to_float32(exponential * to_float32(1 / to_float32(row_sum * float(plan.output.scale))))
     if plan.output.dtype == np.uint8:
         nearest = divide(stages, "conversion to an integer", to_float32(steps + 0.5), 1, "trunc")

@@ -12,6 +12,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, signed_range
 from qarith.reference import exact
 from qarith.reference.exact import Real
+from qarith.reference.folds import Fold, in_one_stretch
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 # An LSTM has up to nine.
@@ -51,7 +52,7 @@ def replaceable(formula: Formula) -> Formula:
 
 
 def _centred(stored: Array, zero_point: int) -> Real:
-    return exact.real(stored) - zero_point if zero_point else exact.real(stored)
+    return np.subtract(stored, zero_point, dtype=np.float64) if zero_point else exact.real(stored)
 
 
 class _Matrix(NamedTuple):
@@ -71,8 +72,14 @@ class Stages:
     # Larger matrices are converted anew at each time step, so that only one is held at a time.
     most_weights_kept: float = 2**18
 
-    def __init__(self, replacements: Mapping[str, Callable[..., Any]] | None = None, recording: bool = False) -> None:
+    def __init__(
+        self,
+        replacements: Mapping[str, Callable[..., Any]] | None = None,
+        recording: bool = False,
+        fold: Fold = in_one_stretch,
+    ) -> None:
         self.replacements = replacements or {}
+        self.fold = fold
         self.recording = recording
         # Where a stage is kept once a time step, the axis along which the steps are stacked.
         self.time_axis: int | None = None

@@ -4,10 +4,12 @@ A step's `name` is what a report calls it.
 """
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
-from qarith.reference.exact import ROUNDINGS, Real, high_mul, product_parts, up, wrap
+from qarith._support.arguments import Array
+from qarith.reference.exact import ROUNDINGS, Real, high_mul, product_parts, real, up, wrap
 from qarith.reference.stages import Stages, replaceable
 
 
@@ -37,19 +39,34 @@ def shift_product(stages: Stages, name: str, x: Real, multiplier: Real, places: 
 @replaceable
 def total(stages: Stages, name: str, terms: Real) -> Real:
     """The sum along the last axis, which goes away."""
-    return terms.sum(axis=-1)
+    return stages.fold(lambda so_far: so_far + terms.sum(axis=-1), -0.0)
 
 
 @replaceable
 def largest(stages: Stages, name: str, terms: Real) -> Real:
     """The maximum along the last axis, which goes away."""
-    return terms.max(axis=-1)
+    return stages.fold(lambda so_far: np.maximum(so_far, terms.max(axis=-1)), -np.inf)
+
+
+def running_sum(stages: Stages, terms: Real) -> Real:
+    """Along the last axis, which stays. It rounds to float32 after every term, in index order."""
+
+    def advance(so_far: Real) -> Real:
+        return np.cumsum(np.concatenate([so_far, terms], axis=-1), axis=-1, dtype=np.float32)[..., -1:]
+
+    return stages.fold(advance, np.zeros_like(terms[..., :1]), real)
+
+
+def of_whole_rows(stages: Stages, function: Callable[[Array], Any], terms: Array) -> Any:
+    """For what cannot be worked out a stretch at a time. The rows are kept, so give them in a narrow type."""
+    return stages.fold(lambda so_far: [*so_far, terms], [], lambda parts: function(np.concatenate(parts, axis=-1)))
 
 
 @replaceable
 def dot(stages: Stages, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
     """Weights are [units, depth]. x is [..., depth], or [..., units, depth] where each unit has its own input."""
-    return (np.einsum("...ud,ud->...u", x, weights) if depthwise else x @ weights.T) + bias
+    products = np.einsum("...ud,ud->...u", x, weights) if depthwise else x @ weights.T
+    return stages.fold(lambda so_far: products + so_far, bias)
 
 
 @replaceable

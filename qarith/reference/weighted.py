@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +13,7 @@ from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real, saturate, wrap
 from qarith.reference.requantize import requantize
 from qarith.reference.stages import Stages, replaceable
-from qarith.reference.steps import dot, largest, total
+from qarith.reference.steps import dot, largest, of_whole_rows, total
 
 if TYPE_CHECKING:
     from qarith.plans.accumulator import Accumulator
@@ -23,21 +23,32 @@ if TYPE_CHECKING:
     from qarith.plans.window import Window
 
 
-def refuse_fault(fault: Fault | None, x: Real) -> None:
-    if fault is not None and fault.strikes(x):
+def refuse_fault(stages: Stages, fault: Fault | None, x: Real) -> None:
+    """`x` holds codes, or counts."""
+    if fault is not None and of_whole_rows(stages, fault.strikes, saturate(x, 16).astype(np.int16)):
         raise UnsupportedError(f"the runtime has no one result for this input: {fault.reason}. {fault.advice}")
+
+
+class _SaturatingSum(NamedTuple):
+    acc: Real
+    has_saturated: Real
 
 
 def _saturated_after_each_term(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, bits: int) -> Real:
     """From the bias, and then in the order in which the weights are stored."""
-    acc = saturate(bias, bits)
-    saturated = acc != bias
-    for at in range(weights.shape[-1]):
-        exact = acc + (x[..., at] if depthwise else x[..., at, None]) * weights[:, at]
-        acc = saturate(exact, bits)
-        saturated = saturated | (acc != exact)
-    stages.note("saturated", saturated)
-    return acc
+
+    def advance(so_far: _SaturatingSum) -> _SaturatingSum:
+        acc, has_saturated = so_far
+        for at in range(weights.shape[-1]):
+            exact = acc + (x[..., at] if depthwise else x[..., at, None]) * weights[:, at]
+            acc = saturate(exact, bits)
+            has_saturated = has_saturated | (acc != exact)
+        return _SaturatingSum(acc, has_saturated)
+
+    start = saturate(bias, bits)
+    result = stages.fold(advance, _SaturatingSum(start, start != bias))
+    stages.note("saturated", result.has_saturated)
+    return result.acc
 
 
 def sum_of_products(
@@ -60,7 +71,7 @@ def sum_of_products(
 @replaceable
 def accumulate(stages: Stages, x: Real, product: Product, depthwise: bool) -> Real:
     """The shapes are those of `dot`."""
-    refuse_fault(product.fault, x)
+    refuse_fault(stages, product.fault, x)
     centred = stages.tap("centred input", x - product.input_zero_point)
     weights = stages.weights(product.weights, product.weight_zero_point)
     return sum_of_products(stages, centred, weights, real(product.bias), depthwise, product.accumulator, product.bits)
@@ -100,7 +111,8 @@ def float_fully_connected(stages: Stages, plan: FloatWeighted, x: Real) -> Real:
 @replaceable
 def cells_inside(stages: Stages, window: Window) -> Real:
     """[1, row, column, 1]: how many cells of each window lie in the image."""
-    return windows(Stages(), np.ones((1, *window.image, 1)), window, 0).sum(axis=(4, 5))
+    is_inside = windows(Stages(), np.ones((1, *window.image, 1)), window, 0)
+    return stages.fold(lambda so_far: so_far + is_inside.sum(axis=(4, 5)), 0)
 
 
 @replaceable

@@ -1,17 +1,19 @@
-"""The reference gives the same bits in slabs, and over many calls at once, as it does on one whole call."""
+"""The reference gives the same bits in slabs, in stretches, and over many calls at once, as on one whole call."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 
 import numpy as np
 import pytest
 
-from qarith import QarithError, QParams, QTensor, UnsupportedError, ops
+from qarith import QarithError, QParams, QTensor, UnsupportedError, ops, runtimes
 from qarith.formats import open_graph
 from qarith.ops import formulas
 from qarith.ops.spec import spec_of
 from qarith.plans.layout import Movement
-from qarith.plans.slabs import Box, slab_of, slab_shape
+from qarith.plans.slabs import Box, Slab, size_of, slab_of, slab_shape
+from qarith.plans.stretches import stretches_of
+from qarith.reference.float_bound import Disturbance
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, model_runtimes
 from qarith.verify.models.common.seeding import seeded_inputs
@@ -72,6 +74,83 @@ def test_slabs_and_batches_keep_the_bits_of_every_plan(monkeypatch):
         assert_same(formulas.over_calls(plan, *stacks), map(np.stack, zip(*expected, strict=True)))
     assert cut >= {"Add", "Pool", "FullyConnected", "TransposedConvolution", "FixedPointBilinear", "FloatLogSoftmax"}
     assert cut >= {"RescaledSum", "BatchMatmul", "IntegerLstm", "Svdf"}
+
+
+@pytest.fixture
+def only_stretches(monkeypatch):
+    monkeypatch.setattr(formulas, "_boxes", lambda plan, inputs: [])
+
+    def of_a_share(plan, inputs, share):
+        monkeypatch.setattr(formulas, "SLAB_SIZE", size_of(plan, inputs) // share)
+        return stretches_of(Slab(plan, inputs), formulas.SLAB_SIZE)
+
+    return of_a_share
+
+
+def test_stretches_keep_the_bits_of_every_plan(only_stretches):
+    parted = set()
+    for plan, (inputs, *_) in (each for kind in ARITHMETIC for seed in SEEDS for each in calls_of(kind, seed)):
+        for share in (3, 14):
+            if len(only_stretches(plan, inputs, share)) > 1:
+                parted.add(type(plan).__name__)
+                assert_same([formulas.prepare(plan)(*inputs)], whole(plan, inputs))
+    assert parted >= {"Pool", "FullyConnected", "Convolution", "DepthwiseConvolution", "TransposedConvolution"}
+    assert parted >= {"BatchMatmul", "RescaledSum", "ExtremePosition", "Reduction", "L2Normalization"}
+    assert parted >= {"FixedPointSoftmax", "Float32Softmax", "Float32LogSoftmax", "FloatLogSoftmax"}
+    assert parted >= {"TableSoftmax", "IntegerSumSoftmax", "Float32Sum", "FloatPool", "FloatTransposedConvolution"}
+
+
+def test_stretches_keep_the_order_of_a_sum_that_saturates(only_stretches):
+    rng = np.random.default_rng(0)
+    x, weights = (QTensor(rng.integers(-127, 128, shape), QParams(1.0)) for shape in ((1, 4, 5, 6), (4, 3, 3, 3)))
+    narrow = runtimes.get("tflm").replace(accumulator_bits=15, accumulator_overflow="saturate_each")
+    call = spec_of(ops.conv_2d).call(x, weights, None, QParams(256.0), padding="same", runtime=narrow)
+    assert call.trace().saturated["acc"]
+    for share in (3, 9, 27):
+        assert len(only_stretches(call.plan, call.inputs, share)) >= share
+        assert_same([formulas.prepare(call.plan)(*call.inputs)], whole(call.plan, call.inputs))
+
+
+@pytest.mark.parametrize(("places", "is_refused"), [([0], False), ([0, 63], True)])
+@pytest.mark.parametrize("op", [ops.fully_connected, ops.batch_matmul])
+def test_a_fault_is_met_across_stretches(op, places, is_refused, only_stretches):
+    codes = np.ones((1, 64), np.int8)
+    codes[0, places] = -128
+    x, lowest = QTensor(codes, QParams(1.0)), QTensor(np.full((64, 64), -128), QParams(1.0))
+    bias = [None] if op is ops.fully_connected else []
+    call = spec_of(op).call(x, lowest, *bias, QParams(256.0), runtime="litert_xnnpack_arm64")
+    assert len(only_stretches(call.plan, call.inputs, 8)) > 1
+    with pytest.raises(UnsupportedError, match="twice") if is_refused else nullcontext():
+        output = formulas.prepare(call.plan)(*call.inputs)
+        assert_same([output], whole(call.plan, call.inputs))
+
+
+def test_the_uncertainty_of_a_float_sum_counts_every_stretch(only_stretches):
+    x = np.ones((1, 4096), np.float32)
+    for call in (spec_of(ops.fully_connected).call(x, x, None), spec_of(ops.sum).call(x, 1)):
+        expected = Disturbance(0, 1).run(call.plan, *call.inputs)
+        assert len(only_stretches(call.plan, call.inputs, 8)) > 1
+        assert expected != 4096
+        assert formulas.in_slabs(Disturbance(0, 1).run, call.plan, *call.inputs) == expected
+
+
+def test_the_traces_of_stretches_hold_every_value(only_stretches):
+    x = QTensor(np.arange(-50, 50).reshape(1, 100), QParams(0.1))
+    call = spec_of(ops.softmax).call(x, runtime="tflm")
+    assert len(only_stretches(call.plan, call.inputs, 8)) > 1
+    traces = list(formulas.traces_in_slabs(call.plan, *call.inputs))
+    for stage, values in call.trace().items():
+        np.testing.assert_array_equal(np.concatenate([trace[stage] for trace in traces], axis=-1), values)
+
+
+@pytest.mark.parametrize(("op", "weights"), [(ops.conv_2d, (8, 3, 3, 2)), (ops.depthwise_conv_2d, (1, 3, 3, 16))])
+def test_the_units_of_groups_are_cut_between_groups(op, weights, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, weights = (QTensor(rng.integers(-127, 128, shape), QParams(1.0)) for shape in ((1, 3, 3, 8), weights))
+    call = spec_of(op).call(x, weights, None, QParams(512.0), padding="valid", runtime="litert_ref")
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 1)
+    assert slab_shape(call.plan, call.inputs, 1) == (1, 1, 1, 2)
+    assert_same([formulas.prepare(call.plan)(*call.inputs)], whole(call.plan, call.inputs))
 
 
 def test_a_sequence_that_starts_from_rest_is_cut_in_time_and_gives_its_states_back(monkeypatch):

@@ -54,6 +54,11 @@ def box_around(call: Call[Any], position: int) -> Box:
     return Box.at([int(place) // size * size for place, size in places], shape, whole)
 
 
+def box_beyond(call: Call[Any], box: Box) -> Box:
+    """A window that is taken wrongly may read a little beyond a part, so a call goes on past it if it can."""
+    return box if slab_of(call.plan, call.inputs, box.grown()) is None else box.grown()
+
+
 def _cut(box: Box, states: tuple[Array, ...], call: Call[Any]) -> Call[Any]:
     inputs = (*call.inputs[: len(call.inputs) - len(states)], *states)
     slab = slab_of(call.plan, inputs, box) if layout_of(call) == box.whole else None

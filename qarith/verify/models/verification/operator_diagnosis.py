@@ -16,7 +16,7 @@ from qarith.plans.layout import Movement
 from qarith.verify.diagnosis import report_on
 from qarith.verify.models.common.moments import tensors_read
 from qarith.verify.models.common.runtime_runner import RuntimeRunner
-from qarith.verify.models.common.trials import MOST_VALUES, box_around, is_large, load_of, trial_of, within
+from qarith.verify.models.common.trials import MOST_VALUES, box_around, box_beyond, is_large, load_of, trial_of, within
 from qarith.verify.models.verification.first_bad_operator import FirstBadOperator
 from qarith.verify.observation import Observation
 from qarith.verify.report import Report
@@ -100,8 +100,8 @@ def _in_a_slab(whole: Trial, invocation: _Invocation, position: int) -> Operator
     if is_huge_sum or prod(box.shape) > MOST_VALUES:
         return None
     positions = box.positions().ravel()
-    # A window that is taken wrongly may read a little beyond the part, so the call goes on past the values shown.
-    seen = Observation(within(whole, box.grown()), invocation.got[positions[positions < invocation.got.size]], True)
+    got = invocation.got[positions[positions < invocation.got.size]]
+    seen = Observation(within(whole, box_beyond(whole.call, box)), got, True)
     part = f"values {box} of invocation {invocation.moment.invocation}, taken as a call of their own"
     return OperatorDiagnosis(position, report_on([seen], seen), part)
 
