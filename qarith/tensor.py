@@ -19,11 +19,13 @@ from qarith._support.arguments import (
     integers,
     integers_within,
     name_of,
+    numbers,
     real,
     reals,
     type_range,
 )
 from qarith._support.device import on_device
+from qarith._support.pieces import piecewise
 from qarith.errors import DomainError
 
 CODE_TYPES = ("int8", "uint8", "int16", "int32", "int64")
@@ -70,15 +72,15 @@ class QParams:
             if scales.size != 1 or zero_points.size != 1:
                 raise DomainError("without an axis there must be exactly one scale and one zero point")
             scales, zero_points = scales.flat[0], zero_points.item()
-            numbers: tuple[Any, Any] = float(scales), zero_points
+            compared: tuple[Any, Any] = float(scales), zero_points
         else:
             axis = integer(axis, "axis")
             if scales.ndim != 1 or scales.size == 0 or zero_points.shape not in ((), (1,), scales.shape):
                 raise DomainError("with an axis, scale must be a list, and zero_point one value or a list as long")
             scales, zero_points = frozen_copy(scales), np.full(scales.shape, zero_points, np.int64)
             zero_points.setflags(write=False)
-            numbers = scales.tobytes(), zero_points.tobytes()
-        identity = numbers, name_of(code_type), axis
+            compared = scales.tobytes(), zero_points.tobytes()
+        identity = compared, name_of(code_type), axis
         vars(self).update(scale=scales, zero_point=zero_points, dtype=code_type, axis=axis, _identity=identity)
 
     @classmethod
@@ -144,17 +146,18 @@ class QParams:
 
     def quantize(self, real: ArrayLike) -> QTensor:
         """The nearest codes: ties go away from zero, and values beyond the range saturate."""
-        values = reals(real, "real", finite=False)
+        values = numbers(real, "real")
+        with np.errstate(over="ignore"):
+            return adopt(piecewise(self._nearest_codes, self.dtype, values, *self._spread_over(values.shape)), self)
+
+    def _nearest_codes(self, values: Array, scale: Array, zero_point: Array) -> Array:
         if np.isnan(values).any():
             raise DomainError("cannot quantize NaN")
-        scale, zero_point = self._spread_over(values.shape)
-        lowest, highest = type_range(self.dtype)
-        with np.errstate(over="ignore"):
-            codes = nearest_ties_away(values / scale) + zero_point
+        codes, (lowest, highest) = nearest_ties_away(values / scale) + zero_point, type_range(self.dtype)
         # The highest int64 is no float64, so the top rail is put in after the cast.
         at_top = codes >= highest
         inside = np.where(at_top, 0, np.maximum(codes, lowest)).astype(self.dtype)
-        return adopt(np.where(at_top, self.dtype.type(highest), inside), self)
+        return np.where(at_top, self.dtype.type(highest), inside)
 
     def _spread_over(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Scale and zero point in float64, ready to broadcast against a tensor of `shape`."""
@@ -217,14 +220,19 @@ class QTensor:
 
     def dequantize(self) -> Array:
         """The real values in float64, which holds them exactly for 8-bit and 16-bit codes."""
-        scale, zero_point = self.qparams._spread_over(self.shape)
-        return np.asarray((np.asarray(self.data) - zero_point) * scale)
+        return real_form(self, np.float64)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.data, dtype=dtype, copy=copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return QTensor, (self.data, self.qparams)
+
+
+def real_form(tensor: QTensor, dtype: DTypeLike) -> Array:
+    """`dequantize`, rounded to a float type."""
+    spread = tensor.qparams._spread_over(tensor.shape)
+    return piecewise(lambda codes, scale, zero_point: (codes - zero_point) * scale, dtype, np.asarray(tensor), *spread)
 
 
 def adopt(codes: Array, qparams: QParams) -> QTensor:

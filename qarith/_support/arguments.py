@@ -66,10 +66,16 @@ def integers(value: object, name: str, dtype: DTypeLike) -> Array:
     return integers_within(value, name, *type_range(np.dtype(dtype))).astype(dtype, copy=False)
 
 
-def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool = True) -> Array:
+def numbers(value: object, name: str) -> Array:
+    """Integers or floats, in their own type."""
     array = as_array(value, name)
     if array.dtype.kind not in "iuf":
         raise DomainError(f"{name} must hold real numbers, not {_contents(array)}")
+    return array
+
+
+def reals(value: object, name: str, dtype: DTypeLike = np.float64, finite: bool = True) -> Array:
+    array = numbers(value, name)
     if array.dtype != dtype:
         with np.errstate(over="ignore", invalid="ignore"):
             array = array.astype(dtype)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from qarith._support.arguments import Array, type_range
+from qarith._support.pieces import piecewise
 from qarith.explore.ideal import Edit, Ideal
 from qarith.explore.judge import Score
 from qarith.explore.measures import real_range
@@ -20,7 +21,7 @@ from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
 from qarith.reference.backend import evaluate
 from qarith.reference.stages import Stages
-from qarith.tensor import QParams, QTensor
+from qarith.tensor import QParams, QTensor, real_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,10 @@ def suspects_of(program: Program) -> list[Suspect]:
 def on_grid(qparams: QParams, values: Array) -> Array:
     """The nearest values that codes stand for."""
     low, high = (rail - qparams.zero_point for rail in type_range(qparams.dtype))
-    return np.asarray(np.clip(np.rint(values / qparams.scale), low, high) * qparams.scale, values.dtype)
+    steps = np.asarray(values / qparams.scale)
+    np.clip(np.rint(steps, out=steps), low, high, out=steps)
+    steps *= qparams.scale
+    return steps
 
 
 class _Edited(Stages):
@@ -113,9 +117,13 @@ def stand_in_weights(ideal: Ideal, suspect: Suspect) -> Array:
     """
     own = QTensor(np.asarray(ideal.program.graph.tensors[suspect.index].data), suspect.qparams)
     if suspect.index in ideal.reals:
-        return own.dequantize()
-    step, _ = own.qparams._spread_over(own.shape)
-    return own.dequantize() + np.random.default_rng(suspect.index).uniform(-0.5, 0.5, own.shape) * step
+        return real_form(own, np.float32)
+    rng = np.random.default_rng(suspect.index)
+
+    def with_noise(codes: Array, step: Array, zero_point: Array) -> Array:
+        return (codes - zero_point) * step + rng.uniform(-0.5, 0.5, codes.shape) * step
+
+    return piecewise(with_noise, np.float32, own.data, *own.qparams._spread_over(own.shape))
 
 
 @dataclass
@@ -132,7 +140,7 @@ class Experiment:
         """`weights` gives the values of constants that are to differ from the ideal's."""
         program, experiment = ideal.floats.program, cls()
         if weights:
-            program = Program(dequantized(ideal.program.graph, ideal.reals | dict(weights)), None)
+            program = Program(dequantized(program.graph, weights), None)
             readers = [at for at in program.operations if not weights.keys().isdisjoint(program.graph.nodes[at].inputs)]
             experiment.executors = dict.fromkeys(readers, Executor(program, "cpu"))
         stages: dict[Any, dict[str, Edit]] = {}

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array
+from qarith._support.pieces import pieces_of
 from qarith.explore.measures import decibels
 from qarith.explore.samples import Samples, as_input
 from qarith.graph.executor import Executor
@@ -15,6 +17,10 @@ from qarith.graph.program import Program
 from qarith.graph.runner import TURNS_WORTH_ONE_CALL, Runner
 from qarith.ops.calls import Backend
 from qarith.tensor import QTensor
+
+
+def _squared_distance(one: ArrayLike, other: ArrayLike) -> float:
+    return sum(float(np.square(a - b).sum()) for a, b in pieces_of(one, other))
 
 
 @dataclass
@@ -28,9 +34,9 @@ class Score:
     labelled: int = 0
 
     def add(self, got: Sequence[Array], ideal: Sequence[Array], labels: Array | None) -> None:
-        pairs = [(np.asarray(a, np.float64).ravel(), np.ravel(b)) for a, b in zip(got, ideal, strict=True)]
-        self.noise = self.noise + np.array([np.square(a - b).sum() for a, b in pairs])
-        self.signal = self.signal + np.array([np.square(b, dtype=np.float64).sum() for _, b in pairs])
+        pairs = list(zip(got, ideal, strict=True))
+        self.noise = self.noise + np.array([_squared_distance(a.reshape(b.shape), b) for a, b in pairs])
+        self.signal = self.signal + np.array([_squared_distance(0, b) for b in ideal])
         if labels is not None:
             self.right += int(np.count_nonzero(got[0].argmax(axis=-1).ravel() == labels.ravel()))
             self.labelled += labels.size

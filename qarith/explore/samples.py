@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, as_array, element_type, flag, instance, integers, reals, type_range
+from qarith._support.pieces import pieces_of
 from qarith.errors import DomainError, UnsupportedError
 from qarith.explore.measures import real_range
 from qarith.graph.program import Program
@@ -106,6 +107,9 @@ class Samples:
         labels = None if self.labels is None else self.labels[which]
         return replace(self, inputs=tuple(array[which] for array in self.inputs), labels=labels)
 
+    def labels_of(self, turn: int) -> Array | None:
+        return None if self.labels is None else self.labels[turn]
+
     def pieces(self) -> Iterator[slice]:
         count = max(1, _VALUES_AT_ONCE // sum(array[0].size for array in self.inputs))
         return (slice(start, start + count) for start in range(0, len(self), count))
@@ -133,9 +137,12 @@ def _look_like_codes(values: Array, tensor: Tensor) -> bool:
     """Whole numbers of the tensor's type, most of them beyond its range."""
     if tensor.qparams is None:
         return False
-    low, high = real_range(tensor.qparams)
-    are_codes = np.array_equal(values, np.clip(np.trunc(values.astype(np.float64)), *type_range(tensor.dtype)))
-    return are_codes and bool(np.mean((values < low) | (values > high)) > 0.5)
+    (low, high), beyond = real_range(tensor.qparams), 0
+    for (piece,) in pieces_of(values):
+        if not np.array_equal(piece, np.clip(np.trunc(piece), *type_range(tensor.dtype))):
+            return False
+        beyond += int(np.count_nonzero((piece < low) | (piece > high)))
+    return beyond > values.size / 2
 
 
 def _whole(values: Array) -> Array:

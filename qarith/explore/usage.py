@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qarith._support.arguments import Array, type_range
+from qarith._support.pieces import pieces_of
 from qarith.tensor import QParams
 
 _KEPT_VALUES = 2**13
@@ -30,19 +31,21 @@ class Usage:
 
     def add(self, values: Array) -> Array:
         """Gives the values back, so that it can watch a stage."""
-        (lowest, highest), (scale, zero_point) = type_range(self.qparams.dtype), self.qparams._spread_over(values.shape)
-        steps = np.ravel(values / scale + zero_point)
+        for piece in pieces_of(values, *self.qparams._spread_over(values.shape)):
+            self._count(*piece)
+        return values
+
+    def _count(self, values: Array, scale: Array, zero_point: Array) -> None:
+        steps, (lowest, highest) = values / scale + zero_point, type_range(self.qparams.dtype)
         codes = np.clip(np.rint(steps), lowest, highest)
-        errors = np.square((steps - codes).reshape(values.shape) * scale).ravel()
-        is_clipped = np.abs(steps - codes) > 1
+        errors, is_clipped = np.square((steps - codes) * scale), np.abs(steps - codes) > 1
         self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
         self.count, self.clipped = self.count + values.size, self.clipped + int(is_clipped.sum())
         clipping = float(errors[is_clipped].sum())
         self.clipping_error += clipping
         self.rounding_error += float(errors.sum()) - clipping
         self._is_used[(np.nan_to_num(codes) - lowest).astype(np.int64) % self._is_used.size] = True
-        self._keep(values.ravel())
-        return values
+        self._keep(values)
 
     def _keep(self, values: Array) -> None:
         keys = self._rng.random(values.size)

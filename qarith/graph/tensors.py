@@ -11,6 +11,11 @@ from qarith.limits import check_shape
 from qarith.tensor import QParams
 
 
+def _in_bytes(data: Array) -> Array:
+    """Like a file's constants, which nothing can write to, so that no layer needs a copy of its own."""
+    return np.frombuffer(data.tobytes(), data.dtype).reshape(data.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """`data` makes it a constant, and `variable` a state that lasts from one invocation to the next."""
@@ -35,4 +40,4 @@ class Tensor:
             if self.data.shape != self.shape or self.data.dtype != self.dtype:
                 raise DomainError(f"the data of tensor {self.name!r:.60} must be {self.dtype} of shape {self.shape}")
             if self.data.flags.writeable:
-                vars(self)["data"] = frozen_copy(self.data)
+                vars(self)["data"] = frozen_copy(self.data) if self.dtype.hasobject else _in_bytes(self.data)

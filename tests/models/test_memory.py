@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 import pytest
 
-from qarith import QarithError, QParams, QTensor, ops, tflite, verify
+from qarith import QarithError, QParams, QTensor, explore, ops, tflite, verify
+from qarith.explore import blaming
 from qarith.formats import open_graph
 from qarith.kernels import backend
 from qarith.reference.float_bound import spreads_of
@@ -47,6 +48,10 @@ def peak_of(work):
         tracemalloc.stop()
 
 
+def bytes_of(model):
+    return sum(prod(tensor.shape) * tensor.dtype.itemsize for tensor in model.tensors)
+
+
 def verified(model):
     return verify.models.verify_model(model, seeded_inputs(open_graph(model), invocations=1), runtime="tflm")
 
@@ -60,7 +65,7 @@ def test_seeding_and_verifying_keep_within_ten_times_the_tensors(name):
     model = model_of(name, 400)
     result, peak = peak_of(lambda: verified(model))
     assert result.ok
-    assert peak < 10 * sum(prod(tensor.shape) * tensor.dtype.itemsize for tensor in model.tensors)
+    assert peak < 10 * bytes_of(model)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,6 +94,76 @@ def test_float_arithmetic_is_checked_in_pieces_too():
     result, peak = peak_of(lambda: verified(float_tanh(2**16)))
     assert result.ok
     assert peak < 4 * 2 * 4 * 2**20
+
+
+def one_long_sum(name, side):
+    image, window = (1, side, side, 1), {"filter_height": side, "filter_width": side, "padding": 1, **STRIDES}
+    ones = QTensor(np.ones((1, side * side), np.int8), UNIT)
+    shape, constants, output, options = {
+        "L2_NORMALIZATION": ((1, side * side), [], (1, side * side), {}),
+        "FULLY_CONNECTED": ((1, side * side), [ones], (1, 1), {}),
+        "AVERAGE_POOL_2D": (image, [], (1, 1, 1, 1), window),
+        "MEAN": (image, [[1, 2]], (1, 1), {}),
+    }[name]
+    if name != "L2_NORMALIZATION":
+        return one_operator(name, shape, constants, output, **options)
+    builder = GraphBuilder()
+    x, y = builder.signal("x", shape, UNIT), builder.signal("y", shape, QParams(1 / 128))
+    return tflite.Model.of(builder.graph([x], [builder.operator(name, [x], y)]))
+
+
+@pytest.mark.parametrize("name", ["L2_NORMALIZATION", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MEAN"])
+def test_one_row_or_sum_of_millions_of_values_keeps_within_ten_times_too(name):
+    verified(one_long_sum(name, 4))  # Compiles.
+    model = one_long_sum(name, 2000)
+    result, peak = peak_of(lambda: verified(model))
+    assert result.ok
+    assert peak < 10 * bytes_of(model)
+
+
+def dense_layers(count, width):
+    builder, rng = GraphBuilder(), np.random.default_rng(0)
+    x = y = builder.signal("x", (1, width), UNIT)
+    for layer in range(count):
+        weights = builder.constant(f"w{layer}", QTensor(rng.integers(-9, 10, (width, width)), QParams(1 / 128)))
+        y = builder.operator("FULLY_CONNECTED", [y, weights], builder.signal(f"y{layer}", (1, width), UNIT))
+    return tflite.Model.of(builder.graph([x], [y]))
+
+
+def blamed(model):
+    samples = np.random.default_rng(0).normal(size=(2, *model.tensors[model.inputs[0]].shape)).astype(np.float32)
+    return explore.blame(model, samples, runtime="tflm")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda side: dense_layers(12, side),
+        lambda side: model_of("RELU", side),
+        lambda side: lstm_model(2, inputs=side, cells=side),
+    ],
+    ids=["many layers", "large activations", "wide LSTM"],
+)
+def test_blame_keeps_within_ten_times_the_tensors_as_floats(make, monkeypatch):
+    monkeypatch.setattr(blaming, "_FEW_WEIGHTS", 0)
+    blamed(make(16))  # Compiles.
+    model = make(320)
+    assert peak_of(lambda: blamed(model))[1] < 10 * 4 * bytes_of(model)
+
+
+def test_blame_in_several_rounds_gives_the_same_costs(monkeypatch):
+    model = lstm_model(3)
+    in_one = blamed(model).to_dict()
+    monkeypatch.setattr(blaming, "_FEW_WEIGHTS", 0)
+    assert blamed(model).to_dict() == in_one
+
+
+def test_quantizing_takes_no_copy_in_float64():
+    real = np.linspace(-130, 130, 2**22, dtype=np.float32).reshape(2, -1).T
+    tensor, peak = peak_of(lambda: QParams([1, 2], 0, axis=1).quantize(real))
+    assert peak < real.nbytes
+    steps = real.astype(np.float64) / [1, 2]
+    np.testing.assert_array_equal(tensor.data, np.clip(np.sign(steps) * np.floor(np.abs(steps) + 0.5), -128, 127))
 
 
 def test_a_large_call_is_diagnosed_around_its_first_wrong_value():
