@@ -163,3 +163,10 @@ def frozen_copy(array: Array) -> Array:
     copy = np.array(array, order="C")
     copy.setflags(write=False)
     return copy
+
+
+def shareable_copy(array: Array) -> Array:
+    """A `frozen_copy` that itself lies in bytes, and so is never copied again: for weights, which many layers hold."""
+    if array.dtype.hasobject or _lies_in_bytes(array):
+        return frozen_copy(array)
+    return np.frombuffer(np.ascontiguousarray(array).tobytes(), array.dtype).reshape(array.shape)

@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Array, Shape, frozen_copy
+from qarith._support.arguments import Array, Shape, shareable_copy
 from qarith.errors import DomainError
 from qarith.limits import check_shape
 from qarith.tensor import QParams
-
-
-def _in_bytes(data: Array) -> Array:
-    """Like a file's constants, which nothing can write to, so that no layer needs a copy of its own."""
-    return np.frombuffer(data.tobytes(), data.dtype).reshape(data.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,4 +35,4 @@ class Tensor:
             if self.data.shape != self.shape or self.data.dtype != self.dtype:
                 raise DomainError(f"the data of tensor {self.name!r:.60} must be {self.dtype} of shape {self.shape}")
             if self.data.flags.writeable:
-                vars(self)["data"] = frozen_copy(self.data) if self.dtype.hasobject else _in_bytes(self.data)
+                vars(self)["data"] = shareable_copy(self.data)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qarith._support.arguments import Shape, as_array, choice, frozen_copy, instance, integers, real, reals
+from qarith._support.arguments import Shape, as_array, choice, instance, integers, real, reals, shareable_copy
 from qarith.errors import DomainError, UnsupportedError
 from qarith.layers.frameworks import StackedWeights, keras_weights, torch_weights
 from qarith.tensor import QParams, QTensor, on_host
@@ -26,7 +26,7 @@ def _frozen(value: object, name: str) -> Parameter:
     if isinstance(value, QTensor):
         return on_host(value)
     array = as_array(value, name)
-    return frozen_copy(array if array.dtype.kind in "iu" else reals(array, name, np.float32))
+    return shareable_copy(array if array.dtype.kind in "iu" else reals(array, name, np.float32))
 
 
 def _clip(value: object, name: str) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -48,6 +49,13 @@ class Product:
         if bits == 64 and (largest_bias := max(map(abs, extremes(bias)))) + weights.shape[1] * 2**24 >= 2**47:
             raise UnsupportedError(f"a bias of {largest_bias} can take the accumulator beyond its defined 48 bits")
         return cls(weights, weight_zero_point, input_zero_point, bias, bits)
+
+    @cached_property
+    def centred_weights(self) -> Array:
+        """Less their zero point, in a narrow type that holds them exactly. All time steps share them."""
+        if not self.weight_zero_point:
+            return self.weights
+        return np.subtract(self.weights, self.weight_zero_point, dtype=np.result_type(self.weights, np.float32))
 
     def _weight_sums(self) -> tuple[Array, Array]:
         """Of each unit's centred weights: the positive ones, and the negative ones."""

@@ -120,9 +120,9 @@ def _float_gate(stages: Stages, plan: FloatLstm, x: Real, output: Real, name: st
     gate = plan.layer.gates[name]
     no_bias = np.zeros(plan.layer.cells)
     bias_first = gate.bias if gate.layer_norm is None else no_bias
-    from_input = dot(stages, "sum of products", x, stages.weights(gate.input_weights), real(bias_first), False)
+    from_input = dot(stages, "sum of products", x, gate.input_weights, real(bias_first), False)
     total = stages.keep(f"{name}.input", from_input)
-    recurrent = dot(stages, "sum of products", output, stages.weights(gate.recurrent_weights), no_bias, False)
+    recurrent = dot(stages, "sum of products", output, gate.recurrent_weights, no_bias, False)
     total = stages.keep(f"{name}.recurrent", total + recurrent)
     if gate.peephole is not None:
         total = stages.keep(f"{name}.peephole", total + gate.peephole * cell)
@@ -146,7 +146,7 @@ def _float_step(stages: Stages, plan: FloatLstm, x: Real, output: Real, cell: Re
     if projection := layer.projection:
         bias = np.zeros(layer.outputs) if projection.bias is None else projection.bias
         limit = projection.clip or np.inf
-        projected = dot(stages, "sum of products", output, stages.weights(projection.weights), real(bias), False)
+        projected = dot(stages, "sum of products", output, projection.weights, real(bias), False)
         output = stages.clamp(stages.keep("projection_acc", projected), -limit, limit)
     return stages.keep("output", output), cell
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce, wraps
 from math import prod
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from qarith.reference.exact import Real
 from qarith.reference.folds import Fold, in_one_stretch
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
-# An LSTM has up to nine.
-_MATRICES_KEPT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,26 +49,9 @@ def replaceable(formula: Formula) -> Formula:
     return cast(Formula, step)
 
 
-def _centred(stored: Array, zero_point: int) -> Real:
-    return np.subtract(stored, zero_point, dtype=np.float64) if zero_point else exact.real(stored)
-
-
-class _Matrix(NamedTuple):
-    # Held, so that no other array can take its `id`.
-    stored: Array
-    centred: Real
-
-
-# By the `id` of the stored weights and their zero point, the last used last.
-Matrices = dict[tuple[int, int], _Matrix]
-
-
 class Stages:
     """The context of one run. `replacements` maps a `replaceable` formula's name to a function like it, or a kept
     stage's name to a function of `(stages, values)`."""
-
-    # Larger matrices are converted anew at each time step, so that only one is held at a time.
-    most_weights_kept: float = 2**18
 
     def __init__(
         self,
@@ -86,20 +67,6 @@ class Stages:
         self._kept: dict[str, list[Real]] = defaultdict(list)
         self._counts: dict[str, Counter[str]] = {"saturated": Counter(), "wrapped": Counter()}
         self._pending: dict[str, list[Real]] = defaultdict(list)
-        self._matrices: Matrices = {}
-
-    def weights(self, stored: Array, zero_point: int = 0) -> Real:
-        """In float64, less the zero point. The steps of a sequence share one copy."""
-        if self.time_axis is None or stored.size > self.most_weights_kept:
-            return _centred(stored, zero_point)
-        key = id(stored), zero_point
-        if key in self._matrices:
-            self._matrices[key] = self._matrices.pop(key)
-        else:
-            self._matrices[key] = _Matrix(stored, _centred(stored, zero_point))
-        if len(self._matrices) > _MATRICES_KEPT:
-            del self._matrices[next(iter(self._matrices))]
-        return self._matrices[key].centred
 
     def note(self, event: str, where: Real) -> None:
         """Count the values that `saturated` or `wrapped` toward the next stage that is kept."""

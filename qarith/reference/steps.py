@@ -12,6 +12,8 @@ from qarith._support.arguments import Array
 from qarith.reference.exact import ROUNDINGS, Real, high_mul, product_parts, real, up, wrap
 from qarith.reference.stages import Stages, replaceable
 
+_WEIGHTS_AT_ONCE = 2**16
+
 
 @replaceable
 def divide(stages: Stages, name: str, numerator: Real, divisor: Real, rounding: str) -> Real:
@@ -62,10 +64,18 @@ def of_whole_rows(stages: Stages, function: Callable[[Array], Any], terms: Array
     return stages.fold(lambda so_far: [*so_far, terms], [], lambda parts: function(np.concatenate(parts, axis=-1)))
 
 
+def _with_each_unit(x: Real, weights: Array) -> Real:
+    """`x @ weights.T`. Only a few units at a time are in float64, so that the weights take no more than their bytes."""
+    units = max(_WEIGHTS_AT_ONCE // max(weights.shape[-1], 1), 1)
+    if len(weights) <= units:
+        return x @ real(weights).T
+    return np.concatenate([x @ real(weights[at : at + units]).T for at in range(0, len(weights), units)], axis=-1)
+
+
 @replaceable
-def dot(stages: Stages, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
-    """Weights are [units, depth]. x is [..., depth], or [..., units, depth] where each unit has its own input."""
-    products = np.einsum("...ud,ud->...u", x, weights) if depthwise else x @ weights.T
+def dot(stages: Stages, name: str, x: Real, weights: Array, bias: Real, depthwise: bool) -> Real:
+    """Weights are [units, depth], in any type. x is [..., depth], or [..., units, depth] if each unit has its own."""
+    products = np.einsum("...ud,ud->...u", x, real(weights)) if depthwise else _with_each_unit(x, weights)
     return stages.fold(lambda so_far: products + so_far, bias)
 
 

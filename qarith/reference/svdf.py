@@ -43,8 +43,8 @@ def svdf(stages: Stages, plan: Svdf, x: Real, state: Real) -> tuple[Real, Real]:
 
 @formula("FloatSvdf")
 def float_svdf(stages: Stages, plan: FloatSvdf, x: Real, state: Real) -> tuple[Real, Real]:
-    features = dot(stages, "sum of products", x, real(plan.features.weights), real(plan.features.bias), False)
+    features = dot(stages, "sum of products", x, plan.features.weights, real(plan.features.bias), False)
     state = _remember(stages, state, stages.keep("feature", features), plan.memory)
     by_unit = state.reshape(len(x), *plan.time_weights.shape)
-    acc = stages.keep("acc", dot(stages, "sum over time", by_unit, real(plan.time_weights), real(plan.bias), True))
+    acc = stages.keep("acc", dot(stages, "sum over time", by_unit, plan.time_weights, real(plan.bias), True))
     return stages.keep("output", REAL_FUNCTIONS[plan.activation](acc)), state

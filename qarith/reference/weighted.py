@@ -73,7 +73,7 @@ def accumulate(stages: Stages, x: Real, product: Product, depthwise: bool) -> Re
     """The shapes are those of `dot`."""
     refuse_fault(stages, product.fault, x)
     centred = stages.tap("centred input", x - product.input_zero_point)
-    weights = stages.weights(product.weights, product.weight_zero_point)
+    weights = product.centred_weights
     return sum_of_products(stages, centred, weights, real(product.bias), depthwise, product.accumulator, product.bits)
 
 
@@ -95,7 +95,7 @@ def fully_connected(stages: Stages, plan: FullyConnected, x: Real) -> Real:
 
 
 def float_product(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
-    return dot(stages, "sum of products", x, stages.weights(weights), real(bias), depthwise)
+    return dot(stages, "sum of products", x, weights, real(bias), depthwise)
 
 
 def float_output(stages: Stages, plan: FloatWeighted, acc: Real) -> Real:

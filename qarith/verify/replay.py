@@ -129,9 +129,6 @@ class Replay(Stages):
     A sequence stops, and gives NaN, once it departs from what is `wanted`.
     """
 
-    # A survey keeps the operands of every time step.
-    most_weights_kept = np.inf
-
     def __init__(
         self,
         variant: Variant,
@@ -143,7 +140,6 @@ class Replay(Stages):
         super().__init__()
         self.variant, self.cut, self.memo, self.words, self.wanted = variant, cut, memo, words, wanted
         self.sites: Sites | None = None
-        self._matrices = variant.trial.first.matrices
         # The last visit of each outermost step and word, and what hooks carry across rows or time steps.
         self.latest: dict[Address, Visit] = {}
         self.memory: dict[Any, Any] = {}
@@ -182,10 +178,6 @@ class Replay(Stages):
         ]
         result = evaluate(self, cut.plan(variant.plan) if cut else variant.plan, *inputs)
         return result if isinstance(result, tuple) else (result,)
-
-    def weights(self, stored: Array, zero_point: int = 0) -> Real:
-        self.work += stored.size / _WEIGHTS_A_MICROSECOND
-        return super().weights(stored, zero_point)
 
     def positions(self, shape: Shape) -> Array:
         if self.cut and shape == self.cut.positions.shape:
@@ -248,6 +240,8 @@ class Replay(Stages):
 
     def take(self, formula: Callable[..., Any], *operands: Any) -> Any:
         kind, outer = formula.__name__, self._within
+        if kind == "dot":
+            self.work += operands[2].size / _WEIGHTS_A_MICROSECOND
         if self._is_plain:
             return _ON_A_CUT.get(kind, formula)(self, *operands)
         if kind == TIME.path[0]:

@@ -15,7 +15,7 @@ from qarith.ops.spec import OperatorSpec
 from qarith.plans.protocol import IMAGE_AXES, TensorType
 from qarith.reference.exact import Real, real, to_float32
 from qarith.reference.float_bound import disagree, is_float_arithmetic, spreads_of
-from qarith.reference.stages import Matrices, Trace
+from qarith.reference.stages import Trace
 from qarith.tensor import QTensor
 from qarith.verify.primitives import PRIMITIVES, spec_for
 
@@ -69,10 +69,6 @@ class Trial:
     def first(self) -> "Trial":
         """The user's own call, from which this one was made."""
         return self if self.origin is None else self.origin.first
-
-    @cached_property
-    def matrices(self) -> Matrices:
-        return {}
 
     @property
     def is_part(self) -> bool:

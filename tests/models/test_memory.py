@@ -207,13 +207,19 @@ def test_a_large_call_with_one_output_value_is_diagnosed(monkeypatch):
     assert verify.models.verify_model(model, x, got=np.int8([36]), runtime="tflm").got.diagnosis.report.mismatches == 1
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float32"])
 def test_the_steps_and_the_replays_of_a_sequence_share_their_weights(dtype):
     layer = random_layer(dtype)
-    trial = Trial.of(ops.lstm, random_input(layer, 1, 5), layer, runtime="tflm")
+    trial = Trial.of(ops.lstm, random_input(layer, 1, 5), layer, runtime="litert_ref")
     visits = [visit for _ in range(2) for visit in chain(*Replay(Variant.of(trial)).survey().values())]
     weights = [visit.operands[2] for visit in visits if visit.kind == "dot"]
     assert (len(weights), len(set(map(id, weights)))) == (2 * 5 * 8, 8)
+
+
+def test_the_replays_of_a_wide_sequence_hold_no_weights_in_float64():
+    layer = random_layer(inputs=512, cells=512)
+    trial = Trial.of(ops.lstm, random_input(layer, 1, 3), layer, runtime="tflm")
+    assert peak_of(lambda: Replay(Variant.of(trial)).survey())[1] < 2 * 8 * 512**2
 
 
 def test_a_float_sequence_is_held_to_one_bound_whatever_is_tried(monkeypatch):

@@ -128,7 +128,8 @@ def _at_cells(chosen: Sequence[int], cells: int, times: int, at: Array, count: i
 def _in_some_terms(
     chosen: Callable[[Array, int], Array], change: Factors, step: Step, name: str, *operands: Any
 ) -> Real:
-    x, weights, *others = operands
+    x, stored, *others = operands
+    weights = real(stored)
     at = np.arange(x.shape[-1])
     is_chosen = chosen(at, len(at))
     new_x, new_weights = change(x, weights, step.replay.variant.plan.operands()[0].zero_point, int(is_chosen.argmax()))
@@ -179,7 +180,7 @@ def _uncentred(terms: Terms, step: Step, origin: int | None) -> Terms:
     if origin is None or step.kind != "dot":
         return terms
     offset = step.replay.variant.plan.operands()[0].zero_point - origin
-    return Terms(terms.x + offset, terms.weights, terms.start - offset * terms.weights.sum(axis=-1))
+    return Terms(terms.x + offset, terms.weights, terms.start - offset * terms.weights.sum(axis=-1, dtype=np.float64))
 
 
 def _in_parts(size: int, narrow: Narrow, origin: int | None, step: Step, *operands: Any) -> Real:
@@ -206,10 +207,14 @@ def _running(narrow: Narrow, starts_with_bias: bool, step: Step, *operands: Any)
     return total if starts_with_bias else total + terms.start
 
 
+def _magnitude(values: Real) -> float:
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
+
+
 def _widths(place: Place, subject: str) -> Iterator[Edit]:
     every = [Terms.of(visit.kind, visit.operands) for visit in place.visits]
     has_bias, is_dot = any(np.any(terms.start) for terms in every), place.visits[0].kind == "dot"
-    term_bits = max(int(np.abs(t.x).max(initial=0) * np.abs(t.weights).max(initial=0)) for t in every).bit_length() + 1
+    term_bits = max(int(_magnitude(terms.x) * _magnitude(terms.weights)) for terms in every).bit_length() + 1
     sum_bits = max(term_bits, *(int(np.abs(visit.result).max(initial=0)).bit_length() + 2 for visit in place.visits))
     for (verb, is_signed), narrowing in NARROWINGS.items():
         if not is_signed and (is_dot or any(terms.x.min(initial=0) < 0 for terms in every)):

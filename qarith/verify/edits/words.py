@@ -15,7 +15,7 @@ from qarith.plans.layout import Movement
 from qarith.plans.rescale import Rescale, VectorBody
 from qarith.plans.window import Window
 from qarith.reference.activation import interpolated_table
-from qarith.reference.exact import Real, power_of_two, real, up
+from qarith.reference.exact import Real, is_below, power_of_two, real, up
 from qarith.runtimes.record import Runtime
 from qarith.verify.edits.edit import Edit, Edits, Make, Place, Survey, hooking
 from qarith.verify.edits.known import id_for
@@ -39,6 +39,17 @@ def _is_many_codes(array: Real) -> bool:
     return np.size(array) > _MANY_CODES and array.itemsize <= 2
 
 
+def _is_many_floats(array: Real) -> bool:
+    return np.size(array) > _MANY_CODES and array.dtype == np.float32
+
+
+def _typical(array: Real) -> Array:
+    """Flat. Of many codes each only once, and of many floats some and the extremes."""
+    if _is_many_floats(array):
+        return np.append(array.flat[:: array.size // _MANY_CODES | 1], [array.min(), array.max()])
+    return np.unique(array) if _is_many_codes(array) else np.ravel(array)
+
+
 @dataclass(frozen=True, eq=False)
 class Word:
     """`arrays` are values that it was seen to have. `changing` takes a change, and whether that moves values about.
@@ -57,9 +68,7 @@ class Word:
 
     @cached_property
     def values(self) -> Real:
-        """Of a large array of codes, each only once."""
-        parts = (np.unique(array) if _is_many_codes(array) else np.ravel(array) for array in self.arrays)
-        values = np.concatenate([*parts]).astype(np.float64)
+        values = np.concatenate([*map(_typical, self.arrays)]).astype(np.float64)
         return values[np.isfinite(values)]
 
     @cached_property
@@ -159,7 +168,7 @@ def _product_words(survey: Survey) -> Iterator[Word]:
 
 def _folded(place: Place, is_multiplied: bool, change: Change, moves: bool) -> Make:
     def hook(step: Step, name: str, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
-        zero_point, sums = step.replay.variant.plan.operands()[0].zero_point, weights.sum(axis=-1)
+        zero_point, sums = step.replay.variant.plan.operands()[0].zero_point, weights.sum(-1, np.float64)
         term = change(zero_point * sums) if is_multiplied else zero_point * change(sums)
         return step(name, x, weights, bias + zero_point * sums - term, depthwise)
 
@@ -170,7 +179,7 @@ def _folded_words(survey: Survey) -> Iterator[Word]:
     """Many kernels multiply raw codes, and fold the input's zero point into the bias."""
     plan, places = survey.variant.plan, list(survey.places("dot"))
     if len(places) == 1 and "product" in vars(plan) and (zero_point := plan.operands()[0].zero_point):
-        sums = places[0].visits[0].operands[2].sum(axis=-1)
+        sums = places[0].visits[0].operands[2].sum(-1, np.float64)
         subject = "The sum of the weights, which folds the input's zero point into the bias,"
         yield Word("sum of the weights", subject, "constant", [sums], partial(_folded, places[0], False))
         subject = "The input's zero point times the sum of the weights"
@@ -216,11 +225,16 @@ def _rescaling_words(survey: Survey) -> Iterator[Word]:
 
 
 def _like(change: Change, old: Any) -> Any:
-    """The changed values, in the type that the old ones had."""
+    """The changed values, as integers if the old ones were. Many of them take no wider type than they need."""
     new = change(real(old))
+    if _is_many_floats(old):
+        return new.astype(np.float32)
     if np.asarray(old).dtype.kind == "f":
         return new if np.ndim(new) else float(new)
-    return new.astype(np.int64) if np.ndim(new) else int(new)
+    if not np.ndim(new):
+        return int(new)
+    kinds = (np.int8, np.int16, np.int32) if _is_many_codes(old) else ()
+    return new.astype(next((kind for kind in kinds if is_below(new, np.iinfo(kind).max + 1)), np.int64))
 
 
 def _moved(change: Change, old: Any) -> Any:
