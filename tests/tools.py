@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,12 @@ def run(*command, cwd):
     result = subprocess.run(command, cwd=cwd, capture_output=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, b"")
     return result.stdout
+
+
+def peak_of(work):
+    """Its result, and the most bytes that it held."""
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -13,6 +13,8 @@ from qarith.errors import DomainError, FormatError
 from qarith.limits import MAX_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
+# What a file is to hold: whole, or in chunks that are made as they are written.
+Content = bytes | Iterable[bytes]
 _ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -71,23 +73,28 @@ def read_bytes(path: PathLike) -> bytes:
     return data
 
 
-def _replace(target: Path, data: bytes) -> None:
+def fill(path: Path, data: Content) -> None:
+    with path.open("wb") as file:
+        file.writelines([data] if isinstance(data, bytes) else data)
+
+
+def _replace(target: Path, data: Content) -> None:
     draft = target.parent / f".qarith-{secrets.token_hex(8)}.part"
     try:
         if target.exists():  # Before the data, which others may not be meant to read.
             draft.touch()
             shutil.copymode(target, draft)
-        draft.write_bytes(data)
+        fill(draft, data)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def write_bytes(path: PathLike, data: bytes) -> None:
+def write_bytes(path: PathLike, data: Content) -> None:
     target = as_path(path)
     try:
         if target.exists() and not target.is_file():  # A pipe or a device, such as /dev/null, must stay one.
-            target.write_bytes(data)
+            fill(target, data)
         else:
             require_writable(target)
             _replace(Path(os.path.realpath(target)), data)

@@ -1,7 +1,7 @@
 """qarith run."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import click
 
 from qarith import dumps
 from qarith._support.arguments import Array
-from qarith._support.files import write_bytes
+from qarith._support.files import Content, write_bytes
 from qarith.cli.model_inputs import (
     backend_option,
     input_options,
@@ -28,7 +28,7 @@ from qarith.report import Document, print_document, printable, progress
 from qarith.runtimes import get
 
 _WRITABLE = [format for format in FORMATS if format not in ("xxd", "ihex")]
-_BUNDLES = {"npz": encoders.npz, "c": encoders.c_header}
+_BUNDLES: dict[str, Callable[..., Content]] = {"npz": encoders.npz, "c": encoders.c_header}
 
 
 def _checked_formats(paths: Sequence[Path], format: str | None, outputs: int, all_tensors: bool) -> list[str]:

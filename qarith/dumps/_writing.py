@@ -6,7 +6,7 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from qarith._support.arguments import Array, as_array, choice, element_type
-from qarith._support.files import PathLike, as_path, write_bytes
+from qarith._support.files import Content, PathLike, as_path, write_bytes
 from qarith.dumps import encoders
 from qarith.dumps._formats import TYPES, named_format
 from qarith.errors import DomainError
@@ -24,7 +24,7 @@ def write(
     """
     target, values = as_path(path), as_array(array, "array")
     element_type(values.dtype, "the type of array", TYPES)
-    writers: dict[str, Callable[[Array], bytes]] = {
+    writers: dict[str, Callable[[Array], Content]] = {
         "npy": encoders.npy,
         "npz": lambda values: encoders.npz({target.stem: values}),
         "raw": encoders.raw,

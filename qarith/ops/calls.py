@@ -8,11 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from qarith._support.arguments import Array, Shape, choice
+from qarith.ops.formulas import trace_of
 from qarith.ops.passes import in_passes
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan, TensorType
-from qarith.reference.backend import evaluate
-from qarith.reference.stages import Stages, Trace
+from qarith.reference.stages import Trace
 from qarith.tensor import QParams, QTensor, adopt
 
 Step = Callable[..., Any]
@@ -94,6 +94,4 @@ class Call(Generic[Result]):
         return self.outputs[0].dtype
 
     def trace(self) -> Trace:
-        stages = Stages(recording=True)
-        evaluate(stages, self.plan, *self.inputs)
-        return stages.trace(integers=all(kind.kind != "f" for kind in (self.dtype, self.inputs[0].dtype)))
+        return trace_of(self.plan, *self.inputs)

@@ -1,6 +1,7 @@
 """Runs a plan's formula in bounded memory: a large call goes a slab at a time, on every core, and a slab of very
 long rows or sums a stretch of their terms at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -14,7 +15,18 @@ from qarith._support.threads import map_on_arrays
 from qarith.plans.batches import batch_of
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan
-from qarith.plans.slabs import SLAB_SIZE, Box, Slab, batch_axis, boxes_of, carrying, forgets, slab_of, slab_shape
+from qarith.plans.slabs import (
+    SLAB_SIZE,
+    Box,
+    Slab,
+    batch_axis,
+    boxes_of,
+    carrying,
+    forgets,
+    size_of,
+    slab_of,
+    slab_shape,
+)
 from qarith.plans.stretches import has_output_in_stretches, stretches_of
 from qarith.reference.backend import evaluate
 from qarith.reference.folds import Fold, in_one_stretch, over_stretches
@@ -143,21 +155,41 @@ def states_before(plan: Plan, inputs: Sequence[Array], box: Box) -> tuple[Array,
     return tuple(in_slabs(unrounded, before.plan, *before.inputs)[1:])
 
 
-def _recorded(plan: Plan, *inputs: Array, fold: Fold) -> tuple[Stages, Any]:
+def _traced(plan: Plan, *inputs: Array, fold: Fold = in_one_stretch) -> tuple[Trace, Any]:
+    """The trace, and what the formula gives."""
     stages = Stages(recording=True, fold=fold)
-    return stages, evaluate(stages, plan, *inputs)
+    results = evaluate(stages, plan, *inputs)
+    return stages.trace(all(array.dtype.kind != "f" for array in (inputs[0], plan.outputs(*inputs)[0]))), results
 
 
-def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[Trace]:
-    """Between them they hold each value of each stage."""
-    integers = all(array.dtype.kind != "f" for array in (inputs[0], plan.outputs(*inputs)[0]))
+def traces_in_slabs(plan: Plan, *inputs: Array) -> Iterator[tuple[Box, Trace]]:
+    """Between them they hold each value of each stage. Each comes with its part of the output."""
     operands, states = _with_own_states(plan, inputs)
-    boxes: Sequence[Box | None] = _boxes(plan, inputs)
-    for box in boxes or [None]:
-        for stages, part in _in_stretches(_recorded, Slab(plan, inputs) if box is None else _slab(plan, operands, box)):
-            if box is not None and states:
-                _advance(plan, states, box, part[1:])
-            yield stages.trace(integers)
+    boxes, whole = _boxes(plan, inputs), plan.outputs(*inputs)[0].shape
+    for box in boxes or [Box.at([0] * len(whole), whole, whole)]:
+        slab, done = _slab(plan, operands, box) if boxes else Slab(plan, inputs), 0
+        for trace, results in _in_stretches(_traced, slab):
+            if boxes and states:
+                _advance(plan, states, box, results[1:])
+            if has_output_in_stretches(plan):
+                row = slice(done, done := done + results.shape[-1])
+                yield box._replace(stretches=(*box.stretches[:-1], row)), trace
+            else:
+                yield box, trace
+
+
+def trace_of(plan: Plan, *inputs: Array) -> Trace:
+    """It is put together from slabs, where each stage has the output's shape: that is, unless there are states."""
+    if _count_states(plan) or isinstance(plan, Movement) or size_of(plan, inputs) <= SLAB_SIZE:
+        return _traced(plan, *inputs)[0]
+    stages, saturated, wrapped = dict[str, Array](), Counter[str](), Counter[str]()
+    for box, part in traces_in_slabs(plan, *inputs):
+        stages = stages or {name: np.empty(box.whole, values.dtype) for name, values in part.items()}
+        for name, values in part.items():
+            stages[name][box.stretches] = values
+        saturated.update(part.saturated)
+        wrapped.update(part.wrapped)
+    return Trace(stages, dict(saturated), dict(wrapped))
 
 
 def prepare(plan: Plan) -> Callable[..., Any]:

@@ -226,10 +226,11 @@ def _of_sequences(plan: Recurrent | Svdf | FloatSvdf, box: Box, x: Array, *state
 
 @dataclass(frozen=True)
 class _VectorBodyWithin(VectorBody):
+    whole: VectorBody
     box: Box
 
     def holds(self, positions: Array) -> Array:
-        return super().holds(self.box.positions().ravel()[positions])
+        return self.whole.holds(self.box.positions().ravel()[positions])
 
 
 def _placed(box: Box, part: Any) -> Any:
@@ -237,7 +238,7 @@ def _placed(box: Box, part: Any) -> Any:
     if type(part) in _THE_SAME_EVERYWHERE:
         return part
     if isinstance(part, VectorBody):
-        return _VectorBodyWithin(part.rule, part.lanes, part.run, box)
+        return _VectorBodyWithin(part.rule, part.lanes, part.run, part, box)
     if isinstance(part, Rescale):
         multiplier, shift, scale = map(box.of, (part.multiplier, part.shift, part.scale))
         return Rescale(part.rule, multiplier, shift, scale, _placed(box, part.vector))

@@ -11,6 +11,7 @@ from qarith._support.arguments import Array, Shape, as_array, flag
 from qarith.errors import DomainError
 from qarith.ops.recurrent import LSTMResult
 from qarith.reference.exact import Real, real
+from qarith.reference.stages import Trace
 from qarith.verify.cuts import Elements, cuts_around
 from qarith.verify.edits.edit import Edits, Survey, applied
 from qarith.verify.replay import DUMP, WORD, Address, Replay, Sites, Variant, Visit, word_address
@@ -62,24 +63,29 @@ def spread(positions: Array, count: int) -> Array:
 
 
 class Observation:
-    """`got` and `expected` are flat, and `wrong` lists where they differ. `trace` holds the expected stages."""
+    """`got` and `expected` are flat, and `wrong` lists where they differ."""
 
     def __init__(self, trial: Trial, got: Any, prefix: bool = False, intermediates: Any = None) -> None:
         self.trial, holds_codes = trial, trial.dtype.kind != "f"
         got, self.states = _without_states(got, trial)
         self.got = flat_values(_joined(got, trial), "got", trial.shape, holds_codes, flag(prefix, "prefix"))
-        self.trace = trial.trace
         self.expected = trial.expected[: self.got.size]
         self.wrong = np.flatnonzero(trial.differ(self.got, self.expected))
         if not isinstance(intermediates, Mapping | None):
             raise DomainError("intermediates must map the names of stages to their values")
         given = {**(intermediates or {}), **self.states}
         self.intermediates = {name: self._stage(name, values, prefix) for name, values in given.items()}
-        stages = {name: self._wrong_in(name) for name in self.trace if name in self.intermediates and name != "output"}
+        in_order = [name for name in self.trace if name in given and name != "output"] if given else []
+        stages = {name: self._wrong_in(name) for name in in_order}
         self.wrong_stages = {name: wrong for name, wrong in stages.items() if wrong.size}
         self.work = 0.0
         self._refuting: list[int] = []
         self._variants: dict[Edits, Variant] = {}
+
+    @property
+    def trace(self) -> Trace:
+        """The expected stages."""
+        return self.trial.trace
 
     def _stage(self, name: str, values: Any, prefix: bool) -> Real:
         if name not in self.trace:

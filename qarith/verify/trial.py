@@ -11,6 +11,7 @@ import numpy as np
 from qarith._support.arguments import Array, Shape, type_range
 from qarith.errors import DomainError
 from qarith.ops.calls import Call
+from qarith.ops.formulas import in_slabs, unrounded
 from qarith.ops.spec import OperatorSpec
 from qarith.plans.protocol import IMAGE_AXES, TensorType
 from qarith.reference.exact import Real, real, to_float32
@@ -22,6 +23,7 @@ from qarith.verify.primitives import PRIMITIVES, spec_for
 Op = Callable[..., Any]
 # They choose how a call runs, and not what it gives.
 _HOW_IT_RUNS = ("out", "backend", "trace")
+_MOST_TRACED_AT_ONCE = 2**20
 
 
 def bound(spec: OperatorSpec, /, *args: Any, **options: Any) -> dict[str, Any]:
@@ -104,7 +106,9 @@ class Trial:
 
     @cached_property
     def expected(self) -> Real:
-        """Flat."""
+        """Flat. A large call that passes then needs no trace."""
+        if len(self.call.outputs) == 1 and prod(self.shape) > _MOST_TRACED_AT_ONCE:
+            return in_slabs(unrounded, self.call.plan, *self.call.inputs, dtype=np.float64).ravel()
         names = ["output", *(f"output{number}" for number in range(1, len(self.outputs)))]
         return np.concatenate([self.trace[name] for name in names], axis=None, dtype=np.float64)
 

@@ -63,7 +63,7 @@ def test_padding_must_be_zero(read):
 
 def test_a_lost_word_of_our_own_file_is_noticed(read):
     with pytest.raises(FormatError, match="holds 3 values, but has 2"):
-        read("a.hex", encoders.hex_words(np.int8([1, 2, 3]), bits=6)[:-3])
+        read("a.hex", b"".join(encoders.hex_words(np.int8([1, 2, 3]), bits=6))[:-3])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A model with large tensors takes no more than ten times their bytes, and is still judged on every value."""
 
-import tracemalloc
 from dataclasses import replace
 from itertools import chain
 from math import prod
@@ -23,6 +22,7 @@ from qarith.verify.trial import Trial
 from tests.models.samples import lstm_model, random_inputs
 from tests.random_layers import random_input, random_layer
 from tests.tflite.models import UNIT, one_operator
+from tests.tools import peak_of
 
 STRIDES = {"stride_h": 1, "stride_w": 1}
 WEIGHTS = QTensor(np.random.default_rng(0).integers(-1, 2, (16, 16)), UNIT)
@@ -38,14 +38,6 @@ def model_of(name, side):
         "RESIZE_BILINEAR": ([[side, side + 1]], (1, side, side + 1, 16), {}),
     }[name]
     return one_operator(name, image, constants, output, **options)
-
-
-def peak_of(work):
-    tracemalloc.start()
-    try:
-        return work(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def bytes_of(model):
@@ -156,6 +148,20 @@ def test_blame_in_several_rounds_gives_the_same_costs(monkeypatch):
     in_one = blamed(model).to_dict()
     monkeypatch.setattr(blaming, "_FEW_WEIGHTS", 0)
     assert blamed(model).to_dict() == in_one
+
+
+def test_a_large_call_is_traced_and_passed_without_all_its_steps_in_float64():
+    x = QTensor(np.random.default_rng(0).integers(-128, 128, (2**17, 16)), UNIT)
+    arguments, runtime = (ops.fully_connected, x, WEIGHTS, None, UNIT), {"runtime": "tflm"}
+    got = (x.data.astype(int) @ WEIGHTS.data.T).clip(-128, 127).astype(np.int8)
+    trace, peak = peak_of(lambda: ops.trace(*arguments, **runtime))
+    assert peak < 1.5 * sum(values.nbytes for values in trace.values())
+    np.testing.assert_array_equal(trace["output"], got)
+    report, peak = peak_of(lambda: verify.diagnose(got, *arguments, **runtime))
+    assert report.ok
+    assert peak < 12 * 2 * got.size
+    got[-1, -1] ^= 1
+    assert verify.diagnose(got, *arguments, **runtime).mismatches == 1
 
 
 def test_quantizing_takes_no_copy_in_float64():

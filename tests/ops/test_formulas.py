@@ -1,6 +1,7 @@
 """The reference gives the same bits in slabs, in stretches, and over many calls at once, as on one whole call."""
 
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from qarith.formats import open_graph
 from qarith.ops import formulas
 from qarith.ops.spec import spec_of
 from qarith.plans.layout import Movement
+from qarith.plans.rescale import VectorBody
 from qarith.plans.slabs import Box, Slab, size_of, slab_of, slab_shape
 from qarith.plans.stretches import stretches_of
 from qarith.reference.float_bound import Disturbance
@@ -134,13 +136,24 @@ def test_the_uncertainty_of_a_float_sum_counts_every_stretch(only_stretches):
         assert formulas.in_slabs(Disturbance(0, 1).run, call.plan, *call.inputs) == expected
 
 
-def test_the_traces_of_stretches_hold_every_value(only_stretches):
-    x = QTensor(np.arange(-50, 50).reshape(1, 100), QParams(0.1))
-    call = spec_of(ops.softmax).call(x, runtime="tflm")
-    assert len(only_stretches(call.plan, call.inputs, 8)) > 1
-    traces = list(formulas.traces_in_slabs(call.plan, *call.inputs))
-    for stage, values in call.trace().items():
-        np.testing.assert_array_equal(np.concatenate([trace[stage] for trace in traces], axis=-1), values)
+def test_a_trace_is_the_same_from_slabs_and_stretches(monkeypatch):
+    for plan, (inputs, *_) in (each for kind in ARITHMETIC for each in calls_of(kind, SEEDS[0])):
+        expected = formulas.trace_of(plan, *inputs)
+        with monkeypatch.context() as patch:
+            patch.setattr(formulas, "SLAB_SIZE", size_of(plan, inputs) // 9)
+            trace = formulas.trace_of(plan, *inputs)
+        assert (list(trace), trace.saturated, trace.wrapped) == (list(expected), expected.saturated, expected.wrapped)
+        assert_same(trace.values(), expected.values())
+
+
+def test_a_slab_of_a_slab_knows_its_place_in_a_vector_body(monkeypatch):
+    x, weights = QTensor(np.full((1, 1), -1), QParams(1.0)), QTensor(np.full((37, 1), 2), QParams(1.0))
+    plan = spec_of(ops.fully_connected).call(x, weights, None, QParams(4.0), runtime="tflm").plan
+    rescale = replace(plan.output.rescale, vector=VectorBody("double_up", 8, 37))
+    plan = replace(plan, output=replace(plan.output, rescale=rescale))
+    slab = slab_of(plan, (x.data,), Box.at((0, 20), (1, 17), (1, 37)))
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 4)
+    assert formulas.trace_of(slab.plan, *slab.inputs)["output"].tolist() == [[0] * 12 + [-1] * 5]
 
 
 @pytest.mark.parametrize(("op", "weights"), [(ops.conv_2d, (8, 3, 3, 2)), (ops.depthwise_conv_2d, (1, 3, 3, 16))])

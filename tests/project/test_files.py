@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 
@@ -12,14 +11,14 @@ from tests.random_layers import random_layer
     [(OSError(28, "No space left on device"), FormatError), (KeyboardInterrupt(), KeyboardInterrupt)],
 )
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, monkeypatch, failure, raised):
-    target, write = tmp_path / "model.tflite", Path.write_bytes
+    target = tmp_path / "model.tflite"
     target.write_bytes(b"earlier")
 
     def write_half(path, data):
-        write(path, data[: len(data) // 2])
+        path.write_bytes(data[: len(data) // 2])
         raise failure
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr("qarith._support.files.fill", write_half)
     with pytest.raises(raised):
         tflite.Model.from_lstm(random_layer()).save(target)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == {target: b"earlier"}

@@ -4,18 +4,20 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from qarith._support.arguments import Array, instance, integer
+from qarith._support.files import Content
 from qarith._support.wording import abridged
 from qarith.dumps import encoders, names
 from qarith.errors import DomainError
 from qarith.verify.given_dumps import Layout
 from qarith.verify.vectors.columns import Column, Columns
 
-Files = Iterator[tuple[str, bytes]]
+Files = Iterator[tuple[str, Content]]
 _VERILOG_READERS = {"hex": "$readmemh", "memb": "$readmemb"}
 
 
@@ -61,7 +63,7 @@ def c_header(contents: Contents) -> Files:
     macros = {name: column.values.item() for name, column in parameters.items()}
     aliases = "".join(f"#define {alias} {name}\n" for alias, name in contents.aliases.items())
     roles = f"\n/* The role of each tensor in each operator. */\n{aliases}" if aliases else ""
-    yield "vectors.h", encoders.c_header(contents.arrays, macros, contents.title, notes) + roles.encode()
+    yield "vectors.h", chain(encoders.c_header(contents.arrays, macros, contents.title, notes), [roles.encode()])
 
 
 def csv_files(contents: Contents) -> Files:

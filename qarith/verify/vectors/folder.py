@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from qarith._support.files import require_writable, sparing_inputs
+from qarith._support.files import Content, fill, require_writable, sparing_inputs
 from qarith.errors import DomainError, FormatError
 from qarith.verify.vectors.manifest import MANIFEST, read_manifest
 
@@ -38,7 +38,7 @@ def _swap_in(draft: Path, target: Path) -> None:
         shutil.rmtree(earlier, ignore_errors=True)
 
 
-def write_folder(directory: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(directory: Path, files: Mapping[str, Content]) -> None:
     target = directory.resolve()
     draft = target.parent / f".qarith-{secrets.token_hex(8)}.part"
     try:
@@ -52,7 +52,7 @@ def write_folder(directory: Path, files: Mapping[str, bytes]) -> None:
             if (target / name).is_file():
                 (draft / name).touch()
                 shutil.copymode(target / name, draft / name)
-            (draft / name).write_bytes(data)
+            fill(draft / name, data)
         _swap_in(draft, target)
     except OSError as error:
         raise FormatError(f"cannot write {directory}: {error.strerror}") from error

@@ -7,7 +7,7 @@ from typing import Any
 
 from qarith import __version__
 from qarith._support.arguments import Array, choice
-from qarith._support.files import PathLike, as_path
+from qarith._support.files import Content, PathLike, as_path
 from qarith.dumps import encoders
 from qarith.errors import DomainError
 from qarith.verify.given_dumps import Layout
@@ -70,7 +70,7 @@ class VectorSet:
         In hex, memb, coe and mif files, `widths` gives the bits of an array's values and `per_word` how many of them
         share a word. Their keys are names of arrays, in which * stands for anything.
         """
-        target, files = as_path(directory), dict(self._stored)
+        target, files = as_path(directory), dict[str, Content](self._stored)
         listed = formats if isinstance(formats, list | tuple | set) else [formats]
         chosen = [str(choice(format, "format", FORMATS)) for format in listed]
         if (widths or per_word) and not set(chosen) & set(encoders.MEMORY_FILES):

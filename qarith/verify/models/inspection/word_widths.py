@@ -60,7 +60,7 @@ def add_seen(widths: Widths, lineup: Lineup, stimulus: Stimulus, progress: Progr
     for moments in lineup.walk(stimulus, progress):
         (moment,) = moments.values()
         call = lineup.first.operation_at(moment).call
-        for trace in () if isinstance(call.plan, Movement) else traces_in_slabs(call.plan, *call.inputs):
+        for _, trace in () if isinstance(call.plan, Movement) else traces_in_slabs(call.plan, *call.inputs):
             for stage, values in trace.items():
                 if values.dtype.kind != "f" and values.size:
                     bits = widths[moment.position][stage]
