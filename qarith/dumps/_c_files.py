@@ -10,7 +10,7 @@ import numpy as np
 
 from qarith.dumps._c_expressions import TYPE, element_type, evaluate
 from qarith.dumps._text import without_comments
-from qarith.dumps._words import ELISION, Words, fault
+from qarith.dumps._words import ELISION, Gathering, Words, block_at, fault
 from qarith.errors import FormatError
 from qarith.limits import MAX_RANK, MAX_TENSOR_ELEMENTS
 
@@ -28,7 +28,8 @@ _PLAIN = r"(?>0[xX][0-9a-fA-F]++|[-+]?(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[eE][-+
 # The usual body, which needs no evaluation.
 _PLAIN_LIST = re.compile(rf"(?:\s*+{_PLAIN}\s*+(?:,|\Z))*+\s*+")
 _HEX = re.compile(r"\b0[xX][0-9a-fA-F]{1,16}\b")
-_PIECE = re.compile(r"[{}]|[^{}]++")
+# A brace, or what lies between two. A long list is parted before a comma that follows a value.
+_PIECE = re.compile(r"[{}]|[^{}]{1,65536}+[^{}]*?(?:(?<=\w)(?=,)|(?![^{}]))")
 _DESIGNATOR = re.compile(r"\[([^]]++)\]\s*+=\s*+")
 _MOST_VALUES = MAX_TENSOR_ELEMENTS // 4
 
@@ -110,10 +111,9 @@ class _Initializer:
 
     def __init__(self, source: _Source, name: str, sizes: list[int | None]) -> None:
         self.source, self.name, self.sizes = source, name, sizes
-        self.rows: list[str] = []
-        self.lines: list[int] = []
-        # Each run of words as (position, count), in the order of the file.
-        self.runs: list[tuple[int, int]] = []
+        self.gathered = Gathering()
+        # Where each run of words belongs, in the order of the file.
+        self.runs = [range(0)]
         self.position = self.length = 0
         # Where each open brace began. For a level of unknown size, the lengths that its rows turned out to have.
         self.starts = [0]
@@ -157,10 +157,10 @@ class _Initializer:
             self.position = start + max(-(-listed // row) * row, extent or 0)
         self.length = max(self.length, self.position)
 
-    def add(self, rows: list[str], count: int, line: int) -> None:
-        self.rows += rows
-        self.lines += range(line, line + len(rows))
-        self.runs.append((self.position, count))
+    def add(self, text: str, count: int, line: int) -> None:
+        self.gathered.add(text, line)
+        start = self.runs.pop().start if self.runs[-1].stop == self.position else self.position
+        self.runs.append(range(start, self.position + count))
         self.position += count
         self.length = max(self.length, self.position)
 
@@ -168,7 +168,7 @@ class _Initializer:
         """Adds the values between two braces. Returns why they stop early, if they do."""
         body = re.sub(r"^(\s*+),", r"\1", body.replace("\\\n", " \n"))
         if _PLAIN_LIST.fullmatch(body):
-            self.add(body.split("\n"), len(body.replace(",", " ").split()), line)
+            self.add(body, len(body.replace(",", " ").split()), line)
             return None
         pieces = body.split(",")
         for piece in pieces if pieces[-1].strip() else pieces[:-1]:
@@ -184,7 +184,7 @@ class _Initializer:
             number = item if re.fullmatch(_PLAIN, item) else evaluate(item, self.source.macros)
             if number is None:
                 raise fault(start, f"{item!r:.40} is not a number, nor a constant that this file settles exactly")
-            self.add([_as_word(number, item)], 1, start)
+            self.add(_as_word(number, item), 1, start)
         return None
 
     def designate(self, index_text: str, line: int) -> None:
@@ -196,13 +196,14 @@ class _Initializer:
 
     def placed(self) -> Words:
         """A zero is put before the words, for the gaps to take."""
+        blocks = self.gathered.blocks()
+        if self.runs == [range(self.length)]:
+            return Words(blocks, radix=10)
         order, taken = np.zeros(self.length, np.int32), 1
-        for position, count in self.runs:
-            order[position : position + count] = np.arange(taken, taken + count)
-            taken += count
-        if np.array_equal(order, np.arange(1, taken)):
-            return Words.of(self.rows, self.lines, radix=10)
-        return Words.of(["0x0", *self.rows], [1, *self.lines], radix=10, order=order)
+        for run in self.runs:
+            order[run.start : run.stop] = np.arange(taken, taken + len(run), dtype=np.int32)
+            taken += len(run)
+        return Words([block_at("0x0", 1), *blocks], radix=10, order=order)
 
 
 def _in_decimal(literal: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from sys import intern
 
 from qarith.dumps._request import Entry, Request
 from qarith.dumps._words import ELISION, NUMBER, Words, fault
@@ -56,7 +57,8 @@ def _words(text: str, line: int, request: Request) -> Words:
             texts[last:] = texts[last:] * int(token[kind])
         elif kind in ("number", "character", "string"):
             last = len(texts)
-            texts += [token[kind]] if kind == "number" else _byte_words(token[kind])
+            # Codes repeat, and equal words then share their memory.
+            texts += map(intern, [token[kind]] if kind == "number" else _byte_words(token[kind]))
         elif kind == "elision":
             cut = fault(line, f"{ELISION}: set print elements unlimited")
             break

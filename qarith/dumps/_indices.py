@@ -1,8 +1,10 @@
 """The numbers that stand beside rows of values: indices, offsets, steps and times."""
 
 import re
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from enum import Enum
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -108,34 +110,39 @@ def word_order(rows: Array, lengths: Array, skip: int = 0) -> Array:
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-def as_counters(cells: Sequence[str]) -> Array | None:
-    if not all(map(_SMALL_INTEGER.fullmatch, cells)):
-        return None
-    return np.array([int(cell.partition(".")[0]) for cell in cells], np.int64)
+def as_counters(cells: Iterable[str]) -> Array | None:
+    numbers = array("q")
+    for cell in cells:
+        if not _SMALL_INTEGER.fullmatch(cell):
+            return None
+        numbers.append(int(cell.partition(".")[0]))
+    return np.asarray(numbers, np.int64)
 
 
-def _rises_alone(numbers: Array, rows: Sequence[Sequence[str]]) -> bool:
+def _rises_alone(numbers: Array, second_cells: Iterable[str]) -> bool:
     """Whether the first column rises as a time does, and the second, unlike that of a sorted table, not with it."""
-    if len(rows) < _FEWEST_TIMES or (np.diff(numbers) <= 0).any():
+    if len(numbers) < _FEWEST_TIMES or (np.diff(numbers) <= 0).any():
         return False
-    seconds = as_counters([row[-1] for row in rows[:-1]])
+    seconds = as_counters(islice(second_cells, len(numbers) - 1))
     return seconds is None or bool(((seconds < numbers[:-1]) | (seconds > numbers[1:])).any())
 
 
-def index_column(rows: Sequence[Sequence[str]], width: int, count: int | None, line: int) -> Array | None:
+def index_column(
+    first_cells: Iterable[str], second_cells: Iterable[str], width: int, count: int | None, line: int
+) -> Array | None:
     """The order of the rows, if their first cells number them though no heading says so.
 
-    `rows` has the first two cells of each. `width` is the number of cells after the first.
+    `width` is the number of cells after the first.
     """
-    numbers = as_counters([row[0] for row in rows])
-    if numbers is None or len(rows) < 2 or count == len(rows) * (width + 1):
+    numbers = as_counters(first_cells)
+    if numbers is None or len(numbers) < 2 or count == len(numbers) * (width + 1):
         return None
     order, lowest = _passes(numbers), numbers.min(keepdims=True)
-    is_whole = _first_gap(numbers[order, None], np.full(len(rows), width), lowest) is None
+    is_whole = _first_gap(numbers[order, None], np.full(len(numbers), width), lowest) is None
     is_index = is_whole and lowest[0] <= 1 and numbers[0] != numbers[1]
-    if not is_index and not _rises_alone(numbers, rows):
+    if not is_index and not _rises_alone(numbers, second_cells):
         return None
-    if count == len(rows) * width:
+    if count == len(numbers) * width:
         return order if is_index else None
     if len(np.unique(numbers)) > 2:
         cause = "the first column counts up, so it is ambiguous, an index or values: give the shape, or remove it"

@@ -8,13 +8,13 @@ from itertools import groupby, zip_longest
 from operator import attrgetter
 
 from qarith.dumps._indices import Counting
-from qarith.dumps._line_forms import Form, form_of, outlines
+from qarith.dumps._line_forms import Form, form_of, is_in_a_dump, outlines, without_log_comments
 from qarith.dumps._line_parts import Part, Role
 from qarith.dumps._memory_dumps import MemoryDumps
 from qarith.dumps._request import Content, Entry, Listing, Request
 from qarith.dumps._series import Series
-from qarith.dumps._text import Pieces, without_comments
-from qarith.dumps._words import FLOAT_ADVICE, Block, Words, fault
+from qarith.dumps._text import Pieces
+from qarith.dumps._words import FLOAT_ADVICE, Words, block_at, fault
 from qarith.errors import FormatError
 
 Progress = Callable[[int, int], None]
@@ -74,12 +74,12 @@ class _Log:
 
     def _read(self, piece: str, first_line: int) -> None:
         if self._current in self.lists and self.lists[self._current].has_bare_rows and _is_bare_column(piece):
-            text = piece.removesuffix("\n")
-            self.lists[self._current].add_block(Block(text, range(first_line, first_line + text.count("\n") + 1)))
+            self.lists[self._current].add_block(block_at(piece.removesuffix("\n"), first_line))
             return
         self.is_dequantized |= "quantization_scheme=" in piece
-        piece = without_comments(piece, first_line) if "/*" in piece else piece
-        if "{" in piece and _DICTIONARY.search(piece):  # JSON, whose braces hold no list
+        piece = without_log_comments(piece, first_line) if "/*" in piece else piece
+        if not all(is_in_a_dump(piece, brace.start()) for brace in _DICTIONARY.finditer(piece)):
+            # JSON, whose braces hold no list.
             piece = re.sub(r"""[{}"]|'(?=\w+':)|'(?=:)""", " ", piece)
         lines, forms = piece.split("\n"), list(map(form_of, outlines(piece)))
         start = 0

@@ -24,12 +24,26 @@ def is_matlab_display(text: str) -> bool:
 
 
 @dataclass
+class _Row:
+    """Each group of columns shows a part of it, on a line of its own."""
+
+    length: int = 0
+    texts: list[str] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+    def add(self, words: list[str], line: int) -> None:
+        self.length += len(words)
+        self.texts.append(" ".join(words))
+        self.lines.append(line)
+
+
+@dataclass
 class _Page:
-    """A matrix, as rows of (word, line)."""
+    """A matrix."""
 
     line: int
     index: tuple[int, ...]
-    rows: list[list[tuple[str, int]]] = field(default_factory=list)
+    rows: list[_Row] = field(default_factory=list)
 
 
 def _page(lines: list[tuple[int, str]], page: _Page) -> _Page:
@@ -41,10 +55,10 @@ def _page(lines: list[tuple[int, str]], page: _Page) -> _Page:
             row, first_column = 0, int(columns[1]) - 1
         elif _ROW.fullmatch(text):
             if row == len(page.rows):
-                page.rows.append([])
-            if len(page.rows[row]) != first_column:
-                raise fault(line, f"this row goes on at column {first_column + 1}, after {len(page.rows[row])} values")
-            page.rows[row] += [(word if word.isalpha() else word + exponent, line) for word in text.split()]
+                page.rows.append(_Row())
+            if (length := page.rows[row].length) != first_column:
+                raise fault(line, f"this row goes on at column {first_column + 1}, after {length} values")
+            page.rows[row].add([word if word.isalpha() else word + exponent for word in text.split()], line)
             row += 1
         elif not _SIZE.fullmatch(text):
             raise fault(line, f"{text!r:.40} is no part of an array as MATLAB shows it")
@@ -56,19 +70,20 @@ def _words(sections: list[tuple[_Page, list[tuple[int, str]]]], request: Request
     pages = [page for page in (_page(lines, _Page(page.line, page.index)) for page, lines in sections) if page.rows]
     if not pages:
         return Words()
-    cells = [cell for page in pages for row in page.rows for cell in row]
-    shape = len(pages[0].rows), len(pages[0].rows[0])
+    rows = [row for page in pages for row in page.rows]
+    shape = len(pages[0].rows), pages[0].rows[0].length
     sizes = [max(axis) for axis in zip(*(page.index for page in pages), strict=False)]
     count = int(np.prod(sizes, dtype=float))
     for number, page in enumerate(pages):
-        if {(len(page.rows), len(row)) for row in page.rows} != {shape}:
+        if {(len(page.rows), row.length) for row in page.rows} != {shape}:
             raise fault(page.line, "the rows of this array differ in length")
         if not count or len(pages) % count or page.index != _page_index(number % count, sizes):
             raise fault(page.line, "a page of this array is lost, or out of order")
     # MATLAB counts the first of the pages' axes fastest.
-    positions = np.arange(len(cells)).reshape(-1, *reversed(sizes), shape[0] * shape[1])
+    positions = np.arange(len(rows) * shape[1], dtype=np.int32).reshape(-1, *reversed(sizes), shape[0] * shape[1])
     order = positions.transpose(0, *range(positions.ndim - 1, 0, -1)).ravel()
-    return Words.of([word for word, _ in cells], [line for _, line in cells], radix=10, order=order)
+    texts, lines = [text for row in rows for text in row.texts], [line for row in rows for line in row.lines]
+    return Words.of(texts, lines, radix=10, order=order)
 
 
 def _page_index(number: int, sizes: list[int]) -> tuple[int, ...]:

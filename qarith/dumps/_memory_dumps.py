@@ -1,7 +1,9 @@
 """Memory as xxd, hexdump, od, debuggers and loggers print it: an address, words, and often the bytes as text."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
+from sys import intern
 
 from qarith.dumps._labels import label_of
 from qarith.dumps._memory_words import Row, as_text, content_of
@@ -22,17 +24,27 @@ _HEX_WORDS = re.compile(r"(?: *+(?:[0-9a-f]{2})++)++", re.I)
 _CHARACTER = re.compile(r" '(?:\\\d{3}|\\.|[^\\])'")
 
 
-def _split_off_text(body: str) -> tuple[str, str | None]:
-    if framed := re.search(r"\s[|>]", body):
-        return body[: framed.start()], body[framed.end() :]
-    for gap in re.finditer(r"(?<=\S) {2,}+", body.ljust(len(body) + 2)):
+def _at_wide_gaps(body: str) -> Iterator[tuple[str, str, bytes]]:
+    """Each way in which it could be hex words and then their bytes as text, with those bytes."""
+    for gap in re.finditer(r"(?<=\S) {2,}+", body):
         words, shown = body[: gap.start()], body[gap.end() :]
         if shown and _HEX_WORDS.fullmatch(words) and len(shown) <= len(data := bytes.fromhex(words)):
             if re.fullmatch(r"(?: *+[01]{8})++", words) and len(shown) <= len(data) // 4:  # xxd -b
                 data = bytes(int(word, 2) for word in words.split())
-            is_shown = sorted(shown.replace(" ", "")) == sorted(as_text(data))
-            if is_shown or not (_NUMBERS.fullmatch(shown) or _HEX_WORDS.fullmatch(shown.split("  ")[0])):
-                return words, shown
+            yield words, shown, data
+
+
+def _split_off_text(body: str) -> tuple[str, str | None]:
+    """The text may hold any character, so first comes a text that does show the bytes, and only then a frame."""
+    for words, shown, data in _at_wide_gaps(body):
+        if sorted(shown.replace(" ", "")) == sorted(as_text(data)):
+            return words, shown
+    framed = re.search(r"\s[|>]", body)
+    if framed and _NUMBERS.fullmatch(body[: framed.start()]):
+        return body[: framed.start()], body[framed.end() :]
+    for words, shown, _ in _at_wide_gaps(body):
+        if not (_NUMBERS.fullmatch(shown) or _HEX_WORDS.fullmatch(shown.split("  ")[0])):
+            return words, shown
     return body, None
 
 
@@ -41,7 +53,7 @@ def _row(match: re.Match[str], line: int) -> Row | None:
     body, shown = _split_off_text(_CHARACTER.sub("", body) if "\t" in match[0] else body)
     if not _NUMBERS.fullmatch(body):
         return None
-    address, words = (match["address"] or "").lower(), tuple(body.lower().split())
+    address, words = (match["address"] or "").lower(), tuple(map(intern, body.lower().split()))
     has_colon = (match["mark"] or "").startswith(":") and not address.startswith("0x")
     return Row(line, address, words, shown, has_colon, " ".join(words) == body.strip().lower())
 

@@ -1,21 +1,24 @@
 """The files that fill a memory: for $readmemh and $readmemb, .coe, .mif, Intel HEX and S-records."""
 
 import re
+from array import array
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from qarith._support.arguments import Array
 from qarith.dumps._indices import word_order
 from qarith.dumps._packing import Packing
-from qarith.dumps._text import without_comments, without_log_prefixes
-from qarith.dumps._words import Words, fault
+from qarith.dumps._text import Pieces, without_comments, without_log_prefixes
+from qarith.dumps._words import Block, Gathering, Words, block_at, fault
 from qarith.errors import FormatError
 from qarith.limits import MAX_TENSOR_ELEMENTS
 
 _WORDS = {16: re.compile(r"(?:0x|\d*'s?h)?[0-9a-f][0-9a-f_]*+"), 2: re.compile(r"(?:0b|\d*'s?b)?[01][01_]*+")}
 _RECORD = re.compile(r"\A\s*+(?::|S\d)[0-9A-Fa-f]{8,}+\s*?$", re.MULTILINE)
 _COE_SETTING = re.compile(r"(\w++)\s*+=([^;]*+)(;?)")
+_COE_SETTING_OR_STRAY = re.compile(rf"{_COE_SETTING.pattern}|[^\s;]")
 _MIF_RADIXES = {"bin": 2, "oct": 8, "dec": 10, "uns": 10, "hex": 16}
 _MIF_ENTRY = re.compile(r"\s*+(?:\[\s*+(\w++)\s*+\.\.\s*+(\w++)\s*+\]|(\w++))\s*+:([^;:]++);")
 
@@ -37,15 +40,26 @@ def _blanked(pattern: str, text: str) -> str:
     return re.sub(pattern, lambda match: "\n" * match[0].count("\n"), text)
 
 
-def _by_address(words: Words, starts: list[int], lengths: list[int], lines: list[int]) -> Words:
+class _Runs:
     """Each run of words has an address. Together they must fill a stretch of memory, once."""
-    runs = sorted((run for run, length in enumerate(lengths) if length), key=starts.__getitem__)
-    for before, run in pairwise(runs):
-        if starts[run] != (due := starts[before] + lengths[before]):
-            raise fault(
-                lines[run], f"address {f'@{starts[run]:x}':.20} skips or repeats words: {f'@{due:x}':.20} was due"
-            )
-    return words if runs == sorted(runs) else replace(words, order=word_order(np.array(runs), np.array(lengths)))
+
+    def __init__(self) -> None:
+        self.starts, self.lengths, self.lines = [0], array("q", [0]), array("q", [1])
+
+    def go_to(self, address: int, line: int) -> None:
+        if not self.lengths[-1] or address != self.starts[-1] + self.lengths[-1]:
+            self.starts.append(address)
+            self.lengths.append(0)
+            self.lines.append(line)
+
+    def order(self) -> Array | None:
+        starts, lengths = self.starts, self.lengths
+        runs = sorted((run for run, length in enumerate(lengths) if length), key=starts.__getitem__)
+        for before, run in pairwise(runs):
+            if starts[run] != (due := starts[before] + lengths[before]):
+                cause = f"address {f'@{starts[run]:x}':.20} skips or repeats words: {f'@{due:x}':.20} was due"
+                raise fault(self.lines[run], cause)
+        return None if runs == sorted(runs) else word_order(np.array(runs), np.array(lengths))
 
 
 def _why_no_word(item: str, radix: int) -> str:
@@ -56,25 +70,40 @@ def _why_no_word(item: str, radix: int) -> str:
     return "marks values that were left out" if "..." in item else f"is not a {'hex' if radix == 16 else 'binary'} word"
 
 
-def readmem_words(text: str, radix: int) -> Words:
-    bare = without_log_prefixes(without_comments(text)).lower()
-    rows = [row.partition("#")[0].replace(",", " ") for row in bare.split("\n")]
-    starts, lengths, lines = [0], [0], [1]
-    for line, row in enumerate(rows, start=1):
+def _is_word(item: str, radix: int) -> bool:
+    """Or an address."""
+    return bool(
+        _WORDS[16 if item[0] == "@" else radix].fullmatch(item.removeprefix("@")) and not re.match(r"@\d*'", item)
+    )
+
+
+def _follow(part: Block, radix: int, runs: _Runs) -> None:
+    """Checks the words, and counts them toward their runs."""
+    items = part.text.split()
+    if "@" not in part.text and all(_is_word(item, radix) for item in set(items)):
+        runs.lengths[-1] += len(items)
+        return
+    for line, row in zip(part.lines, part.text.split("\n"), strict=True):
         for item in row.split():
-            if not _WORDS[16 if item[0] == "@" else radix].fullmatch(item.removeprefix("@")) or re.match(
-                r"@\d*'", item
-            ):
+            if not _is_word(item, radix):
                 raise fault(line, f"{item!r:.40} {_why_no_word(item, radix)}")
             if item[0] == "@":
-                starts.append(int(item[1:].replace("_", ""), 16))
-                lengths.append(0)
-                lines.append(line)
+                runs.go_to(int(item[1:].replace("_", ""), 16), line)
             else:
-                lengths[-1] += 1
-    joined = re.sub(r"@\S+|_", "", "\n".join(rows))
-    words = Words.of([joined], range(1, len(rows) + 1), radix=radix, packing=Packing.stated_in(text))
-    return _by_address(words, starts, lengths, lines)
+                runs.lengths[-1] += 1
+
+
+def readmem_words(pieces: Pieces, radix: int) -> Words:
+    words, runs, line = Words(radix=radix), _Runs(), 1
+    # Such a comment may go on into the next piece.
+    for piece in ["".join(pieces)] if any("/*" in piece for piece in pieces) else pieces:
+        words.packing = words.packing if words.packing.bits else Packing.stated_in(piece)
+        bare = re.sub(r"#.*", "", without_log_prefixes(without_comments(piece, line)).lower()).replace(",", " ")
+        for part in block_at(bare, line).parts():
+            _follow(part, radix, runs)
+            words.blocks.append(part._replace(text=re.sub(r"@\S+|_", "", part.text)))
+        line += piece.count("\n")
+    return replace(words, order=runs.order())
 
 
 def coe_words(text: str) -> Words:
@@ -84,11 +113,9 @@ def coe_words(text: str) -> Words:
     radix = settings["radix"][2].strip() if "radix" in settings else None
     if vector is None or radix not in ("2", "10", "16"):
         raise FormatError("needs a memory_initialization_radix of 2, 10 or 16, and a memory_initialization_vector")
-    if stray := re.compile(r"[^\s;]").search(_COE_SETTING.sub(lambda match: re.sub(".", " ", match[0]), bare)):
+    if stray := next((match for match in _COE_SETTING_OR_STRAY.finditer(bare) if not match[1]), None):
         raise fault(_line_at(bare, stray.start()), "this is no setting, and stands outside the vector")
-    first = _line_at(bare, vector.start(2))
-    lines = range(first, first + vector[2].count("\n") + 1)
-    return Words.of([vector[2]], lines, radix=int(radix), packing=Packing.stated_in(text))
+    return Words([block_at(vector[2], _line_at(bare, vector.start(2)))], int(radix), packing=Packing.stated_in(text))
 
 
 def _mif_radix(settings: dict[str, str], key: str) -> int:
@@ -110,7 +137,8 @@ def mif_words(text: str, per_word: int) -> Words:
         raise FormatError(f"needs a WIDTH, a DEPTH of at most {MAX_TENSOR_ELEMENTS // 16:,} and CONTENT BEGIN")
     address_radix = _mif_radix(settings, "address_radix")
     # Each address holds the position of its word. Position 0 is the zero that stands first.
-    order, rows, lines = np.zeros(depth, np.int64), ["0"], [1]
+    order, gathered, count = np.zeros(depth, np.int32), Gathering(), 1
+    gathered.add("0", 1)
     position, line = content.end(), _line_at(bare, content.end())
     while entry := _MIF_ENTRY.match(bare, position):
         line, position, items = line + entry[0].count("\n"), entry.end(), entry[4].split()
@@ -121,16 +149,16 @@ def mif_words(text: str, per_word: int) -> Words:
             raise fault(line, f"{entry[0].strip()!r:.40} has no address in base {address_radix}") from None
         if not items or not first <= last < depth or not all(re.fullmatch(r"-?\w+", item) for item in items):
             raise fault(line, f"{entry[0].strip()!r:.40} does not give words within the DEPTH of {depth}")
-        order[first : last + 1] = len(rows) + np.arange(last + 1 - first) % len(items)
-        rows += items
-        lines += [line] * len(items)
+        order[first : last + 1] = count if len(items) == 1 else count + np.arange(last + 1 - first) % len(items)
+        gathered.add(" ".join(items), line)
+        count += len(items)
     if not re.compile(r"\s*+end\s*+;?\s*+").fullmatch(bare, position):
         raise fault(line + 1, f"{bare[position:].strip()!r:.40} is neither an entry nor END")
     stated = Packing.stated_in(text)
     packing = stated if stated.bits else Packing(width // per_word or 1, per_word)
     if per_word > 1 and width % per_word:
         raise FormatError(f"has a WIDTH of {width}, which does not hold {per_word} equal values")
-    return Words.of(rows, lines, radix=_mif_radix(settings, "data_radix"), packing=packing, order=order)
+    return Words(gathered.blocks(), radix=_mif_radix(settings, "data_radix"), packing=packing, order=order)
 
 
 def record_bytes(text: str) -> bytes:

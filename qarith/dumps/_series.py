@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -13,7 +13,7 @@ from qarith.dumps._indices import Counting, arrange, as_counters, index_column, 
 from qarith.dumps._line_forms import Form
 from qarith.dumps._line_parts import Part, why_flawed
 from qarith.dumps._request import Request
-from qarith.dumps._words import ELISION, Block, Words, fault
+from qarith.dumps._words import ELISION, Block, Words, block_at, fault
 from qarith.errors import FormatError
 
 _DESCRIBES_A_TENSOR = re.compile(r"(?:shape|dims|size|strides)\W*$", re.IGNORECASE)
@@ -209,8 +209,18 @@ def _row_lines(blocks: Sequence[Block]) -> Array:
     return np.concatenate([np.asarray(block.lines, np.int32) for block in blocks])
 
 
-def _rows(words: Words) -> Iterator[list[str]]:
-    return filter(None, (row.split() for block in words.blocks for row in block.bare.split("\n")))
+def _rows(words: Words) -> Iterator[str]:
+    """Those that are not empty."""
+    return filter(str.strip, (row for block in words.blocks for row in block.bare.split("\n")))
+
+
+def _cell(column: int, row: str) -> str:
+    """Of the first two, without taking a long row apart. A row of one cell gives that."""
+    return row.split(maxsplit=2)[: column + 1][-1]
+
+
+def _count_up(cells: Iterable[str]) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells))
 
 
 def _with_commas_settled(words: Words, request: Request) -> Words:
@@ -239,24 +249,28 @@ def _with_commas_settled(words: Words, request: Request) -> Words:
 def _without_index_column(words: Words, request: Request) -> Words:
     """A table may number its rows, pandas numbers the columns too, and a first row may give the sizes."""
     rows = _rows(words)
-    top, second = next(rows, []), next(rows, [])
-    has_header = len(second) == len(top) + 1 and top == list(map(str, range(len(top))))
-    if 0 < len(top) < len(second) and (sizes := as_counters(top)) is not None:
-        size = int(_row_lengths(words.blocks).sum()) - len(top)
-        if sizes.prod(dtype=float) == size and request.count != size + len(top):
+    top, second = next(rows, ""), next(rows, "")
+    top_length, second_length = map(int, block_at(f"{top}\n{second}", 1).row_lengths())
+    has_header = second_length == top_length + 1 and _count_up(top.split())
+    if 0 < top_length < second_length and (sizes := as_counters(top.split())) is not None:
+        size = int(_row_lengths(words.blocks).sum()) - top_length
+        if sizes.prod(dtype=float) == size and request.count != size + top_length:
             doubt = fault(words.blocks[0].lines[0], "is ambiguous, values or the sizes of those below: give the shape")
-            return replace(words, order=np.arange(size) + len(top), doubt=doubt)
-    if len(second) < 2 or as_counters([row[0] for row in (top, second, *islice(rows, _SAMPLE_ROWS))]) is None:
+            return replace(words, order=np.arange(size) + top_length, doubt=doubt)
+    if second_length < 2 or as_counters(_cell(0, row) for row in (top, second, *islice(rows, _SAMPLE_ROWS))) is None:
         return words
     lengths = _row_lengths(words.blocks)
     filled = np.flatnonzero(lengths)[has_header:]
     width = int(lengths[filled[0]])
     if (lengths[filled[:-1]] != width).any() or lengths[filled[-1]] > width or request.count == lengths.sum():
         return words
-    cells = [row[:2] for row in _rows(words)][has_header:]
-    if has_header and [row[0] for row in cells] == list(map(str, range(len(cells)))) and len(cells) > 1:
+
+    def cells(column: int) -> Iterator[str]:
+        return (_cell(column, row) for row in islice(_rows(words), has_header, None))
+
+    if has_header and len(filled) > 1 and _count_up(cells(0)):
         return replace(words, order=word_order(filled, lengths, skip=1))
     # The last row may be short.
     count = None if request.count is None else request.count + width - int(lengths[filled[-1]])
-    order = index_column(cells, width - 1, count, words.blocks[0].lines[0])
+    order = index_column(cells(0), cells(1), width - 1, count, words.blocks[0].lines[0])
     return words if order is None else replace(words, order=word_order(filled[order], lengths, skip=1))

@@ -1,27 +1,20 @@
 """CSV as programs and spreadsheets save it."""
 
-import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.dumps._indices import INDEX_WORDS, Counting, arrange, as_counters, index_column
 from qarith.dumps._request import Entry, Listing, Request
-from qarith.dumps._text import without_log_prefixes
-from qarith.dumps._words import ELISION, GARBLED, HEX_ADVICE, NUMBER, Words, fault
+from qarith.dumps._table_rows import CELL_NUMBER, SPOILT, Row, Rows, is_value, rows_in
+from qarith.dumps._text import Pieces
+from qarith.dumps._words import ELISION, GARBLED, HEX_ADVICE, Block, Gathering, Words, fault
 from qarith.errors import FormatError
 
-_NUMBER = re.compile(rf"{NUMBER}|[-+]?\d+,\d+(?:e[-+]?\d{{1,4}})?", re.IGNORECASE | re.ASCII)
-# Cells that were meant as values, and so must not pass for a title or a label.
-_SPOILT = re.compile(
-    r"[-+(']?[\d.](?:\S*|[\d ,.]*)|[a-f]{2}|[\da-f]{4}|[\da-f]{8}|[xz]{2,}|#[A-Z/0]{3,}[!?]?|##+|n/a", re.I
-)
-_COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=|```).*|[ \t](?:# |//).*", re.MULTILINE)
 _INDEX_HEADING = re.compile(r"index|idx|unnamed: 0", re.IGNORECASE)
 _COUNTER_HEADING = re.compile(rf"|#|n|t|id|no\.?|step|sample|invocation|batch|{INDEX_WORDS}", re.IGNORECASE)
 # A vector set heads a column "time_weights: ...", which is no time.
@@ -32,31 +25,28 @@ _ROLE_HEADING = re.compile(r"expected|got|actual|ref(erence)?|golden|input|outpu
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average|avg|min|max|count|std", re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-def table_listing(text: str) -> Listing:
+def table_listing(pieces: Pieces) -> Listing:
     """The cells row by row, or by name one column. The shape settles what the table leaves open."""
-    rows = _rows(text)
+    rows = Rows.of(rows_in(pieces))
     start = next((index for index, row in enumerate(rows) if _holds_data(row, rows[-1])), len(rows))
-    headings, rows = (rows[start - 1].cells if start else []), rows[start:]
-    rows = [row for row in rows if row.cells != headings]
+    headings, rows = (rows[start - 1].cells if start else []), rows.chosen(slice(start, None))
+    if headings and any(cells == headings for cells in rows.cells()):
+        rows = rows.chosen(np.fromiter((cells != headings for cells in rows.cells()), bool))
+    columns = set(_value_columns(rows) if headings else ())
     entries = {
         heading: Entry(partial(_table_words, headings, rows, column), _is_counter(heading, rows, column))
         for column, heading in enumerate(headings)
-        if heading and _holds_values(rows, column)
+        if heading and column in columns
     }
     return Listing(lambda: entries, partial(_table_words, headings, rows, None), "column")
 
 
-def _table_words(headings: list[str], rows: list[Row], wanted: int | None, request: Request) -> Words:
+def _table_words(headings: list[str], rows: Rows, wanted: int | None, request: Request) -> Words:
     if not rows:
         return Words()
     if wanted is None and _numbers_the_columns(rows, request.count):
-        headings, rows = rows[0].cells, rows[1:]
-    columns = [column for column in range(max(len(row.cells) for row in rows)) if _holds_values(rows, column)]
+        headings, rows = rows[0].cells, rows.chosen(slice(1, None))
+    columns = _value_columns(rows)
     named = {heading: column for column, heading in enumerate(headings) if column in columns}
     counters = {heading: column for heading, column in named.items() if _is_counter(heading, rows, column)}
     doubt = None
@@ -64,10 +54,11 @@ def _table_words(headings: list[str], rows: list[Row], wanted: int | None, reque
         columns = [column for column in columns if column not in counters.values()]
         rows, doubt = _by_index(rows, counters)
     elif wanted is None and len(columns) > 1:
-        pairs = list(zip(_column(rows, columns[0]), _column(rows, columns[1]), strict=True))
-        order = index_column(pairs, len(columns) - 1, request.count, rows[0].line)
+        order = index_column(
+            rows.column(columns[0]), rows.column(columns[1]), len(columns) - 1, request.count, rows[0].line
+        )
         if order is not None:
-            rows, columns = [rows[index] for index in order], columns[1:]
+            rows, columns = rows.chosen(order), columns[1:]
         elif request.dtype.kind == "f" and len(columns) == 2 and len(named) < 2:
             _refuse_decimal_commas(rows, request.count)
     columns = columns if wanted is None else [wanted]
@@ -85,66 +76,34 @@ def has_index_heading(text: str) -> bool:
     return bool(re.match(r"(?i)\s*+(?:index|idx|i|time|cycle|addr|address)[,;\t ]++[a-z][\w,;\t ]*+\n\s*+\d", text))
 
 
-def _column(rows: Sequence[Row], column: int) -> list[str]:
-    return [row.cells[column] if column < len(row.cells) else "" for row in rows]
-
-
-def _is_counter(heading: str, rows: Sequence[Row], column: int) -> bool:
+def _is_counter(heading: str, rows: Rows, column: int) -> bool:
     """Whether the heading says that this column holds an index or a time."""
     if _INDEX_HEADING.fullmatch(heading) or _TIME_HEADING.fullmatch(heading) or not (heading or column):
         return True
     if not _COUNTER_HEADING.fullmatch(heading) or len(rows[0].cells) < 2:
         return False
-    numbers = as_counters(_column(rows, column))
+    numbers = as_counters(rows.column(column))
     return numbers is not None and numbers.min() <= 1 and numbers.max() - numbers.min() < len(np.unique(numbers))
 
 
-def _by_index(rows: list[Row], counters: dict[str, int]) -> tuple[list[Row], FormatError | None]:
+def _by_index(rows: Rows, counters: dict[str, int]) -> tuple[Rows, FormatError | None]:
     """The rows in the order of their indices, as before a spreadsheet sorted them, and a doubt if any are lost."""
     indices: list[Array] = []
     for heading, column in counters.items():
-        numbers = None if _TIME_HEADING.fullmatch(heading) else as_counters(_column(rows, column))
+        numbers = None if _TIME_HEADING.fullmatch(heading) else as_counters(rows.column(column))
         if numbers is not None:
             indices.append(numbers)
         elif _INDEX_HEADING.fullmatch(heading):
-            stray = next(row for row in rows if as_counters(_column([row], column)) is None)
+            stray = next(row for row in rows if as_counters(row.cells[column : column + 1] or [""]) is None)
             raise fault(stray.line, f"the {heading} column does not count on by 1: a row is lost, moved or extra")
     if not indices:
         return rows, None
     counting = Counting.INDEX if any(map(_INDEX_HEADING.fullmatch, counters)) or "" in counters else Counting.UNKNOWN
-    found = arrange(np.stack(indices, axis=1), np.ones(len(rows), int), [row.line for row in rows], counting)
+    found = arrange(np.stack(indices, axis=1), np.ones(len(rows), np.int32), rows.lines, counting)
     doubt = found.doubt and FormatError(
         f"{found.doubt}".replace(": ", ": the index column does not count on by 1: ", 1)
     )
-    return rows if found.rows is None else [rows[index] for index in found.rows], doubt
-
-
-def _rows(text: str) -> list[Row]:
-    lines = _COMMENT.sub("", without_log_prefixes(text)).split("\n")
-    sample = "".join([line.strip() for line in lines if any(map(str.isdigit, line))][-1:])
-    sample += "".join(line.strip() for line in lines[:100] if not any(map(str.isalpha, line)))
-    padded = re.search(r"[,;]\t|\t[,;]", sample)
-    delimiter = next((mark for mark in (";,|" if padded else "\t;|,") if mark in sample), " ")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if delimiter == " ":
-                cells = [cell.strip(",;") for cell in cells if cell.strip(",;")]
-                if len(set(map(_is_value, cells))) > 1:  # words and numbers: a title
-                    cells = [" ".join(cells)]
-            if cells:
-                rows.append(Row(reader.line_num, cells))
-    except csv.Error as error:
-        raise fault(reader.line_num, f"is not CSV: {error}") from error
-    return rows
-
-
-def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _SPOILT.fullmatch(cell))
+    return rows if found.rows is None else rows.chosen(found.rows), doubt
 
 
 def _holds_data(row: Row, last: Row) -> bool:
@@ -152,24 +111,28 @@ def _holds_data(row: Row, last: Row) -> bool:
     cells = [cell for cell in row.cells if cell]
     if len(row.cells) == len(last.cells) == 1 and GARBLED.fullmatch(cells[0]):
         return True
-    if not any(map(_NUMBER.fullmatch, cells)):
-        return all(map(_SPOILT.fullmatch, cells))
-    return _is_value(cells[0]) or len(row.cells) == len(last.cells)
+    if not any(map(CELL_NUMBER.fullmatch, cells)):
+        return all(map(SPOILT.fullmatch, cells))
+    return is_value(cells[0]) or len(row.cells) == len(last.cells)
 
 
-def _holds_values(rows: Sequence[Row], column: int) -> bool:
+def _value_columns(rows: Rows) -> list[int]:
     """Columns of labels, dates or nothing are passed over."""
-    cells = (row.cells[column] for row in rows if column < len(row.cells))
-    return any(_is_value(cell) and not re.match(r"\d+[-/:]\d+[-/:]", cell) for cell in cells)
+    found = set[int]()
+    for cells in rows.cells():
+        if not found.issuperset(range(len(cells))):
+            unsettled = (column for column in range(len(cells)) if column not in found)
+            found |= {at for at in unsettled if is_value(cells[at]) and not re.match(r"\d+[-/:]\d+[-/:]", cells[at])}
+    return sorted(found)
 
 
-def _numbers_the_columns(rows: Sequence[Row], count: int | None) -> bool:
+def _numbers_the_columns(rows: Rows, count: int | None) -> bool:
     """Whether the first row is the 0, 1, 2 that pandas writes above unnamed columns."""
     line, cells = rows[0]
     numbers = cells if cells[0] else cells[1:]
     if len(rows) < 2 or numbers != [str(column) for column in range(len(numbers))]:
         return False
-    total = sum(len(row.cells) for row in rows)
+    total = sum(map(len, rows.cells()))
     if not cells[0]:
         return bool(rows[1].cells[0])
     if len(cells) > 1 and count == total - len(cells):
@@ -179,29 +142,29 @@ def _numbers_the_columns(rows: Sequence[Row], count: int | None) -> bool:
     return False
 
 
-def _refuse_decimal_commas(rows: Sequence[Row], count: int | None) -> None:
-    pairs = [",".join(row.cells) for row in rows]
+def _refuse_decimal_commas(rows: Rows, count: int | None) -> None:
+    pairs = map(",".join, rows.cells())
     if len(rows) > 1 and count != 2 * len(rows) and all(re.fullmatch(r"-?\d+(,\d+)?", pair) for pair in pairs):
         raise fault(rows[0].line, "is ambiguous, two columns or decimal commas: give the shape, or use decimal points")
 
 
-def _cells(rows: Sequence[Row], columns: Sequence[int]) -> Words:
-    texts, cut = [], None
-    for row in rows:
+def _cells(rows: Rows, columns: Sequence[int]) -> Words:
+    gathered, cut = Gathering(), None
+    for number, row in enumerate(rows, start=1):
         cells = [row.cells[column] for column in columns if column < len(row.cells)]
-        if len(cells) < len(columns) and row is not rows[-1]:
+        if len(cells) < len(columns) and number < len(rows):
             raise fault(row.line, f"a cell is empty: this row has {len(cells)} of its {len(columns)} values")
         for position, cell in enumerate(cells):
             if cell.startswith("..."):
                 cells, cut = cells[:position], fault(row.line, ELISION)
                 break
-            if not _NUMBER.fullmatch(cell):
+            if not CELL_NUMBER.fullmatch(cell):
                 raise _not_a_number(cell, row.line)
-        texts.append(" ".join(cells))
+        gathered.add(" ".join(cells), row.line)
         if cut:
             break
-    _refuse_thousands(texts, rows)
-    return Words.of([text.replace(",", ".") for text in texts], [row.line for row in rows], cut=cut)
+    _refuse_thousands(gathered.blocks())
+    return Words([block._replace(text=block.text.replace(",", ".")) for block in gathered.blocks()], cut=cut)
 
 
 def _not_a_number(cell: str, line: int) -> FormatError:
@@ -211,15 +174,14 @@ def _not_a_number(cell: str, line: int) -> FormatError:
     return fault(line, f"{cell!r:.40} is not a number{advice}")
 
 
-def _refuse_thousands(texts: Sequence[str], rows: Sequence[Row]) -> None:
+def _refuse_thousands(blocks: Sequence[Block]) -> None:
     """Any other comma within a cell is a decimal point."""
-    commas = [
-        (row.line, cell)
-        for row, text in zip(rows, texts, strict=False)
-        if "," in text
-        for cell in text.split()
-        if "," in cell
-    ]
-    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas):
-        line, cell = commas[0]
-        raise fault(line, f"{cell} is ambiguous: save the numbers with decimal points and no thousands separators")
+    first = None
+    for block in (block for block in blocks if "," in block.text):
+        for cell in re.finditer(r"[^\s,]++,\S*", block.text):
+            if not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell[0]):
+                return
+            advice = "save the numbers with decimal points and no thousands separators"
+            first = first or fault(block.line_at(cell.start()), f"{cell[0]} is ambiguous: {advice}")
+    if first:
+        raise first

@@ -201,9 +201,9 @@ def _block_values(block: Block, words: Words, dtype: np.dtype[Any]) -> Array:
 
 
 def values_of(words: Words, dtype: np.dtype[Any], as_written: bool = False) -> Array:
-    if not words.blocks:
+    if not (parts := [_block_values(block, words, dtype) for block in words.parts()]):
         return np.empty(0, dtype)
-    numbers = np.concatenate([_block_values(block, words, dtype) for block in words.blocks])
+    numbers = np.concatenate(parts)
     positions, per_word = words.order, words.packing.per_word
     if positions is not None:
         positions = positions if per_word == 1 else (positions[:, None] * per_word + np.arange(per_word)).ravel()

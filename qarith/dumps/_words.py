@@ -1,8 +1,10 @@
 """Numbers as a text file writes them, each with its line. They stay text, in bulk, until their type is known."""
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +24,9 @@ ELISION = "... marks values that were left out"
 AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _PUNCTUATION = ",;|[](){}\t"
 _AS_SPACES = str.maketrans(_PUNCTUATION + "ABCDEFHINOSTXY", " " * len(_PUNCTUATION) + "abcdefhinostxy")
+# Words take some hundred bytes each as Python objects, so only so much text is taken apart at a time.
+_CHARACTERS_AT_ONCE = 2**18
+_GAP = re.compile(rf"[\s{re.escape(_PUNCTUATION)}]|\Z")
 
 
 def fault(line: int, cause: str) -> FormatError:
@@ -46,11 +51,46 @@ class Block(NamedTuple):
     def line_at(self, position: int) -> int:
         return self.lines[self.text.count("\n", 0, position)]
 
+    def parts(self) -> Iterator["Block"]:
+        """Short blocks with the same words on the same lines. A long row may be parted."""
+        start, row = 0, 0
+        while start < len(self.text):
+            end = next(_GAP.finditer(self.text, start + _CHARACTERS_AT_ONCE)).start()
+            text = self.text[start:end]
+            last_row = row + text.count("\n")
+            yield Block(text, self.lines[row : last_row + 1])
+            start, row = end, last_row
+
     def row_lengths(self) -> Array:
         characters = np.frombuffer(f" {self.bare}\n".encode(errors="replace"), np.uint8)
         is_gap = characters <= ord(" ")
         starts = np.flatnonzero(is_gap[:-1] & ~is_gap[1:])
         return np.diff(np.searchsorted(starts, np.flatnonzero(characters == ord("\n"))), prepend=0).astype(np.int32)
+
+
+def block_at(text: str, first_line: int) -> Block:
+    return Block(text, range(first_line, first_line + text.count("\n") + 1))
+
+
+class Gathering:
+    """Makes blocks of many short texts, without keeping an object for each."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Block] = []
+        self._texts, self._lines, self._size = list[str](), array("I"), 0
+
+    def add(self, text: str, first_line: int) -> None:
+        self._texts.append(text)
+        self._lines.extend(range(first_line, first_line + text.count("\n") + 1))
+        self._size += len(text) + 1
+        if self._size > _CHARACTERS_AT_ONCE:
+            self.blocks()
+
+    def blocks(self) -> list[Block]:
+        if self._texts:
+            self._blocks.append(Block("\n".join(self._texts), self._lines))
+            self._texts, self._lines, self._size = [], array("I"), 0
+        return self._blocks
 
 
 @dataclass
@@ -74,18 +114,21 @@ class Words:
     def of(cls, rows: Sequence[str], lines: Sequence[int], **fields: Any) -> Self:
         return cls([Block("\n".join(rows), lines)] if rows else [], **fields)
 
+    def parts(self) -> Iterator[Block]:
+        return (part for block in self.blocks for part in block.parts())
+
     def __iter__(self) -> Iterator[str]:
-        for block in self.blocks:
+        for block in self.parts():
             yield from block.bare.split()
 
     def consist_of(self, characters: str) -> bool:
         allowed = f"{characters} \n".encode()
-        return not any(block.bare.encode(errors="replace").translate(None, allowed) for block in self.blocks)
+        return not any(block.bare.encode(errors="replace").translate(None, allowed) for block in self.parts())
 
     def common_width(self) -> int | None:
         """The number of digits, if every word has the same."""
         widths: set[int] = set()
-        for block in self.blocks:
+        for block in self.parts():
             widths.update(len(word.removeprefix("0x")) for word in set(block.bare.split()))
             if len(widths) > 1:
                 return None
@@ -94,7 +137,7 @@ class Words:
     def find(self, pattern: str) -> tuple[int, str] | None:
         """The line and the text of the first word that matches."""
         whole_word = re.compile(rf"\s({pattern})(?!\S)")
-        for block in self.blocks:
+        for block in self.parts():
             if match := whole_word.search(f" {block.bare}"):
                 return block.line_at(match.start()), match[1]
         return None
@@ -105,11 +148,10 @@ class Words:
         return _word_fault(line, word, cause)
 
     def fault_at(self, position: int, cause: str) -> FormatError:
-        for block in self.blocks:
-            ends = np.cumsum(block.row_lengths())
-            if position < ends[-1]:
-                line = block.lines[int(np.searchsorted(ends, position, "right"))]
-                word = block.bare.split()[position]
-                return _word_fault(line, f"0x{word.removeprefix('0x')}" if self.radix == 16 else word, cause)
-            position -= int(ends[-1])
+        for block in self.parts():
+            if position < (count := len(block.bare.split())):
+                word = next(islice(re.finditer(r"\S+", block.bare), position, None))
+                shown = f"0x{word[0].removeprefix('0x')}" if self.radix == 16 else word[0]
+                return _word_fault(block.line_at(word.start()), shown, cause)
+            position -= count
         raise IndexError(position)

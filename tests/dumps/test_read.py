@@ -223,3 +223,11 @@ def test_a_small_file_cannot_declare_a_huge_array(read, shape, message):
 def test_bad_arguments(read, options):
     with pytest.raises(DomainError, match=next(iter(options))):
         read("a.txt", "1 2", **options)
+
+
+@pytest.mark.parametrize("command", ["xxd", "xxd -c 8", "od -Ax -tx1z"])
+@pytest.mark.parametrize("shown", [b"a/*b", b"a >b", b"1 |2", b'{"a>', b"{'a|"])
+def test_the_text_beside_the_bytes_may_show_anything(read, tmp_path, command, shown):
+    data = bytes(range(160)) + shown + b"\x80" * 15 + shown
+    (tmp_path / "y.bin").write_bytes(data)
+    assert read("a.txt", run(*command.split(), "y.bin", cwd=tmp_path), "uint8").tobytes() == data
