@@ -13,9 +13,9 @@ from qarith.errors import DomainError
 from qarith.ops.spec import SPECS, OperatorSpec
 from qarith.plans.rescale import FUSED_ACTIVATIONS
 from qarith.reference.exact import Real
+from qarith.verify.edits.constant_words import all_arguments, in_arguments
 from qarith.verify.edits.edit import Edit, Survey, giving
 from qarith.verify.edits.indices import read_as, written_as
-from qarith.verify.edits.words import all_arguments, in_arguments
 from qarith.verify.replay import Replay, Variant
 from qarith.verify.trial import Trial, in_place_of
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from qarith.reference.exact import Real, real, wrap
 from qarith.verify.edits.edit import GAIN_STEPS, Edit, Place, Survey, Unknown
-from qarith.verify.edits.words import Change, Word
+from qarith.verify.edits.word import Change, Word
 from qarith.verify.replay import Step
 
 _CHANGES: dict[str, tuple[str, Change]] = {

@@ -12,8 +12,9 @@ import numpy as np
 from qarith._support.arguments import Shape
 from qarith.reference.exact import Real
 from qarith.tensor import QTensor
+from qarith.verify.edits.constant_words import in_arguments
 from qarith.verify.edits.edit import Edit, Make, Survey
-from qarith.verify.edits.words import Change, Word, in_arguments
+from qarith.verify.edits.word import Change, Word
 from qarith.verify.parts import Path
 from qarith.verify.replay import Step, Variant
 

@@ -14,8 +14,9 @@ from qarith.plans.window import Window
 from qarith.reference.exact import Real, real
 from qarith.runtimes.record import Runtime
 from qarith.tensor import QParams, QTensor
+from qarith.verify.edits.constant_words import all_arguments, in_arguments, in_plan, spelled
 from qarith.verify.edits.edit import Edit, Make, Survey, hooking, together
-from qarith.verify.edits.words import Word, all_arguments, in_arguments, in_plan, spelled
+from qarith.verify.edits.word import Word
 from qarith.verify.parts import Path, changed, edited_at, part_at, parts_of, walk
 from qarith.verify.replay import ACC, Address, Step, Variant
 

@@ -14,9 +14,9 @@ from qarith.plans.rescale import Rescale, vector_body
 from qarith.reference.exact import Real, away, power_of_two, real, to_float32, wrap
 from qarith.reference.formulas import decompose
 from qarith.tensor import QParams
+from qarith.verify.edits.constant_words import all_arguments, in_arguments, spelled
 from qarith.verify.edits.edit import GAIN_STEPS, Edit, Make, Place, Survey, Unknown, hooking, together
 from qarith.verify.edits.roundings import C_DIVISIONS, MODES, Mode
-from qarith.verify.edits.words import all_arguments, in_arguments, spelled
 from qarith.verify.parts import Path, changed, part_at, walk
 from qarith.verify.replay import Step, Variant
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from qarith.reference.exact import ROUNDINGS, Real, real, saturate, to_float32, wrap
 from qarith.verify.edits.edit import Edit, Survey, Unknown
-from qarith.verify.edits.words import Word
+from qarith.verify.edits.word import Word
 
 LEAST_BITS = 4
 _USUAL_BITS = (32, 16, 8)

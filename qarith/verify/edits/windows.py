@@ -14,9 +14,10 @@ from qarith.errors import DomainError
 from qarith.plans.window import Window
 from qarith.reference.exact import Real
 from qarith.verify.cuts import Pixels, window_cells
+from qarith.verify.edits.constant_words import in_plan, spelled
 from qarith.verify.edits.edit import Edit, Make, Survey, Unknown, giving, hooking, together
 from qarith.verify.edits.mixups import lone_constants, with_constant
-from qarith.verify.edits.words import Word, in_plan, spelled
+from qarith.verify.edits.word import Word
 from qarith.verify.parts import changed, walk
 from qarith.verify.replay import Border, Replay, Step, Variant, padded
 from qarith.verify.trial import Trial
