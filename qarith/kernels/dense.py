@@ -28,6 +28,8 @@ from qarith.plans.weighted import FloatFullyConnected, FloatWeighted, FullyConne
 
 _ROWS_AT_ONCE = 64
 _FEW_UNITS = 4
+# At such a depth, the idle units of a panel cost a few rows more time and memory than the tile saves.
+_GREAT_DEPTH, _FEW_ROWS = 2**17, 8
 
 
 @cache
@@ -111,7 +113,8 @@ def over_rows_of(filters: Filters, loop: FixedTypes, work: Scratch, shape: Shape
 def prepare_dense(filters: Filters, shape: Shape) -> Step:
     rows, (units, depth), output = prod(shape[:-1]), filters.weights.shape, filters.output_of_words
     affine, form = (filters.weights, filters.bias), staged_type(filters.dtype, [filters.weights])
-    if output and units <= _FEW_UNITS and depth >= 4 * LANES:
+    most_units = LANES if depth >= _GREAT_DEPTH and rows <= _FEW_ROWS else _FEW_UNITS
+    if output and units <= most_units and depth >= 4 * LANES:
         loop, work = prepare_dot_products(affine, output)
     elif output and rows < TILE_ROWS and form != SPLIT_BYTES and depth:
         loop, work = prepare_panels(affine, output, form)

@@ -9,7 +9,7 @@ import numpy as np
 
 from qarith._support.arguments import Array, Shape, choice
 from qarith.ops.formulas import trace_of
-from qarith.ops.passes import in_passes
+from qarith.ops.passes import in_passes, is_mostly_padding
 from qarith.plans.layout import Movement
 from qarith.plans.protocol import Plan, TensorType
 from qarith.reference.stages import Trace
@@ -34,6 +34,8 @@ def prepare(plan: Plan, backend: Backend) -> Step:
         return plan.move
     if callable(backend):
         return backend(plan)
+    if backend == "cpu" and is_mostly_padding(plan):
+        backend = "reference"
     prepare_step = import_module(BACKENDS[backend]).prepare
     return prepare_step(plan) if backend == "reference" else in_passes(plan, prepare_step)
 

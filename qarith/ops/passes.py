@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,30 @@ import numpy as np
 from qarith._support.arguments import Array, signed_range, type_range
 from qarith.fixedpoint.rescaling import reduce_multiplier
 from qarith.ops import formulas
+from qarith.plans.batch_matmul import BatchMatmul, FloatBatchMatmul
 from qarith.plans.conversion import Convert
 from qarith.plans.protocol import Plan
 from qarith.plans.rescale import EndsInRequantize, Requantize, Rescale
-from qarith.plans.weighted import Weighted
+from qarith.plans.slabs import weights_of
+from qarith.plans.weighted import FloatWeighted, Weighted
 from qarith.plans.widths import can_overflow, has_own_accumulator
 
 Step = Callable[..., Any]
 Prepare = Callable[[Plan], Step]
+_GREAT_DEPTH, _FEW_ROWS_AND_UNITS = 2**18, 8
+
+
+def _by_formula(plan: Plan) -> Step:
+    formula = formulas.prepare(plan)
+    return lambda *arrays: formula(*map(np.asarray, arrays))
 
 
 def _checked_first(plan: Plan, step: Step) -> Step:
     """The formula refuses the inputs that meet a fault."""
-    check = formulas.prepare(plan)
+    check = _by_formula(plan)
 
     def run(*inputs: Array) -> Any:
-        check(*map(np.asarray, inputs))
+        check(*inputs)
         return step(*inputs)
 
     return run
@@ -82,8 +91,7 @@ def _with_own_accumulator(plan: Plan, prepare: Prepare) -> Step:
             return _in_usual_words(plan, prepare)
         if isinstance(plan, Weighted) and not plan.faults() and _suits_two_passes(plan, inputs[0]):
             return _narrowed_then_rescaled(plan, prepare)
-        formula = formulas.prepare(plan)
-        return lambda *arrays: formula(*map(np.asarray, arrays))
+        return _by_formula(plan)
 
     def run(*inputs: Array) -> Any:
         if not chosen:
@@ -91,6 +99,17 @@ def _with_own_accumulator(plan: Plan, prepare: Prepare) -> Step:
         return chosen[0](*inputs)
 
     return run
+
+
+def is_mostly_padding(plan: Plan) -> bool:
+    """A few very long sums. The CPU's kernels pad their weights to a panel of units, unless the sums have 32 bits."""
+    if isinstance(plan, BatchMatmul | FloatBatchMatmul):
+        depth, (rows, units) = plan.stacks.depth, plan.stacks.product[-2:]
+    elif isinstance(plan, FloatWeighted) or (isinstance(plan, Weighted) and plan.product.bits != 32):
+        rows, (units, depth) = prod(plan.output_shape[:-1]), weights_of(plan).shape
+    else:
+        return False
+    return depth > _GREAT_DEPTH and rows + units <= _FEW_ROWS_AND_UNITS
 
 
 def in_passes(plan: Plan, prepare: Prepare) -> Step:

@@ -113,6 +113,31 @@ def test_one_row_or_sum_of_millions_of_values_keeps_within_ten_times_too(name):
     assert peak < 10 * bytes_of(model)
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "rows", "units"),
+    [
+        (ops.fully_connected, "int8", 1, 5),
+        (ops.fully_connected, "int8", 3, 16),
+        (ops.fully_connected, "int16", 1, 1),
+        (ops.batch_matmul, "int8", 1, 2),
+    ],
+)
+def test_a_few_very_deep_units_are_not_padded_to_a_panel(op, dtype, rows, units):
+    rng, depth = np.random.default_rng(0), 2**21 + 3
+    x, weights = rng.integers(-3, 4, (rows, depth), dtype), rng.integers(-1, 2, (units, depth), np.int8)
+    sums = np.einsum("rd,ud->ru", x, weights, dtype=np.int64)
+
+    def run(depth):
+        given = (weights[:, :depth].T,) if op is ops.batch_matmul else (weights[:, :depth], None)
+        arguments = QTensor(x[:, :depth], QParams(1, 0, dtype)), QTensor(given[0], UNIT), *given[1:]
+        return op(*arguments, QParams(64, 0, dtype), runtime="litert_ref")
+
+    run(2**18 + 3)  # Compiles.
+    output, peak = peak_of(lambda: run(depth))
+    assert peak < 10 * (x.nbytes + weights.nbytes)
+    np.testing.assert_array_equal(output.data, np.floor(sums / 64 + 0.5))
+
+
 def dense_layers(count, width):
     builder, rng = GraphBuilder(), np.random.default_rng(0)
     x = y = builder.signal("x", (1, width), UNIT)
