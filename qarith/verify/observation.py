@@ -14,13 +14,15 @@ from qarith.reference.exact import Real, real
 from qarith.reference.stages import Trace
 from qarith.verify.cuts import Elements, cuts_around
 from qarith.verify.edits.edit import Edits, Survey, applied
+from qarith.verify.parts import walk
 from qarith.verify.replay import DUMP, WORD, Address, Replay, Sites, Variant, Visit, word_address
 from qarith.verify.sample import VALUES_OF_A_RUN, Sample
 from qarith.verify.trial import Trial
 
 # An output of so few values costs no more to replay whole.
 _FEW_VALUES = 1024
-_MOST_REFUTATIONS, _VARIANTS_OF_A_SLAB = 12, 4
+_MOST_REFUTATIONS = 12
+_FEWEST_VARIANTS, _WEIGHTS_KEPT = 4, 2**23
 
 
 def flat_values(value: Any, name: str, shape: Shape, holds_codes: bool, prefix: bool) -> Real:
@@ -96,11 +98,17 @@ class Observation:
         got = self.intermediates[stage]
         return np.flatnonzero(self.trial.differ(got, self.trace[stage].ravel()[: got.size]))
 
+    @cached_property
+    def _most_variants(self) -> int:
+        """Each may hold weights of its own, and those of a slab are the whole call's."""
+        weights = sum(part.size for _, part in walk(self.trial.call.plan) if isinstance(part, np.ndarray))
+        return _FEWEST_VARIANTS if self.trial.is_part else max(_WEIGHTS_KEPT // (weights + 1), _FEWEST_VARIANTS)
+
     def variant(self, edits: Edits) -> Variant:
-        """Planning again is slow, so its outcome is kept. That of a slab holds the whole call's weights."""
+        """Planning again is slow, so its outcome is kept."""
         replanning = tuple(edit for edit in edits if edit.replans)
         if replanning not in self._variants:
-            if self.trial.is_part and len(self._variants) == _VARIANTS_OF_A_SLAB:
+            if len(self._variants) == self._most_variants:
                 del self._variants[next(iter(self._variants))]
             self._variants[replanning] = applied(replanning, Variant.of(self.trial))
         return applied(tuple(edit for edit in edits if not edit.replans), self._variants[replanning])

@@ -253,6 +253,19 @@ def test_the_replays_of_a_wide_sequence_hold_no_weights_in_float64():
     assert peak_of(lambda: Replay(Variant.of(trial)).survey())[1] < 2 * 8 * 512**2
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_a_change_to_each_of_many_weights_is_named(dtype):
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(-9, 10, (2, 300)), rng.integers(-127, 128, (300, 300))
+    if dtype == "int8":
+        got, arguments = x @ (weights % 256).T, (QTensor(x, UNIT), QTensor(weights, UNIT), None, QParams(512))
+        got, words = np.floor(got / 512 + 0.5).clip(-128, 127), "unsigned"
+    else:
+        got, arguments, words = x @ np.abs(weights).T, (np.float32(x), np.float32(weights), None), "loses its sign"
+    report = verify.diagnose(got, ops.fully_connected, *arguments, runtime="litert_ref")
+    assert any("weights" in cause.explanation and words in cause.explanation for cause in report.causes)
+
+
 def test_a_float_sequence_is_held_to_one_bound_whatever_is_tried(monkeypatch):
     layer, asked = random_layer("float32", inputs=2, cells=3), []
     monkeypatch.setattr("qarith.verify.trial.spreads_of", lambda *call: asked.append(call) or spreads_of(*call))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qarith._support.pieces import piecewise
 from qarith._support.wording import abridged
 from qarith.plans.batch_matmul import Stacks
 from qarith.plans.rescale import Rescale, VectorBody
@@ -25,16 +26,23 @@ _FEW_CONSTANTS = 16
 
 
 def _like(change: Change, old: Any) -> Any:
-    """The changed values, as integers if the old ones were. Many of them take no wider type than they need."""
+    """The changed values, as integers if the old ones were."""
     new = change(real(old))
-    if is_many_floats(old):
-        return new.astype(np.float32)
     if np.asarray(old).dtype.kind == "f":
         return new if np.ndim(new) else float(new)
-    if not np.ndim(new):
-        return int(new)
-    kinds = (np.int8, np.int16, np.int32) if is_many_codes(old) else ()
-    return new.astype(next((kind for kind in kinds if is_below(new, np.iinfo(kind).max + 1)), np.int64))
+    return new.astype(np.int64) if np.ndim(new) else int(new)
+
+
+def _each(change: Change, old: Any) -> Any:
+    """For a change that moves nothing. Many values then need no copy in float64, nor a wider type than holds them."""
+    if is_many_floats(old):
+        return piecewise(change, np.float32, old)
+    if not is_many_codes(old):
+        return _like(change, old)
+    # A negative code counts from the table's end.
+    table = _like(change, np.arange(256**old.itemsize).astype(old.dtype))
+    kinds = (kind for kind in (np.int8, np.int16, np.int32) if is_below(table, np.iinfo(kind).max + 1))
+    return table.astype(next(kinds, np.int64))[old]
 
 
 def _moved(change: Change, old: Any) -> Any:
@@ -114,7 +122,9 @@ def _constants(root: Any, paths: Sequence[Path], role: Literal["constant", "argu
         name, arrays = _name(group[0]), [part_at(root, path) for path in group]
 
         def changing(change: Change, moves: bool, group: Sequence[Path] = group) -> Make:
-            return within(group, partial(_moved if moves and role == "argument" else _like, change))
+            if not moves:
+                return within(group, partial(_each, change))
+            return within(group, partial(_moved if role == "argument" else _like, change))
 
         is_minor |= len(paths) > _FEW_CONSTANTS and not np.ndim(arrays[0]) and name != "zero point"
         yield Word(name, _subject(name, group), role, arrays, changing, is_minor, paths=group)
