@@ -1,6 +1,6 @@
 """The LSTM and its layer norm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -113,7 +113,8 @@ def _starting_state(state: LSTMState | None, layer: LSTM, batch: int, backend: B
 
 def _plan(layer: LSTM, time_major: bool, batch: int, runtime: RuntimeLike | None) -> Plan:
     if layer.quantization is None:
-        return plan_float_lstm(layer, time_major, runtime)
+        # The layer keeps its plan. Were that to hold the layer itself, neither would be freed at once.
+        return plan_float_lstm(replace(layer), time_major, runtime)
     if layer.dtype == np.uint8:
         return plan_basic_lstm(layer, layer.quantization, time_major, batch, runtime)
     return plan_integer_lstm(layer, layer.quantization, time_major, runtime)

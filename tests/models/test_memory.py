@@ -1,5 +1,6 @@
 """A model with large tensors takes no more than ten times their bytes, and is still judged on every value."""
 
+import weakref
 from dataclasses import replace
 from itertools import chain
 from math import prod
@@ -264,6 +265,13 @@ def test_a_change_to_each_of_many_weights_is_named(dtype):
         got, arguments, words = x @ np.abs(weights).T, (np.float32(x), np.float32(weights), None), "loses its sign"
     report = verify.diagnose(got, ops.fully_connected, *arguments, runtime="litert_ref")
     assert any("weights" in cause.explanation and words in cause.explanation for cause in report.causes)
+
+
+def test_a_float_layer_that_has_run_is_freed_at_once():
+    layer = random_layer("float32")
+    ops.lstm(random_input(layer, 1, 2), layer)
+    weights, layer = weakref.ref(layer.forget_gate), None
+    assert weights() is None
 
 
 def test_a_float_sequence_is_held_to_one_bound_whatever_is_tried(monkeypatch):
