@@ -20,8 +20,10 @@ def pieces_of(*arrays: ArrayLike) -> Iterator[tuple[Array, ...]]:
 
 
 def piecewise(function: Callable[..., Array], dtype: DTypeLike, *arrays: ArrayLike) -> Array:
-    """`function(*arrays)` as `dtype`, where each result depends on the values at its own place alone."""
-    result, done = np.empty(np.broadcast(*arrays).shape, dtype), 0
+    """`function(*arrays)` as `dtype`, where each result depends on its own place alone. The first has the shape."""
+    if np.size(arrays[0]) <= _PIECE:
+        return np.asarray(function(*(np.asarray(array, np.float64) for array in arrays)), dtype)
+    result, done = np.empty(np.shape(arrays[0]), dtype), 0
     for run in pieces_of(*arrays):
         result.reshape(-1)[done : done + run[0].size] = function(*run)
         done += run[0].size

@@ -119,6 +119,10 @@ def as_counters(cells: Iterable[str]) -> Array | None:
     return np.asarray(numbers, np.int64)
 
 
+def count_up(cells: Iterable[str]) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells))
+
+
 def _rises_alone(numbers: Array, second_cells: Iterable[str]) -> bool:
     """Whether the first column rises as a time does, and the second, unlike that of a sorted table, not with it."""
     if len(numbers) < _FEWEST_TIMES or (np.diff(numbers) <= 0).any():

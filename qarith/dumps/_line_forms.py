@@ -7,7 +7,7 @@ from typing import NamedTuple
 from qarith.dumps._indices import INDEX_WORDS
 from qarith.dumps._labels import label_of
 from qarith.dumps._line_parts import Line, Part, Role
-from qarith.dumps._text import LOG_PREFIX, without_comments
+from qarith.dumps._text import LOG_PREFIX
 from qarith.dumps._words import AS_ZEROS
 
 # After two words, a long list says nothing more about its line. Its words are checked when they are converted.
@@ -20,7 +20,6 @@ _MAY_BE_MEMORY = re.compile(
     r"[0a-f]{2}\s+\||^\s*0{6,7}\s|(?<![\w.-])(?:0x[0a-f]++(?::| <|  )|[0a-f]{4,}(?::| =|  ) *+(?:[0a-f]{2})++(?!\S))",
     re.I,
 )
-_FRAMED_BY_OD = re.compile(r"\w  +>.++(?<=<)")
 
 
 class Form(NamedTuple):
@@ -82,17 +81,3 @@ def form_of(outline: str) -> Form:
     if len(outline) > _SHORT_LINE:
         outline = _INNER_LIST.sub(lambda match: f"{match[1]}0{'0':>{len(match[2]) - 1}}", outline)
     return _remembered_form(outline) if len(outline) < _LONG_LINE else _form(outline)
-
-
-def is_in_a_dump(text: str, position: int) -> bool:
-    """Whether it lies on a row of a memory dump, whose bytes may be shown as any characters."""
-    start, end = text.rfind("\n", 0, position) + 1, text.find("\n", position)
-    line = text[start : end if end >= 0 else None]
-    if len(line) >= _LONG_LINE:
-        return False
-    return form_of(line.translate(AS_ZEROS)).may_be_memory or bool(_FRAMED_BY_OD.search(line))
-
-
-def without_log_comments(text: str, first_line: int = 1) -> str:
-    left_open = re.finditer(r"/\*(?!.{0,200}\*/)", text)
-    return text if any(is_in_a_dump(text, mark.start()) for mark in left_open) else without_comments(text, first_line)

@@ -9,20 +9,18 @@ from sys import intern
 
 from qarith.dumps._c_files import ArrayParser, c_arrays, is_c_source
 from qarith.dumps._gdb import gdb_entries, is_gdb_output
-from qarith.dumps._line_forms import without_log_comments
 from qarith.dumps._logs import Progress, log_listing
 from qarith.dumps._matlab import is_matlab_display, matlab_entries
 from qarith.dumps._memory_files import coe_words, memory_format, mif_words, readmem_words, record_bytes
 from qarith.dumps._numpy_files import MAGIC, npy_array, npz_arrays
 from qarith.dumps._request import Content, Entry, Listing, Request
 from qarith.dumps._tables import has_index_heading, table_listing
-from qarith.dumps._text import Pieces, pieces_of, without_log_prefixes
+from qarith.dumps._text import Pieces, pieces_of, without_comments, without_log_prefixes
 from qarith.dumps._words import Words
 
 # Simulators and Xilinx's tools give these suffixes to files of several formats.
 _OPEN_SUFFIX_FORMATS = (None, "text", "hex", "mif")
 _BINARY_LINES = re.compile(rb"(?:[01]{4,}+\r?\n){2,}+[01]*+")
-_LONG_ROW = re.compile(r".{1000000}")
 _PLAIN_XXD = re.compile(r"(?:[0-9a-f]{60}\n)++(?:[0-9a-f]{2})*+\n?", re.IGNORECASE)
 
 
@@ -50,7 +48,7 @@ def _is_readmem(sample: str) -> bool:
 
 
 def _has_labels(sample: str) -> bool:
-    bare = without_log_prefixes(without_log_comments(sample))
+    bare = without_log_prefixes(without_comments(f"{sample} */"))  # The sample may end within a comment.
     return bool(re.search(r"(?m)^[^#\n]*[:=|]", bare) or re.match(r"\s*+0{7} ++\S{1,6}\s", bare))
 
 
@@ -82,14 +80,6 @@ def _c_entry(parse: ArrayParser) -> Entry:
     return Entry(lambda request: parse(not request.prefix))
 
 
-def _is_bare_list(pieces: Pieces) -> bool:
-    """A very long column of integers, or very long rows that do not number the columns. A log's reader is leaner."""
-    if len(pieces) > 1 and not any(re.search(r"[^-\d\n]", piece) for piece in pieces):
-        return True
-    has_long_rows = _LONG_ROW.match(pieces[0]) and not pieces[0].startswith(("0,1,", "0, 1,", ","))
-    return bool(has_long_rows) and not any(re.search(r"[^-+\d.e, \n]", piece) for piece in pieces)
-
-
 def _text_listing(format: str, pieces: Pieces, progress: Progress | None) -> Listing:
     radix = {"hex": 16, "memb": 2}.get(format)
     if radix and _has_labels(pieces[0]):
@@ -97,7 +87,8 @@ def _text_listing(format: str, pieces: Pieces, progress: Progress | None) -> Lis
     if format == "xxd":
         return _converting(log_listing(pieces, progress), _as_bytes)
     if format == "csv":
-        return log_listing(pieces, progress) if _is_bare_list(pieces) else table_listing(pieces)
+        is_column = len(pieces) > 1 and not any(re.search(r"[^-\d\n]", piece) for piece in pieces)
+        return log_listing(pieces, progress) if is_column else table_listing(pieces)
     if format == "text" and not is_gdb_output(pieces[0]) and not is_matlab_display(pieces[0]):
         return log_listing(pieces, progress)
     if radix:

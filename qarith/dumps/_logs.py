@@ -4,21 +4,22 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby, zip_longest
+from itertools import groupby, islice, zip_longest
 from operator import attrgetter
 
 from qarith.dumps._indices import Counting
-from qarith.dumps._line_forms import Form, form_of, is_in_a_dump, outlines, without_log_comments
+from qarith.dumps._line_forms import Form, form_of, outlines
 from qarith.dumps._line_parts import Part, Role
-from qarith.dumps._memory_dumps import MemoryDumps
+from qarith.dumps._memory_dumps import MemoryDumps, is_shown_bytes
 from qarith.dumps._request import Content, Entry, Listing, Request
 from qarith.dumps._series import Series
-from qarith.dumps._text import Pieces
+from qarith.dumps._text import Pieces, without_comments
 from qarith.dumps._words import FLOAT_ADVICE, Words, block_at, fault
 from qarith.errors import FormatError
 
 Progress = Callable[[int, int], None]
 
+_COMMENT = re.compile(r"/\*")
 _DICTIONARY = re.compile(r"""\{\s*+(?:["']|\d++: )""")
 _SOUNDS_LIKE_VALUES = re.compile(r"(?:\bout|output|result|logits|data|values|\by)s?$", re.IGNORECASE)
 _SOUNDS_LIKE_A_TIME = re.compile(r"t|time|cycle|step", re.IGNORECASE)
@@ -27,6 +28,7 @@ _LEVELS = re.compile(r"[ewidv]|info|inf|debug|dbg|warn|warning|trace|log", re.IG
 _MAX_TITLE_WORDS = 4
 _BULK_CHARACTERS = 2**16
 _FEWEST_IN_BULK = 8
+_MARKS_EXAMINED = 32
 
 
 def _stray(number: int, text: str) -> FormatError:
@@ -38,6 +40,12 @@ def _is_bare_column(piece: str) -> bool:
     if len(piece) < _BULK_CHARACTERS or piece.encode(errors="replace").translate(None, b"0123456789-+.e, \t\n"):
         return False
     return "-\n" not in piece and ("," not in piece or piece.count(",\n") + piece.count(", \n") == piece.count("\n"))
+
+
+def _has_markup(piece: str, opening: re.Pattern[str]) -> bool:
+    """It has none where a memory dump shows bytes as these very characters."""
+    marks = [mark.start() for mark in islice(opening.finditer(piece), _MARKS_EXAMINED)]
+    return bool(marks) and not any(is_shown_bytes(piece, position) for position in marks)
 
 
 def _is_aside(series: Series, most_rows: int) -> bool:
@@ -77,9 +85,9 @@ class _Log:
             self.lists[self._current].add_block(block_at(piece.removesuffix("\n"), first_line))
             return
         self.is_dequantized |= "quantization_scheme=" in piece
-        piece = without_log_comments(piece, first_line) if "/*" in piece else piece
-        if not all(is_in_a_dump(piece, brace.start()) for brace in _DICTIONARY.finditer(piece)):
-            # JSON, whose braces hold no list.
+        if _has_markup(piece, _COMMENT):
+            piece = without_comments(piece, first_line)
+        if _has_markup(piece, _DICTIONARY):  # JSON, whose braces hold no list
             piece = re.sub(r"""[{}"]|'(?=\w+':)|'(?=:)""", " ", piece)
         lines, forms = piece.split("\n"), list(map(form_of, outlines(piece)))
         start = 0

@@ -55,7 +55,19 @@ def _row(match: re.Match[str], line: int) -> Row | None:
         return None
     address, words = (match["address"] or "").lower(), tuple(map(intern, body.lower().split()))
     has_colon = (match["mark"] or "").startswith(":") and not address.startswith("0x")
-    return Row(line, address, words, shown, has_colon, " ".join(words) == body.strip().lower())
+    # Beside a text, hex words may stand in groups, but only decimal ones are all padded.
+    gaps = set(re.findall(r"\s+", body.strip()))
+    return Row(line, address, words, shown, has_colon, gaps <= {" "} or (shown is not None and " " in gaps))
+
+
+def is_shown_bytes(text: str, position: int) -> bool:
+    """Whether the two characters there, such as /*, stand beside a row of a memory dump that holds their codes."""
+    start, end = text.rfind("\n", 0, position) + 1, text.find("\n", position)
+    match = _ROW.fullmatch(without_log_prefixes(text[start : end if end >= 0 else None]))
+    row, mark = _row(match, 0) if match else None, text[position : position + 2]
+    if row is None or mark.strip() not in (row.shown or ""):
+        return False
+    return all(f"{ord(char):02x}" in " ".join(row.words) or str(ord(char)) in row.words for char in mark.strip())
 
 
 def _starts_a_dump(row: Row, mark: str) -> bool:

@@ -23,7 +23,8 @@ class Row(NamedTuple):
     shown: str | None = None
     # As xxd has it, whose groups of bytes are in the order of the file, and are no numbers.
     has_colon: bool = False
-    is_single_spaced: bool = False
+    # With single spaces between its words, as hex is printed.
+    is_dense: bool = False
 
 
 class _Reading(NamedTuple):
@@ -44,7 +45,7 @@ def _readings(rows: Sequence[Row]) -> Iterator[_Reading]:
         yield from (_Reading(16, size) for size in _SIZES if width in (0, 2 + 2 * size))
         return
     is_padded = any(re.fullmatch(r"0\w+", word) for word in words)
-    is_dense = all(row.is_single_spaced or row.shown is not None for row in rows if row.words)
+    is_dense = all(row.is_dense for row in rows if row.words)
     if width in (8, 16, 32) and digits <= set("01"):
         yield _Reading(2, width // 8)
     looks_like_hex = (is_padded or is_dense or digits & set("abcdef")) and digits <= set("0123456789abcdef")

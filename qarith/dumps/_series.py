@@ -2,14 +2,14 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.dumps._indices import Counting, arrange, as_counters, index_column, word_order
+from qarith.dumps._indices import Counting, arrange, as_counters, count_up, index_column, word_order
 from qarith.dumps._line_forms import Form
 from qarith.dumps._line_parts import Part, why_flawed
 from qarith.dumps._request import Request
@@ -219,10 +219,6 @@ def _cell(column: int, row: str) -> str:
     return row.split(maxsplit=2)[: column + 1][-1]
 
 
-def _count_up(cells: Iterable[str]) -> bool:
-    return all(cell == str(number) for number, cell in enumerate(cells))
-
-
 def _with_commas_settled(words: Words, request: Request) -> Words:
     """A comma between two digits may be a decimal point, or mark thousands, where other marks part the numbers."""
     first = words.blocks[0]
@@ -251,7 +247,7 @@ def _without_index_column(words: Words, request: Request) -> Words:
     rows = _rows(words)
     top, second = next(rows, ""), next(rows, "")
     top_length, second_length = map(int, block_at(f"{top}\n{second}", 1).row_lengths())
-    has_header = second_length == top_length + 1 and _count_up(top.split())
+    has_header = second_length == top_length + 1 and count_up(top.split())
     if 0 < top_length < second_length and (sizes := as_counters(top.split())) is not None:
         size = int(_row_lengths(words.blocks).sum()) - top_length
         if sizes.prod(dtype=float) == size and request.count != size + top_length:
@@ -268,7 +264,7 @@ def _without_index_column(words: Words, request: Request) -> Words:
     def cells(column: int) -> Iterator[str]:
         return (_cell(column, row) for row in islice(_rows(words), has_header, None))
 
-    if has_header and len(filled) > 1 and _count_up(cells(0)):
+    if has_header and len(filled) > 1 and count_up(cells(0)):
         return replace(words, order=word_order(filled, lengths, skip=1))
     # The last row may be short.
     count = None if request.count is None else request.count + width - int(lengths[filled[-1]])

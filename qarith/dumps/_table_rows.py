@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import StringIO
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,6 +22,21 @@ SPOILT = re.compile(
     r"[-+(']?[\d.](?:\S*|[\d ,.]*)|[a-f]{2}|[\da-f]{4}|[\da-f]{8}|[xz]{2,}|#[A-Z/0]{3,}[!?]?|##+|n/a", re.I
 )
 _COMMENT = re.compile(r"^[ \t]*(?:#(?![,;\t]|#+[,;\n]|[A-Z/0]+[!?]|N/A)|//|sep=|```).*|[ \t](?:# |//).*", re.MULTILINE)
+_LONG_ROW = 2**16
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """In a long row, equal cells share their memory."""
+    if len(text) < _LONG_ROW:
+        return text.split(separator)
+    cells, start = list[str](), 0
+    while start <= len(text):
+        end = text.find(separator, start + _LONG_ROW)
+        end = len(text) if end < 0 else end
+        part, known = [cell.strip() for cell in text[start:end].split(separator)], dict[str, str]()
+        cells += map(known.setdefault, part, part)
+        start = end + 1
+    return cells
 
 
 def is_value(cell: str) -> bool:
@@ -54,13 +69,14 @@ class Rows:
         return len(self.lines)
 
     def __getitem__(self, index: int) -> Row:
-        return Row(int(self.lines[index]), self.text[self.starts[index] : self.ends[index]].split("\n"))
+        return Row(int(self.lines[index]), _split(self.text[self.starts[index] : self.ends[index]], "\n"))
 
     def __iter__(self) -> Iterator[Row]:
         return map(Row, self.lines.data, self.cells())
 
     def cells(self) -> Iterator[list[str]]:
-        return (self.text[start:end].split("\n") for start, end in zip(self.starts.data, self.ends.data, strict=True))
+        bounds = zip(self.starts.data, self.ends.data, strict=True)
+        return (_split(self.text[start:end], "\n") for start, end in bounds)
 
     def column(self, column: int) -> Iterator[str]:
         return (cells[column] if column < len(cells) else "" for cells in self.cells())
@@ -85,20 +101,31 @@ def _delimiter(pieces: Pieces) -> str:
     return next((mark for mark in (";,|" if padded else "\t;|,") if mark in sample), " ")
 
 
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """As `csv.reader` gives them, which would make a new string of each cell of a very long line."""
+    done = 0
+    for is_long, group in groupby(lines, lambda line: len(line) >= _LONG_ROW and '"' not in line):
+        if is_long:
+            for line in group:
+                yield Row(done := done + 1, _split(line, delimiter))
+            continue
+        reader = csv.reader(group, delimiter=delimiter, skipinitialspace=True)
+        try:
+            yield from (Row(done + reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        except csv.Error as error:
+            raise fault(done + reader.line_num, f"is not CSV: {error}") from error
+        done += reader.line_num
+
+
 def rows_in(pieces: Pieces) -> Iterator[Row]:
     """Those that are not empty."""
     delimiter = _delimiter(pieces)
-    reader = csv.reader(_lines(pieces), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if delimiter == " ":
-                cells = [cell.strip(",;") for cell in cells if cell.strip(",;")]
-                if len(cells) > 1 and len(set(map(is_value, cells))) > 1:  # words and numbers: a title
-                    cells = [" ".join(cells)]
-            if cells:
-                yield Row(reader.line_num, cells)
-    except csv.Error as error:
-        raise fault(reader.line_num, f"is not CSV: {error}") from error
+    for line, cells in _records(_lines(pieces), delimiter):
+        while cells and not cells[-1]:
+            cells.pop()
+        if delimiter == " ":
+            cells = [cell.strip(",;") for cell in cells if cell.strip(",;")]
+            if len(cells) > 1 and len(set(map(is_value, cells))) > 1:  # words and numbers: a title
+                cells = [" ".join(cells)]
+        if cells:
+            yield Row(line, cells)

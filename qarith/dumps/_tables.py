@@ -1,14 +1,16 @@
 """CSV as programs and spreadsheets save it."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from qarith._support.arguments import Array
-from qarith.dumps._indices import INDEX_WORDS, Counting, arrange, as_counters, index_column
+from qarith.dumps._indices import INDEX_WORDS, Counting, arrange, as_counters, count_up, index_column
 from qarith.dumps._request import Entry, Listing, Request
 from qarith.dumps._table_rows import CELL_NUMBER, SPOILT, Row, Rows, is_value, rows_in
 from qarith.dumps._text import Pieces
@@ -19,6 +21,8 @@ _INDEX_HEADING = re.compile(r"index|idx|unnamed: 0", re.IGNORECASE)
 _COUNTER_HEADING = re.compile(rf"|#|n|t|id|no\.?|step|sample|invocation|batch|{INDEX_WORDS}", re.IGNORECASE)
 # A vector set heads a column "time_weights: ...", which is no time.
 _TIME_HEADING = re.compile(r"(time(stamp)?|millis|cycle)(?!\w+: )([\W_].*)?", re.IGNORECASE)
+
+_DATE = re.compile(r"\d+[-/:]\d+[-/:]")
 
 # Columns that stand for different things, and rows that sum up the others.
 _ROLE_HEADING = re.compile(r"expected|got|actual|ref(erence)?|golden|input|output|diff|error|hex|float|real", re.I)
@@ -32,11 +36,11 @@ def table_listing(pieces: Pieces) -> Listing:
     headings, rows = (rows[start - 1].cells if start else []), rows.chosen(slice(start, None))
     if headings and any(cells == headings for cells in rows.cells()):
         rows = rows.chosen(np.fromiter((cells != headings for cells in rows.cells()), bool))
-    columns = set(_value_columns(rows) if headings else ())
+    named = compress(enumerate(headings), _holds_values(rows)) if headings else ()
     entries = {
         heading: Entry(partial(_table_words, headings, rows, column), _is_counter(heading, rows, column))
-        for column, heading in enumerate(headings)
-        if heading and column in columns
+        for column, heading in named
+        if heading
     }
     return Listing(lambda: entries, partial(_table_words, headings, rows, None), "column")
 
@@ -46,8 +50,9 @@ def _table_words(headings: list[str], rows: Rows, wanted: int | None, request: R
         return Words()
     if wanted is None and _numbers_the_columns(rows, request.count):
         headings, rows = rows[0].cells, rows.chosen(slice(1, None))
-    columns = _value_columns(rows)
-    named = {heading: column for column, heading in enumerate(headings) if column in columns}
+    holds_values = _holds_values(rows)
+    columns: Sequence[int] = array("I", compress(range(len(holds_values)), holds_values))
+    named = {heading: column for column, heading in compress(enumerate(headings), holds_values)}
     counters = {heading: column for heading, column in named.items() if _is_counter(heading, rows, column)}
     doubt = None
     if counters and wanted not in counters.values():
@@ -116,21 +121,21 @@ def _holds_data(row: Row, last: Row) -> bool:
     return is_value(cells[0]) or len(row.cells) == len(last.cells)
 
 
-def _value_columns(rows: Rows) -> list[int]:
-    """Columns of labels, dates or nothing are passed over."""
-    found = set[int]()
+def _holds_values(rows: Rows) -> list[bool]:
+    """For each column. Those of labels, dates or nothing are passed over."""
+    holds: list[bool] = []
     for cells in rows.cells():
-        if not found.issuperset(range(len(cells))):
-            unsettled = (column for column in range(len(cells)) if column not in found)
-            found |= {at for at in unsettled if is_value(cells[at]) and not re.match(r"\d+[-/:]\d+[-/:]", cells[at])}
-    return sorted(found)
+        holds += [False] * (len(cells) - len(holds))
+        for column, cell in () if all(holds) else enumerate(cells):
+            holds[column] = holds[column] or (is_value(cell) and not _DATE.match(cell))
+    return holds
 
 
 def _numbers_the_columns(rows: Rows, count: int | None) -> bool:
     """Whether the first row is the 0, 1, 2 that pandas writes above unnamed columns."""
     line, cells = rows[0]
     numbers = cells if cells[0] else cells[1:]
-    if len(rows) < 2 or numbers != [str(column) for column in range(len(numbers))]:
+    if len(rows) < 2 or not count_up(numbers):
         return False
     total = sum(map(len, rows.cells()))
     if not cells[0]:
@@ -163,8 +168,8 @@ def _cells(rows: Rows, columns: Sequence[int]) -> Words:
         gathered.add(" ".join(cells), row.line)
         if cut:
             break
-    _refuse_thousands(gathered.blocks())
-    return Words([block._replace(text=block.text.replace(",", ".")) for block in gathered.blocks()], cut=cut)
+    _refuse_thousands(blocks := gathered.blocks())
+    return Words([block._replace(text=block.text.replace(",", ".")) for block in blocks], cut=cut)
 
 
 def _not_a_number(cell: str, line: int) -> FormatError:

@@ -84,12 +84,15 @@ class Gathering:
         self._lines.extend(range(first_line, first_line + text.count("\n") + 1))
         self._size += len(text) + 1
         if self._size > _CHARACTERS_AT_ONCE:
-            self.blocks()
+            self._flush()
 
-    def blocks(self) -> list[Block]:
+    def _flush(self) -> None:
         if self._texts:
             self._blocks.append(Block("\n".join(self._texts), self._lines))
             self._texts, self._lines, self._size = [], array("I"), 0
+
+    def blocks(self) -> list[Block]:
+        self._flush()
         return self._blocks
 
 

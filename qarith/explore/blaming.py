@@ -86,8 +86,9 @@ def _own_scores(ideal: Ideal, samples: Samples, suspects: list[Suspect], progres
             wanted = [moments[-1].after(index) for index in graph.outputs]
             for experiment in experiments:
                 experiment.score.add(list(experiment.outputs(ideal, moments)), wanted, samples.labels_of(turn))
-            if progress is not None:
-                progress((number * len(samples) + turn + 1) // len(rounds), len(samples))
+            done, rest = divmod(number * len(samples) + turn + 1, len(rounds))
+            if progress is not None and not rest:
+                progress(done, len(samples))
         scores += [experiment.score for experiment in experiments]
         experiments.clear()
     return scores

@@ -80,6 +80,7 @@ def _in_stretches(formula: Formula, slab: Slab) -> Iterator[Any]:
 
 
 def _result(formula: Formula, slab: Slab, dtype: DTypeLike) -> Any:
+    """What the formula gives. An output that comes in stretches is joined in `dtype`."""
     results = _in_stretches(formula, slab)
     first = next(results)
     with np.errstate(over="ignore"):

@@ -107,7 +107,8 @@ def _of_units(plan: Any, units: slice) -> Any:
         return with_product(plan, weights=plan.weights[units], bias=plan.bias[units])
     fault = plan.product.fault
     # Each group's input is held against the faults of all units.
-    if fault is not None and vars(plan).get("groups", 1) == 1:
+    is_grouped = isinstance(plan, Convolution) and plan.groups > 1
+    if fault is not None and not is_grouped:
         fault = fault.of_units(units)
     return with_product(plan, weights=plan.product.weights[units], bias=plan.product.bias[units], fault=fault)
 

@@ -32,7 +32,9 @@ def _products(multiply: Callable[[Real, Real, Real], Real], stacks: Stacks, a: R
 @formula("BatchMatmul")
 def batch_matmul(stages: Stages, plan: BatchMatmul, a: Real, b: Real) -> Real:
     def multiply(rows: Real, weights: Real, bias: Real) -> Real:
-        return sum_of_products(stages, rows, weights, bias, False, plan.accumulator, plan.bits)
+        sums = sum_of_products(stages, rows, weights, bias, False, plan.accumulator, plan.bits)
+        stages.settle()
+        return sums
 
     if plan.fault is not None:
         is_lowest = real(a == -128), real(b == -128)

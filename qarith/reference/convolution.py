@@ -29,6 +29,7 @@ def _groups(stages: Stages, plan: Convolution | FloatConvolution, x: Real, fill:
     patches, units = np.moveaxis(windows(stages, x, plan.window, fill), 3, -1), plan.output_shape[3] // plan.groups
     for group, own in enumerate(np.split(patches, plan.groups, axis=-1)):
         yield own.reshape(*own.shape[:3], prod(own.shape[3:])), slice(group * units, (group + 1) * units)
+        stages.settle()
 
 
 def _rows_by_unit(stages: Stages, plan: Convolution | FloatConvolution, x: Real, fill: int) -> Real:

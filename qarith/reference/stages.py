@@ -67,11 +67,18 @@ class Stages:
         self._kept: dict[str, list[Real]] = defaultdict(list)
         self._counts: dict[str, Counter[str]] = {"saturated": Counter(), "wrapped": Counter()}
         self._pending: dict[str, list[Real]] = defaultdict(list)
+        self._settled = Counter[str]()
 
     def note(self, event: str, where: Real) -> None:
         """Count the values that `saturated` or `wrapped` toward the next stage that is kept."""
         if self.recording:
             self._pending[event].append(where)
+
+    def settle(self) -> None:
+        """The values that are noted from here on are others, though they go toward the same stage."""
+        while self._pending:
+            event, places = self._pending.popitem()
+            self._settled[event] += int(np.count_nonzero(reduce(np.logical_or, places)))
 
     def take(self, formula: Callable[..., Any], *operands: Any) -> Any:
         return self.replacements.get(formula.__name__, formula)(self, *operands)
@@ -110,8 +117,9 @@ class Stages:
             values = self.replacements[name](self, values)
         if self.recording:
             self._kept[name].append(values)
+            self.settle()
             for event, counts in self._counts.items():
-                counts[name] += int(np.count_nonzero(reduce(np.logical_or, self._pending.pop(event, []), False)))
+                counts[name] += self._settled.pop(event, 0)
         return values
 
     def trace(self, integers: bool) -> Trace:

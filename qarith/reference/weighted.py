@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from qarith._support.arguments import Array
 from qarith.errors import UnsupportedError
 from qarith.reference.backend import formula
 from qarith.reference.exact import Real, real, saturate, wrap
@@ -34,7 +35,7 @@ class _SaturatingSum(NamedTuple):
     has_saturated: Real
 
 
-def _saturated_after_each_term(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, bits: int) -> Real:
+def _saturated_after_each_term(stages: Stages, x: Real, weights: Array, bias: Real, depthwise: bool, bits: int) -> Real:
     """From the bias, and then in the order in which the weights are stored."""
 
     def advance(so_far: _SaturatingSum) -> _SaturatingSum:
@@ -52,7 +53,7 @@ def _saturated_after_each_term(stages: Stages, x: Real, weights: Real, bias: Rea
 
 
 def sum_of_products(
-    stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool, accumulator: Accumulator, word_bits: int
+    stages: Stages, x: Real, weights: Array, bias: Real, depthwise: bool, accumulator: Accumulator, word_bits: int
 ) -> Real:
     """`dot` in the accumulator, and then in the word of 32 or 64 bits that the rescaling reads."""
     bits = min(accumulator.width(word_bits), 53)  # A float64 holds no more, and no sum comes near that.
@@ -94,7 +95,7 @@ def fully_connected(stages: Stages, plan: FullyConnected, x: Real) -> Real:
     return requantize(stages, plan.output, accumulate(stages, rows, plan.product, False))
 
 
-def float_product(stages: Stages, x: Real, weights: Real, bias: Real, depthwise: bool) -> Real:
+def float_product(stages: Stages, x: Real, weights: Array, bias: Real, depthwise: bool) -> Real:
     return dot(stages, "sum of products", x, weights, real(bias), depthwise)
 
 

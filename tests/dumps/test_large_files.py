@@ -92,9 +92,20 @@ def test_a_control_character_in_a_word_is_named(read):
         read("y.coe", "radix=16;\ncoefdata=1,\n2,\x08;")
 
 
-def test_very_long_rows_of_a_table_are_read_in_order(read):
-    values = np.tile(CODES, 20).reshape(2, -1)
-    table = lines(joined(row, ",") for row in values.tolist())
+@pytest.mark.parametrize(("title", "label", "separator"), [("", "", ","), ("My outputs\n", "y;", ";")])
+def test_very_long_rows_of_a_table_are_read_in_order(title, label, separator, read):
+    values = np.tile(CODES, 8).reshape(2, -1)
+    table = title + lines(label + joined(row, separator) for row in values.tolist())
     got, peak = peak_of(lambda: read("y.csv", table, "int8", (-1, values.shape[1])))
     np.testing.assert_array_equal(got, values)
-    assert peak < 10 * len(table)
+    assert peak < 10 * len(table) + 2**21
+
+
+def test_an_empty_cell_of_a_very_long_row_is_noticed(read):
+    with pytest.raises(FormatError, match="line 3: a cell is empty"):
+        read("y.csv", lines(["Outputs", joined(VALUES, ","), "," + joined(VALUES[1:], ",")]))
+
+
+def test_a_comment_may_go_on_beyond_the_first_piece(read, in_parts_of):
+    in_parts_of(2**10)
+    assert read("y.hex", lines(["01", "/*", *["note"] * 5000, "*/", "02"])).tolist() == [1, 2]

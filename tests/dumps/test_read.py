@@ -231,3 +231,23 @@ def test_the_text_beside_the_bytes_may_show_anything(read, tmp_path, command, sh
     data = bytes(range(160)) + shown + b"\x80" * 15 + shown
     (tmp_path / "y.bin").write_bytes(data)
     assert read("a.txt", run(*command.split(), "y.bin", cwd=tmp_path), "uint8").tobytes() == data
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("a.hex", "/* address 0x20000000: weights\n 11\n 12\n*/\n01\n02\n03\n04\n"),
+        ("a.txt", "/* built 2024: 12 layers\n9 9 9 9\n*/\n1 2 3 4\n"),
+        ("a.txt", "00000000: 01 02 03 04  /* was\n9 9 9 9\n*/\n"),
+        ("a.txt", '0x20001000: {"y": [1, 2, 3, 4]}'),
+    ],
+)
+def test_markup_beside_an_address_is_still_markup(read, file, text):
+    assert read(file, text).tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("kind", ["d1z", "u1z"])
+def test_decimal_bytes_of_two_digits_are_not_taken_for_hex(read, tmp_path, kind):
+    data = b"ABCDEFGHIJKLMNOP" + b"/*abc"
+    (tmp_path / "y.bin").write_bytes(data)
+    assert read("a.txt", run("od", "-Ad", f"-t{kind}", "y.bin", cwd=tmp_path), "uint8").tobytes() == data

@@ -146,6 +146,16 @@ def test_a_trace_is_the_same_from_slabs_and_stretches(monkeypatch):
         assert_same(trace.values(), expected.values())
 
 
+@pytest.mark.parametrize(
+    ("op", "shapes"), [(ops.conv_2d, [(1, 2, 1, 8), (4, 1, 1, 2)]), (ops.batch_matmul, [(4, 1, 2), (4, 2, 2)])]
+)
+def test_each_group_and_each_matrix_counts_toward_a_trace(op, shapes):
+    x, weights = (QTensor(np.full(shape, 127), QParams(1.0)) for shape in shapes)
+    narrow = runtimes.get("tflm").replace(accumulator_bits=12, accumulator_overflow="saturate")
+    bias = [None] if op is ops.conv_2d else []
+    assert ops.trace(op, x, weights, *bias, QParams(256.0), runtime=narrow).saturated["acc"] == 8
+
+
 def test_a_slab_of_a_slab_knows_its_place_in_a_vector_body(monkeypatch):
     x, weights = QTensor(np.full((1, 1), -1), QParams(1.0)), QTensor(np.full((37, 1), 2), QParams(1.0))
     plan = spec_of(ops.fully_connected).call(x, weights, None, QParams(4.0), runtime="tflm").plan
