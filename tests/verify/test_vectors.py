@@ -12,6 +12,7 @@ import pytest
 from qarith import FormatError, QarithError, QTensor, dumps, ops, runtimes, tflite
 from qarith.ops.spec import SPECS
 from qarith.verify.cases import CASES
+from qarith.verify.vectors import folder as folders
 from qarith.verify.vectors import model_vectors, operator_vectors, verify_vector_set
 from scripts.aimed_models import call
 from tests.random_layers import random_input, random_layer
@@ -195,10 +196,12 @@ def test_damaged_sets_give_a_result_or_an_error(tmp_path):
     assert outcomes >= {True, FormatError}
 
 
-@pytest.mark.parametrize(("step", "error"), [("write_bytes", OSError(28, "No space")), ("rename", KeyboardInterrupt())])
-def test_a_failed_write_keeps_the_earlier_set(step, error, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("owner", "step", "error"), [(folders, "fill", OSError(28, "No space")), (Path, "rename", KeyboardInterrupt())]
+)
+def test_a_failed_write_keeps_the_earlier_set(owner, step, error, tmp_path, monkeypatch):
     operator_vectors(ops.requantize, cases=1).save(tmp_path / "set")
-    before, real, calls = contents(tmp_path), getattr(Path, step), []
+    before, real, calls = contents(tmp_path), getattr(owner, step), []
 
     def second_call_fails(path, argument):
         calls.append(path)
@@ -206,7 +209,7 @@ def test_a_failed_write_keeps_the_earlier_set(step, error, tmp_path, monkeypatch
             raise error
         return real(path, argument)
 
-    monkeypatch.setattr(Path, step, second_call_fails)
+    monkeypatch.setattr(owner, step, second_call_fails)
     with pytest.raises((FormatError, KeyboardInterrupt)):
         operator_vectors(ops.requantize, cases=2).save(tmp_path / "set", ["hex"])
     assert contents(tmp_path) == before
