@@ -37,6 +37,8 @@ def fully_connected_hazards(arguments: Arguments, runtime: Runtime) -> Iterator[
     record = runtime.operators.get("fully_connected", {}).get("int8")
     if record is None or not record.asserts_shapes or not isinstance(x, QTensor) or not isinstance(weights, QTensor):
         return
+    if len(weights.shape) != 2:  # Every runtime refuses that.
+        return
     rank, causes = len(x.shape) if arguments.get("keep_num_dims") else 2, []
     if not 2 <= rank <= 4:
         causes.append("an output of fewer than two axes or more than four")

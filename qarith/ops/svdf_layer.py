@@ -35,7 +35,9 @@ class _IntegerCall(Call[tuple[QTensor, QTensor]]):
 
 def _hazards(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
     state, output, activation = arguments["state"], arguments["output_qparams"], arguments["activation"]
-    if not isinstance(state, QTensor):
+    weights = {name: arguments[name] for name in ("weights", "time_weights")}
+    # Every runtime refuses a mixture of codes and floats.
+    if output is None or not all(isinstance(tensor, QTensor) for tensor in (state, *weights.values())):
         return
     if activation not in FUSED_ACTIVATIONS or activation_range(output, activation) != type_range(output.dtype):
         problem = f"Integer SVDF does not apply its fused activation, {activation}."
@@ -43,8 +45,8 @@ def _hazards(arguments: Arguments, runtime: Runtime) -> Iterator[Finding]:
             "For RELU, give the output a zero point of -128. Otherwise put the activation in an operator of its own."
         )
         yield Finding("activation_ignored", problem, advice)
-    for name in ("weights", "time_weights"):
-        if arguments[name].qparams.zero_point != 0:
+    for name, tensor in weights.items():
+        if np.any(tensor.qparams.zero_point):
             yield Finding(
                 "weight_zero_point", f"The zero point of the {name} is ignored.", "Quantize them symmetrically."
             )

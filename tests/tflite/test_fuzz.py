@@ -7,13 +7,14 @@ import os
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from math import prod
 
 import numpy as np
 import pytest
 
-from qarith import QarithError, runtimes, tflite, verify
+from qarith import QarithError, QParams, runtimes, tflite, verify
 from qarith.runtimes.catalogue import DESKTOP
 from tests.live.random_models import KINDS, MOVING, random_case
 from tests.live.sketch import Sketch
@@ -75,3 +76,18 @@ def test_a_damaged_model_runs_or_is_refused(damages_bytes):
     print(dict(outcomes))
     assert not faults, "\n".join(faults.values())
     assert min(outcomes["ran"], outcomes["refused"]) > TRIALS // 40
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["SVDF-int8", "FULLY_CONNECTED-int8"])
+def test_hazards_are_sought_in_an_operator_whose_tensors_no_runtime_takes(kind, seed):
+    """They are asked of arguments that no plan has checked."""
+    model = source(kind, seed)[0]
+    for index, tensor in enumerate(model.tensors):
+        floats = None if tensor.data is None else tensor.data.astype(np.float32)
+        in_floats = replace(tensor, dtype=np.dtype(np.float32), qparams=None, data=floats)
+        scalar = None if tensor.data is None else np.zeros((), tensor.dtype)
+        one_scale = tensor.qparams and QParams(1, 0, tensor.dtype)
+        for odd in (in_floats, replace(tensor, shape=(), shape_signature=None, qparams=one_scale, data=scalar)):
+            tensors = (*model.tensors[:index], odd, *model.tensors[index + 1 :])
+            assert str(verify.models.inspect_model(replace(model, tensors=tensors)))
