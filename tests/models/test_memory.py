@@ -139,6 +139,13 @@ def test_a_few_very_deep_units_are_not_padded_to_a_panel(op, dtype, rows, units)
     np.testing.assert_array_equal(output.data, np.floor(sums / 64 + 0.5))
 
 
+def test_deep_units_beyond_one_vector_are_all_computed():
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(-3, 4, (1, 2**17)), rng.integers(-1, 2, (17, 2**17))
+    output = ops.fully_connected(QTensor(x, UNIT), QTensor(weights, UNIT), None, QParams(32), runtime="litert_xnnpack")
+    np.testing.assert_array_equal(output.data, np.rint(x @ weights.T / 32))
+
+
 def dense_layers(count, width):
     builder, rng = GraphBuilder(), np.random.default_rng(0)
     x = y = builder.signal("x", (1, width), UNIT)

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -16,6 +16,9 @@ from qarith.plans.rescale import VectorBody
 from qarith.plans.slabs import Box, Slab, size_of, slab_of, slab_shape
 from qarith.plans.stretches import stretches_of
 from qarith.reference.float_bound import Disturbance
+from qarith.reference.folds import over_stretches
+from qarith.reference.stages import Stages
+from qarith.reference.steps import running_sum
 from qarith.verify.models.common.inputs import Stimulus
 from qarith.verify.models.common.lineup import Lineup, model_runtimes
 from qarith.verify.models.common.seeding import seeded_inputs
@@ -125,6 +128,44 @@ def test_a_fault_is_met_across_stretches(op, places, is_refused, only_stretches)
     with pytest.raises(UnsupportedError, match="twice") if is_refused else nullcontext():
         output = formulas.prepare(call.plan)(*call.inputs)
         assert_same([output], whole(call.plan, call.inputs))
+
+
+@pytest.mark.parametrize(
+    ("runtime", "dtype", "code", "weight"),
+    [("litert_xnnpack_arm64", "int8", -128, -128), ("tflm_cmsis_nn", "int16", -32768, -128)],
+)
+def test_a_fault_of_the_last_unit_alone_is_met_in_its_slab(runtime, dtype, code, weight, monkeypatch):
+    weights = np.zeros((4, 600), np.int8)
+    weights[-1] = weight
+    x, bias = QTensor(np.full((1, 600), code), QParams(1, 0, dtype)), np.zeros(4, np.int64 if dtype == "int16" else "i")
+    arguments = x, QTensor(weights, QParams(1)), bias, QParams(2**20, 0, dtype)
+    call = spec_of(ops.fully_connected).call(*arguments, runtime=runtime)
+    monkeypatch.setattr(formulas, "SLAB_SIZE", 100)
+    assert slab_shape(call.plan, call.inputs, 100)[1] < 4
+    with pytest.raises(UnsupportedError, match="no one result"):
+        call.run("reference")
+
+
+def test_a_running_sum_rounds_after_every_term_of_every_stretch():
+    def part(terms, fold):
+        return running_sum(Stages(fold=fold), np.array(terms))
+
+    # Each 1 is lost beside 2**24, but not if the ones are added first.
+    stretches = [partial(part, [2.0**24]), partial(part, [1.0, 1.0])]
+    assert [total.item() for total in over_stretches(stretches)] == [2**24] * 2
+
+
+def test_a_product_of_integers_wraps_across_stretches(only_stretches):
+    call = spec_of(ops.reduce_prod).call(np.full(64, 3, np.int32), 0, runtime="litert_ref")
+    assert len(only_stretches(call.plan, call.inputs, 4)) > 1
+    assert int(formulas.prepare(call.plan)(*call.inputs)) % 2**32 == 3**64 % 2**32
+
+
+def test_a_sum_that_saturates_and_comes_back_is_counted():
+    x, weights = QTensor([[127, 1]], QParams(1.0)), QTensor([[127, -1]], QParams(1.0))
+    narrow = runtimes.get("tflm").replace(accumulator_bits=12, accumulator_overflow="saturate_each")
+    trace = ops.trace(ops.fully_connected, x, weights, None, QParams(256.0), runtime=narrow)
+    assert (trace["acc"].item(), trace.saturated["acc"]) == (2046, 1)
 
 
 def test_the_uncertainty_of_a_float_sum_counts_every_stretch(only_stretches):
