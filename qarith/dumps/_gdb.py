@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from sys import intern
 
 from qarith.dumps._request import Entry, Request
-from qarith.dumps._words import ELISION, NUMBER, Words, fault
+from qarith.dumps._words import ELISION, NUMBER, Words, fault, shared
 from qarith.limits import MAX_TENSOR_ELEMENTS
 
 # With the command before it, if that was echoed. A value goes on in indented lines, and ends with a closing brace.
@@ -57,8 +56,7 @@ def _words(text: str, line: int, request: Request) -> Words:
             texts[last:] = texts[last:] * int(token[kind])
         elif kind in ("number", "character", "string"):
             last = len(texts)
-            # Codes repeat, and equal words then share their memory.
-            texts += map(intern, [token[kind]] if kind == "number" else _byte_words(token[kind]))
+            texts += map(shared, [token[kind]] if kind == "number" else _byte_words(token[kind]))
         elif kind == "elision":
             cut = fault(line, f"{ELISION}: set print elements unlimited")
             break

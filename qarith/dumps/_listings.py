@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from io import BytesIO
-from sys import intern
 
 from qarith.dumps._c_files import ArrayParser, c_arrays, is_c_source
 from qarith.dumps._gdb import gdb_entries, is_gdb_output
@@ -16,7 +15,7 @@ from qarith.dumps._numpy_files import MAGIC, npy_array, npz_arrays
 from qarith.dumps._request import Content, Entry, Listing, Request
 from qarith.dumps._tables import has_index_heading, table_listing
 from qarith.dumps._text import Pieces, pieces_of, without_comments, without_log_prefixes
-from qarith.dumps._words import Words
+from qarith.dumps._words import Words, shared
 
 # Simulators and Xilinx's tools give these suffixes to files of several formats.
 _OPEN_SUFFIX_FORMATS = (None, "text", "hex", "mif")
@@ -72,7 +71,7 @@ def _as_bytes(words: Words) -> bytes:
         raise words.fault(no_bytes, "is not bytes in hex")
     if words.order is None:
         return b"".join(bytes.fromhex(re.sub(r"0x|\s", "", block.bare)) for block in words.parts())
-    digits = [intern(word.removeprefix("0x")) for word in words]
+    digits = [shared(word.removeprefix("0x")) for word in words]
     return bytes.fromhex("".join([digits[position] for position in words.order]))
 
 

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from sys import intern
 
 from qarith.dumps._labels import label_of
 from qarith.dumps._memory_words import Row, as_text, content_of
 from qarith.dumps._request import Content, Entry, Request
 from qarith.dumps._text import without_log_prefixes
-from qarith.dumps._words import AS_ZEROS, NUMBER, fault
+from qarith.dumps._words import AS_ZEROS, NUMBER, fault, shared
 from qarith.errors import FormatError
 
 _ROW = re.compile(
@@ -53,7 +52,7 @@ def _row(match: re.Match[str], line: int) -> Row | None:
     body, shown = _split_off_text(_CHARACTER.sub("", body) if "\t" in match[0] else body)
     if not _NUMBERS.fullmatch(body):
         return None
-    address, words = (match["address"] or "").lower(), tuple(map(intern, body.lower().split()))
+    address, words = (match["address"] or "").lower(), tuple(map(shared, body.lower().split()))
     has_colon = (match["mark"] or "").startswith(":") and not address.startswith("0x")
     # Beside a text, hex words may stand in groups, but only decimal ones are all padded.
     gaps = set(re.findall(r"\s+", body.strip()))

@@ -14,7 +14,7 @@ import numpy as np
 
 from qarith._support.arguments import Array
 from qarith.dumps._text import Pieces, without_log_prefixes
-from qarith.dumps._words import NUMBER, fault
+from qarith.dumps._words import NUMBER, fault, shared
 
 CELL_NUMBER = re.compile(rf"{NUMBER}|[-+]?\d+,\d+(?:e[-+]?\d{{1,4}})?", re.IGNORECASE | re.ASCII)
 # Cells that were meant as values, and so must not pass for a title or a label.
@@ -33,8 +33,7 @@ def _split(text: str, separator: str) -> list[str]:
     while start <= len(text):
         end = text.find(separator, start + _LONG_ROW)
         end = len(text) if end < 0 else end
-        part, known = [cell.strip() for cell in text[start:end].split(separator)], dict[str, str]()
-        cells += map(known.setdefault, part, part)
+        cells += (shared(cell.strip()) for cell in text[start:end].split(separator))
         start = end + 1
     return cells
 

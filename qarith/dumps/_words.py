@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +28,12 @@ _AS_SPACES = str.maketrans(_PUNCTUATION + "ABCDEFHINOSTXY", " " * len(_PUNCTUATI
 # Words take some hundred bytes each as Python objects, so only so much text is taken apart at a time.
 _CHARACTERS_AT_ONCE = 2**18
 _GAP = re.compile(rf"[\s{re.escape(_PUNCTUATION)}]|\Z")
+
+
+@lru_cache(maxsize=2**16)
+def shared(word: str) -> str:
+    """An equal word that was met before, if there is one. Codes repeat, so a list of them then takes little memory."""
+    return word
 
 
 def fault(line: int, cause: str) -> FormatError:
