@@ -148,6 +148,15 @@ def signed_range(bits: int) -> tuple[int, int]:
     return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
 
+def in_narrowest_type(values: Array) -> Array:
+    """Integers as int8, int16 or int32, if one of those holds them all."""
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    fitting = (
+        kind for kind in (np.int8, np.int16, np.int32) if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max
+    )
+    return values.astype(next(fitting, values.dtype))
+
+
 def _lies_in_bytes(array: Array) -> bool:
     """Where nothing can write to it. An unpickled array has bytes for its base too, and is writable."""
     owner: Any = array

@@ -1,7 +1,6 @@
 """The files that fill a memory: for $readmemh and $readmemb, .coe, .mif, Intel HEX and S-records."""
 
 import re
-from array import array
 from dataclasses import replace
 from itertools import pairwise
 
@@ -44,7 +43,7 @@ class _Runs:
     """Each run of words has an address. Together they must fill a stretch of memory, once."""
 
     def __init__(self) -> None:
-        self.starts, self.lengths, self.lines = [0], array("q", [0]), array("q", [1])
+        self.starts, self.lengths, self.lines = [0], [0], [1]
 
     def go_to(self, address: int, line: int) -> None:
         if not self.lengths[-1] or address != self.starts[-1] + self.lengths[-1]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qarith._support.arguments import Array
+from qarith._support.arguments import Array, in_narrowest_type
 from qarith.dumps._packing import MAX_WORD_BITS, code_range, unpacked
 from qarith.dumps._words import AS_ZEROS, FLOAT_ADVICE, HEX_ADVICE, NUMBER, Block, Words
 
@@ -144,15 +144,6 @@ def _plain_floats(block: Block, dtype: np.dtype[Any]) -> Array | None:
     return values if np.isfinite(values).all() else None
 
 
-def _compact(numbers: Array) -> Array:
-    """In the narrowest type, since a log may hold tens of millions."""
-    low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
-    fitting = (
-        kind for kind in (np.int8, np.int16, np.int32) if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max
-    )
-    return numbers.astype(next(fitting, numbers.dtype))
-
-
 def _range_advice(words: Words, numbers: Array, high: int) -> str:
     if words.radix != 10 or words.find(r"0x\w+"):
         return _STREAM_ADVICE
@@ -197,7 +188,7 @@ def _block_values(block: Block, words: Words, dtype: np.dtype[Any]) -> Array:
     numbers = _plain_integers(block) if is_plain and words.declared is None else None
     if numbers is None:
         numbers = np.array(_converted(block, partial(_integers_of, words=words, dtype=dtype)), object)
-    return _compact(numbers)
+    return in_narrowest_type(numbers)  # A log may hold tens of millions.
 
 
 def values_of(words: Words, dtype: np.dtype[Any], as_written: bool = False) -> Array:

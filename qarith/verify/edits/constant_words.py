@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qarith._support.arguments import in_narrowest_type
 from qarith._support.pieces import piecewise
 from qarith._support.wording import abridged
 from qarith.plans.batch_matmul import Stacks
 from qarith.plans.rescale import Rescale, VectorBody
 from qarith.plans.window import Window
-from qarith.reference.exact import is_below, real
+from qarith.reference.exact import real
 from qarith.runtimes.record import Runtime
 from qarith.verify.edits.edit import Make, Survey
 from qarith.verify.edits.word import TITLES, Change, Word, is_many_codes, is_many_floats
@@ -41,8 +42,7 @@ def _each(change: Change, old: Any) -> Any:
         return _like(change, old)
     # A negative code counts from the table's end.
     table = _like(change, np.arange(256**old.itemsize).astype(old.dtype))
-    kinds = (kind for kind in (np.int8, np.int16, np.int32) if is_below(table, np.iinfo(kind).max + 1))
-    return table.astype(next(kinds, np.int64))[old]
+    return in_narrowest_type(table)[old]
 
 
 def _moved(change: Change, old: Any) -> Any:
